@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint e2e
+
+.venv/runner.stamp: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[runner]'
+	touch $@
+
+.venv/dev.stamp: .venv/runner.stamp
+	$(BIN)/pip install --quiet --editable '.[runner,dev]'
+	touch $@
+
+demo: .venv/runner.stamp
+	$(BIN)/accuracy-bot demo
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest --numprocesses 2
+
+# Each area's own targets, and what its tests need installed.
+include $(wildcard make/*.mk)

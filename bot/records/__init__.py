@@ -1,0 +1,1 @@
+"""Configs and results: typed, validated and versioned."""

@@ -1,0 +1,167 @@
+"""The repository's `.github/accuracy.yml`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from bot.records.errors import InputError, did_you_mean
+from bot.records.files import MIB, check_size, decode, read_bytes
+from bot.records.settings import (
+    Case,
+    Dtype,
+    Limits,
+    Mode,
+    Name,
+    Settings,
+    default_limits,
+    profile_name,
+)
+from bot.records.validation import Record, locate, validate
+from bot.records.yaml_text import Document, parse_yaml
+
+CONFIG_PATH = ".github/accuracy.yml"
+CONFIG_VERSION = 1
+MAX_CONFIG_BYTES = 1 * MIB
+SELECTORS = ("model", "profile", "target", "device", "mode", "dtype")
+AUTOMATIC_PROFILES = {
+    profile_name(mode, dtype): (mode, dtype) for mode in get_args(Mode) for dtype in get_args(Dtype)
+}
+
+
+class Profile(Limits, Settings):
+    """A named way to run, with the limits that its cases start from."""
+
+    def stated(self) -> dict[str, Any]:
+        """Only the values that were written down, without the defaults."""
+        return self.model_dump(exclude_unset=True)
+
+
+class Override(Profile):
+    """Settings and limits for the cases that match. Here `mode` and `dtype` select cases."""
+
+    model: Name
+    """The model that this applies to."""
+    profile: Name | None = None
+    """Apply only under this profile."""
+    device: Literal["cpu", "cuda", "xpu"] | None = None
+    """Apply only on this kind of device. ROCm is `cuda`."""
+    target: Name | None = None
+    """Apply only on this target."""
+    reason: Annotated[str, Field(max_length=2000)] | None = None
+    """Why the override exists. Required with `accept`."""
+
+    @model_validator(mode="after")
+    def _accepting_needs_a_reason(self) -> "Override":
+        if self.accept and not self.reason:
+            raise ValueError("accepting a failure needs a reason. Add `reason: ...`.")
+        return self
+
+    def matches(self, case: Case) -> bool:
+        return self.model == case.model and all(
+            getattr(self, key) in (None, getattr(case, key))
+            for key in SELECTORS
+            if key in self.model_fields_set
+        )
+
+    def stated(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True, exclude={*SELECTORS, "reason"})
+
+
+class Config(Record):
+    """The models to measure, the ways to run them, and the exceptions."""
+
+    version: Literal[1] = 1
+    """The version of this file's format."""
+    mention: Annotated[str, Field(pattern=r"^[@/][A-Za-z0-9][\w.\[\]-]{0,60}$")] = "@bot"
+    """What a PR comment starts with to address the bot."""
+    target: Name | None = None
+    """A label for the kind of runner. The default is the device's name."""
+    drift: Literal["warn", "fail"] = "warn"
+    """Whether a case that passes, but is far less accurate than on main, fails the report."""
+    models: Annotated[list[Name], Field(max_length=5000)] = Field(default_factory=list)
+    """timm names, or factories written as path/to/file.py:function."""
+    profiles: Annotated[
+        dict[Name, Annotated[Profile, BeforeValidator(lambda value: value or {})]],
+        Field(max_length=100),
+    ] = Field(default_factory=dict)
+    """Every model runs under every profile. With none, it runs in float32 inference."""
+    overrides: list[Override] = Field(default_factory=list)
+    """Exceptions for single models. Where two set the same key, the later one wins."""
+
+    @field_validator("models", "profiles", "overrides", mode="before")
+    @classmethod
+    def _allow_empty_section(cls, value: object, info: Any) -> object:
+        if value is None:
+            return {} if info.field_name == "profiles" else []
+        return value
+
+    def suite_profiles(self) -> dict[str, Profile]:
+        return self.profiles or {profile_name("inference", "float32"): Profile()}
+
+    def overrides_for(self, case: Case) -> list[Override]:
+        return [override for override in self.overrides if override.matches(case)]
+
+    def stated_for(self, case: Case, forced: Profile | None = None) -> dict[str, Any]:
+        """What the profile, the overrides and last `forced` say about a case."""
+        layers = [self.profiles.get(case.profile or ""), *self.overrides_for(case), forced]
+        values: dict[str, Any] = {}
+        for stated in (layer.stated() for layer in layers if layer):
+            options = values.get("inductor_options", {}) | stated.get("inductor_options", {})
+            values |= stated | {"inductor_options": options}
+        return values
+
+    def settings_for(self, case: Case, forced: Profile | None = None) -> Settings:
+        identity = case.model_dump(include={"mode", "dtype"}, exclude_none=True)
+        return Settings(**_only(Settings, self.stated_for(case, forced) | identity))
+
+    def limits_for(
+        self, case: Case, forced: Profile | None = None, start: Limits | None = None
+    ) -> Limits:
+        start = start or default_limits(case.mode)
+        return start.model_copy(update=_only(Limits, self.stated_for(case, forced)))
+
+
+def load_config(path: Path) -> Config:
+    return parse_config(read_bytes(path, MAX_CONFIG_BYTES), str(path))
+
+
+def parse_config(data: bytes, source: str) -> Config:
+    check_size(len(data), MAX_CONFIG_BYTES, source)
+    document = parse_yaml(decode(data, source), source)
+    if document.data is None:
+        raise InputError(f"{source}: the file is empty. Start with `models: [resnet18]`.")
+    version = document.data.get("version") if isinstance(document.data, dict) else None
+    if isinstance(version, int) and version > CONFIG_VERSION:
+        raise InputError(
+            f"{source}: written for a newer config version than {CONFIG_VERSION}, "
+            "which this release reads. Upgrade accuracy-bot."
+        )
+    config = validate(Config, document.data, source, document.line_of)
+    _check_references(config, document, source)
+    return config
+
+
+def _check_references(config: Config, document: Document, source: str) -> None:
+    def refuse(message: str, *place: str | int) -> InputError:
+        return InputError(f"{locate(source, place, document.line_of(place))}: {message}")
+
+    seen = set()
+    for index, model in enumerate(config.models):
+        if model in seen:
+            raise refuse(f"{model!r} is listed twice. Remove one.", "models", index)
+        seen.add(model)
+    for name, profile in config.profiles.items():
+        if profile.accept:
+            message = "a failure is accepted per model. Move this to an override, with a reason."
+            raise refuse(message, "profiles", name, "accept")
+    known = {*config.profiles, *AUTOMATIC_PROFILES, None}
+    for index, override in enumerate(config.overrides):
+        if config.profiles and override.profile not in known:
+            hint = did_you_mean(str(override.profile), config.profiles)
+            raise refuse(f"no profile {override.profile!r}. {hint}", "overrides", index, "profile")
+
+
+def _only(kind: type[Record], values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key in kind.model_fields}

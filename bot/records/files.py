@@ -1,0 +1,76 @@
+"""Bounded reads and atomic writes."""
+
+import codecs
+import os
+import stat
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+from bot.records.errors import InputError
+
+MIB = 2**20
+
+
+def shipped(folder: str) -> Path:
+    """Where `templates` or `workflows` is: inside a wheel's package, or beside a checkout's."""
+    package = Path(__file__).resolve().parent.parent
+    installed = package / "_data" / folder
+    return installed if installed.is_dir() else package.parent / folder
+
+
+def check_size(size: int, limit: int, source: str) -> None:
+    if size > limit:
+        raise InputError(
+            f"{source}: larger than the limit of {limit // MIB} MiB. "
+            "Check that this is the right file, or split it."
+        )
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            check_size(status.st_size, limit, str(path))
+            # A pipe or a device has no size to check beforehand.
+            data = file.read() if stat.S_ISREG(status.st_mode) else file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}. Check the path.") from None
+    check_size(len(data), limit, str(path))
+    return data
+
+
+def decode(data: bytes, source: str) -> str:
+    """Decode UTF-8, or the UTF-16 that PowerShell writes, and drop a byte order mark."""
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{source}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
+
+
+def write_atomically(path: Path, content: str | bytes | Iterable[str]) -> None:
+    """Replace a file so that a reader, or a crash, finds either all of it or the old one."""
+    chunks = [content] if isinstance(content, str | bytes) else content
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: not a regular file. Give the path of a file to write.")
+        destination = path.resolve()
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        partial = destination.with_name(f".{uuid.uuid4().hex}.tmp")
+        try:
+            with partial.open("wb") as file:
+                for chunk in chunks:
+                    file.write(chunk if isinstance(chunk, bytes) else chunk.encode())
+                file.flush()
+                os.fsync(file.fileno())
+            if destination.exists():
+                partial.chmod(stat.S_IMODE(destination.stat().st_mode))
+            partial.replace(destination)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot be written: {error.strerror}. Choose another path."
+        ) from None

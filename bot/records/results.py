@@ -1,0 +1,132 @@
+"""Results: the plan of a run, and every attempt that it made."""
+
+import uuid
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, Field, model_validator
+
+from bot.records.errors import InputError
+from bot.records.settings import Case, Limits, Name, Settings, Status
+from bot.records.tensors import Count, TensorTable
+from bot.records.validation import Record
+
+RESULTS_FORMAT = 1
+Text = Annotated[str, Field(max_length=20_000)]
+Scope = Literal["import", "cases", "profiles", "suite"]
+Cause = Literal["bug", "rounding", "undetermined", "not_reproduced"]
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
+
+
+class Attempt(Record):
+    """One measurement of a case. Whatever an imported file does not state is None."""
+
+    id: Name = Field(default_factory=new_id)
+    case: Case
+    status: Status
+    """The status under `limits`."""
+    commit: Name | None = None
+    created: AwareDatetime | None = None
+    settings: Settings | None = None
+    limits: Limits | None = None
+    environment: dict[Name, Text] = Field(default_factory=dict)
+    weights_hash: Name | None = None
+    inputs_hash: Name | None = None
+    outputs_hash: Name | None = None
+    seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    torch_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    """The part of `seconds` spent compiling and running the model."""
+    error: Text | None = None
+    log: Text | None = None
+    warnings: list[Text] = Field(default_factory=list)
+    weights_unavailable: bool = False
+    no_reference: bool = False
+    """The float64 run failed, so the cosine rule applies."""
+    eager_runs_differ: bool = False
+    folded_convs: Count = 0
+    graph_breaks: Count | None = None
+    complete: bool = False
+    """`tensors` holds every tensor. False for an import, a summary or a crash."""
+    tensors: TensorTable = Field(default_factory=TensorTable)
+    first_call: TensorTable = Field(default_factory=TensorTable)
+    """In inference, the first compiled call. `tensors` is the second."""
+
+    @model_validator(mode="after")
+    def _complete_means_measured(self) -> "Attempt":
+        if self.complete and not (self.tensors and self.limits):
+            raise ValueError("a complete attempt needs tensors and limits. Measure it again.")
+        return self
+
+
+class Diagnosis(Record):
+    """Why a case fails, as far as experiments could tell."""
+
+    id: Name = Field(default_factory=new_id)
+    case: Case
+    cause: Cause
+    backend: Name | None = None
+    """The first backend that fails."""
+    subsystem: Name | None = None
+    operator: Name | None = None
+    module: Name | None = None
+    remedy: dict[Literal["emulate_precision_casts", "freezing"], bool] = Field(default_factory=dict)
+    """A setting that removes a rounding error."""
+    evidence: list[Text] = Field(default_factory=list)
+    script: Annotated[str, Field(max_length=200_000)] | None = None
+    """Python source that reproduces the failure without this package."""
+
+
+class Planned(Record):
+    case: Case
+    shard: Name | None = None
+
+
+class Results(Record):
+    format: Literal[1] = 1
+    scope: Scope = "cases"
+    """What the plan covers: named cases, every model of some profiles, or the whole suite."""
+    commit: Name | None = None
+    plan: Annotated[list[Planned], Field(max_length=100_000)] = Field(default_factory=list)
+    diagnoses: list[Diagnosis] = Field(default_factory=list)
+    attempts: list[Attempt] = Field(default_factory=list)
+
+    def by_case(self) -> dict[Case, list[Attempt]]:
+        """Every planned or attempted case, in the order of the plan, with its attempts."""
+        cases: dict[Case, list[Attempt]] = {planned.case: [] for planned in self.plan}
+        for attempt in self.attempts:
+            cases.setdefault(attempt.case, []).append(attempt)
+        return cases
+
+
+def merge(parts: Iterable[Results]) -> Results:
+    """Join shards and reruns of one commit. Merging the same attempt twice changes nothing."""
+    parts = list(parts)
+    commits = sorted({part.commit for part in parts if part.commit})
+    if len(commits) > 1:
+        raise InputError(
+            f"These results are from different commits ({commits[0][:12]} and {commits[1][:12]}), "
+            "so they cannot vote together. Pass the older one as --baseline."
+        )
+    plan: dict[Case, Planned] = {}
+    attempts: dict[str, Attempt] = {}
+    for part in parts:
+        for planned in part.plan:
+            plan.setdefault(planned.case, planned)
+        for attempt in part.attempts:
+            if attempts.setdefault(attempt.id, attempt) != attempt:
+                raise InputError(
+                    f"Two different attempts of {attempt.case.label} have the id {attempt.id}. "
+                    "One of the files was edited; use the original."
+                )
+    widest_first: tuple[Scope, ...] = ("suite", "import", "profiles")
+    scopes = {part.scope for part in parts}
+    return Results(
+        scope=next((scope for scope in widest_first if scope in scopes), "cases"),
+        commit=commits[0] if commits else None,
+        plan=list(plan.values()),
+        diagnoses=list({found.id: found for part in parts for found in part.diagnoses}.values()),
+        attempts=list(attempts.values()),
+    )

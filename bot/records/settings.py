@@ -1,0 +1,145 @@
+"""What a case is, how it is measured, and the limits that it is judged by."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
+
+from bot.records.validation import Record
+
+Mode = Literal["inference", "training"]
+Dtype = Literal["float32", "bfloat16", "float16", "amp_bf16", "amp_fp16"]
+Weights = Literal["pretrained", "seeded"]
+Failure = Literal[
+    "fail_accuracy",
+    "fail_to_run",
+    "OOM",
+    "eager_1st_run_fail",
+    "eager_1st_run_OOM",
+    "eager_2nd_run_fail",
+    "eager_2nd_run_OOM",
+    "eager_two_runs_differ",
+    "not_bitwise_equivalent",
+    "model_fail_to_load",
+    "timeout",
+    "worker_fail",
+    "infra_error",
+    "eager_fail_to_run",
+]
+Status = Literal["pass", "pass_due_to_skip", Failure]
+
+DEFAULT_TOLERANCE: dict[Mode, float] = {"inference": 0.001, "training": 0.01}
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("expected a number, found true or false.")
+    return value
+
+
+def _plain_json(options: dict[str, Any]) -> dict[str, Any]:
+    json.dumps(options, allow_nan=False)
+    return options
+
+
+def _dynamic(value: object) -> object:
+    if not isinstance(value, bool) and value != "batch":
+        raise ValueError("use true, false or batch.")
+    return value
+
+
+_NUMBER = BeforeValidator(_not_boolean)
+Name = Annotated[str, Field(min_length=1, max_length=500)]
+
+
+class Case(Record):
+    """One model under one profile on one target. An import may leave fields unknown."""
+
+    model: Name
+    profile: Name | None = None
+    target: Name | None = None
+    device: Name | None = None
+    mode: Mode | None = None
+    dtype: Dtype | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.model} ({self.profile})" if self.profile else self.model
+
+
+class Settings(Record):
+    """How a case is measured."""
+
+    mode: Mode = "inference"
+    """Compare outputs, or the loss, gradients, parameters and buffers."""
+    dtype: Dtype = "float32"
+    """The precision that the model runs in."""
+    backend: Name = "inductor"
+    """Any backend that torch.compile knows, or that the setup file registers."""
+    via: Literal["compile", "export", "aot_inductor"] = "compile"
+    """The way to compile. The last two are for inference."""
+    weights: Weights = "pretrained"
+    """Where a timm model's weights come from. Seeded weights need no download."""
+    seed: Annotated[int, Field(ge=0, lt=2**32), _NUMBER] = 1337
+    """Seeds the input, seeded weights and every random number generator."""
+    batch_size: Annotated[int, Field(ge=1, le=65536), _NUMBER] = 8
+    """The number of images given to a timm model."""
+    freezing: bool = False
+    """Fold weights into the graph. Ignored in training."""
+    max_autotune: bool = False
+    """Let Inductor search for the fastest kernels."""
+    cudagraphs: bool = True
+    """Use CUDA graphs where the device has them."""
+    dynamic: Annotated[bool | Literal["batch"], BeforeValidator(_dynamic)] = False
+    """Compile for dynamic shapes: every dimension, or only the batch."""
+    channels_last: bool = False
+    """Use the channels-last memory format for the model and its 4-D inputs."""
+    emulate_precision_casts: bool = False
+    """Make Inductor round between fused 16-bit operations, as eager does."""
+    inductor_options: Annotated[dict[str, JsonValue], AfterValidator(_plain_json)] = Field(
+        default_factory=dict
+    )
+    """Values for torch._inductor.config, by dotted name."""
+    setup: Name | None = None
+    """A Python file that each worker runs before it builds the model."""
+    force_amp: bool = False
+    """Use autocast in place of a plain cast to bfloat16 or float16."""
+    optimizer: Literal["auto", "adam", "sgd", "none"] = "auto"
+    """The optimiser stepped in training. `auto` is Adam on CUDA and ROCm, and none elsewhere."""
+    scaled_loss: bool = False
+    """Divide the loss by 1000."""
+    runs: Annotated[int, Field(ge=1, le=25), _NUMBER] = 1
+    """Compile this many times. More than half must pass."""
+    determinism: bool = False
+    """Compile in two fresh processes, and require outputs that are equal bit for bit."""
+    threads: Annotated[int, Field(ge=1, le=1024), _NUMBER] = 2
+    """CPU threads per worker. The number changes the figures, so it is fixed."""
+
+
+class Limits(Record):
+    """How a case is judged. A change here needs no new measurement."""
+
+    tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER] = 0.001
+    """The pass rule's tolerance: by default 0.001 in inference and 0.01 in training."""
+    small_tensor_multiplier: bool = False
+    """Allow 10 times eager's error up to 10 elements, and 8 times up to 500."""
+    cosine: bool = False
+    """Compare by cosine similarity, which must be at least 0.99."""
+    iou: bool = False
+    """Compare boolean masks by intersection over union, which must be at least 0.99."""
+    skip: bool = False
+    """Do not run the case."""
+    eager_not_deterministic: bool = False
+    """Compile and run the case, but skip the comparison."""
+    non_deterministic: bool = False
+    """Count fail_accuracy and eager_two_runs_differ as passes."""
+    accept: Failure | None = None
+    """A failing status that does not fail the report."""
+
+
+def profile_name(mode: Mode, dtype: Dtype) -> str:
+    return f"{mode}-{dtype}"
+
+
+def default_limits(mode: Mode | None) -> Limits:
+    return Limits(tolerance=DEFAULT_TOLERANCE[mode or "inference"])
