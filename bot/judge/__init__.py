@@ -1,0 +1,1 @@
+"""Pure functions from recorded numbers to statuses, changes and suggestions."""

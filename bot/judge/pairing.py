@@ -1,0 +1,34 @@
+"""Which of main's cases a case is compared with."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from bot.records.settings import Case
+
+_FIELDS = ("profile", "target", "device", "mode", "dtype")
+
+
+def comparable(one: Case, other: Case) -> bool:
+    """Whether two cases agree on everything that both know."""
+    pairs = ((getattr(one, field), getattr(other, field)) for field in _FIELDS)
+    return one.model == other.model and all(a is None or b is None or a == b for a, b in pairs)
+
+
+class CaseIndex:
+    def __init__(self, cases: Iterable[Case]) -> None:
+        self._by_model: dict[str, list[Case]] = defaultdict(list)
+        for case in cases:
+            self._by_model[case.model].append(case)
+
+    def candidates(self, case: Case) -> list[Case]:
+        return [other for other in self._by_model.get(case.model, ()) if comparable(case, other)]
+
+    def match(self, case: Case) -> Case | None:
+        """The comparable case that has the most in common, unless several tie."""
+
+        def shared(other: Case) -> int:
+            return sum(getattr(case, field) == getattr(other, field) for field in _FIELDS)
+
+        ranked = sorted(self.candidates(case), key=shared, reverse=True)
+        is_tied = len(ranked) > 1 and shared(ranked[0]) == shared(ranked[1])
+        return ranked[0] if ranked and not is_tied else None

@@ -1,0 +1,142 @@
+"""From tensors to an attempt's status, and from attempts to a case's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.judge.rule import Check, Rule
+from bot.records.results import Attempt
+from bot.records.settings import Limits, Status, default_limits
+from bot.records.tensors import Figures, TensorTable
+
+PASSING: tuple[Status, ...] = ("pass", "pass_due_to_skip")
+# These can come from the machine, so they give way to any attempt that got further.
+SUPERSEDED: tuple[Status, ...] = (
+    "OOM",
+    "eager_1st_run_OOM",
+    "eager_2nd_run_OOM",
+    "timeout",
+    "model_fail_to_load",
+    "infra_error",
+    "eager_fail_to_run",
+)
+VOTING: tuple[Status, ...] = (*PASSING, "fail_accuracy")
+NEVER_OUTVOTED_LOAD = 10
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """An attempt under some limits."""
+
+    attempt: Attempt
+    limits: Limits
+    status: Status
+    worst: Figures | None = None
+    load: float | None = None
+    failing: tuple[Figures, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return self.status in PASSING
+
+    @property
+    def rule(self) -> Rule:
+        return Rule.for_attempt(self.attempt, self.limits)
+
+    @property
+    def is_decisive(self) -> bool:
+        """A failure that no number of passes can outvote."""
+        if self.status == "fail_accuracy":
+            return (self.load or 0) >= NEVER_OUTVOTED_LOAD
+        return self.status not in (*VOTING, *SUPERSEDED)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A case's attempts on one commit, and what they add up to."""
+
+    assessments: tuple[Assessment, ...]
+    # The attempt whose figures stand for the case.
+    shown: Assessment
+    passes: int
+    failures: int
+    # How many more passes would win the vote. None if it is won, or cannot be.
+    passes_needed: int | None = None
+
+    @property
+    def status(self) -> Status:
+        return self.shown.status
+
+    @property
+    def passed(self) -> bool:
+        return self.shown.passed
+
+
+def recorded_limits(attempt: Attempt) -> Limits:
+    return attempt.limits or default_limits(attempt.case.mode)
+
+
+def assess(attempt: Attempt, limits: Limits | None = None) -> Assessment:
+    """Judge an attempt under `limits`, by default the ones that it recorded."""
+    limits = limits or recorded_limits(attempt)
+    rule = Rule.for_attempt(attempt, limits)
+    worst, worst_check, failing = None, Check(True, -1.0), []
+    for tensor in attempt.tensors:
+        check = rule.check(tensor)
+        if not check.passed:
+            failing.append(tensor)
+        if (not check.passed, check.load) > (not worst_check.passed, worst_check.load):
+            worst, worst_check = tensor, check
+    status = _status(attempt, limits, tensors_pass=not failing)
+    # A log may name a tensor and give no figure, which is unknown rather than hopeless.
+    has_figures = worst and (attempt.complete or worst[3:] != Figures("")[3:])
+    load = worst_check.load if has_figures else None
+    return Assessment(attempt, limits, status, worst, load, tuple(failing))
+
+
+def vote(assessments: Sequence[Assessment]) -> Outcome:
+    """More than half of the attempts must pass, and some failures are never outvoted."""
+    counted = [each for each in assessments if each.status not in SUPERSEDED] or assessments[-1:]
+    passed = [each for each in counted if each.passed]
+    failed = [each for each in counted if not each.passed]
+    needed = None
+    if decisive := [each for each in failed if each.is_decisive]:
+        shown = max(decisive, key=lambda each: (each.status != "fail_accuracy", each.load or 0))
+    elif len(passed) > len(failed):
+        shown = max(passed, key=lambda each: (each.status == "pass", each.load or 0))
+    else:
+        shown = max(failed, key=lambda each: each.load or 0)
+        needed = len(failed) - len(passed) + 1 if shown.status == "fail_accuracy" else None
+    return Outcome(tuple(assessments), shown, len(passed), len(failed), needed)
+
+
+def as_recorded(attempts: Sequence[Attempt]) -> Outcome | None:
+    """The outcome under each attempt's own limits, or None if nothing was measured."""
+    usable = [assess(attempt) for attempt in attempts if not attempt.weights_unavailable]
+    return vote(usable) if usable else None
+
+
+def summarise(attempt: Attempt) -> Attempt:
+    """The attempt with only its worst tensor: small enough to keep for good."""
+    worst = assess(attempt).worst
+    tensors = TensorTable([worst] if worst else [])
+    return attempt.model_copy(
+        update={"complete": False, "tensors": tensors, "first_call": TensorTable()}
+    )
+
+
+def _status(attempt: Attempt, limits: Limits, tensors_pass: bool) -> Status:
+    status = attempt.status
+    if status not in (*VOTING, "eager_two_runs_differ"):
+        return status
+    if limits.eager_not_deterministic:
+        return "pass_due_to_skip"
+    if attempt.eager_runs_differ:
+        status = "eager_two_runs_differ"
+    elif attempt.complete:
+        status = "pass" if tensors_pass else "fail_accuracy"
+    elif status == "fail_accuracy" and attempt.tensors and limits != recorded_limits(attempt):
+        # With only some tensors known, the status stands unless new limits cover them.
+        status = "pass" if tensors_pass else status
+    if limits.non_deterministic and status in ("fail_accuracy", "eager_two_runs_differ"):
+        return "pass"
+    return status
