@@ -1,0 +1,51 @@
+"""The `accuracy-bot` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from bot import __version__
+from bot.cli import formats, github, report
+from bot.records.errors import InputError
+from bot.report.escape import printable
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"accuracy-bot {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    """Guard the numerical accuracy of torch.compile.
+
+    Exit codes: 0 nothing to act on, 1 a failure or an incomplete run, 2 bad input or set-up.
+    """
+
+
+for _module in (report, formats, github):
+    _module.register(app)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(encoding="utf-8", errors="replace")
+    try:
+        app(prog_name="accuracy-bot")
+    except InputError as error:
+        print(printable(f"error: {error}"), file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,47 @@
+"""`accuracy-bot report`."""
+
+import sys
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.flows.report import judge_files, load_templates
+from bot.report.json_report import render_json
+from bot.report.markdown import render_report
+
+
+class Format(str, Enum):
+    markdown = "markdown"
+    json = "json"
+
+
+FormatOption = Annotated[Format, typer.Option("--format", help="What to print.")]
+
+
+def report(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Results. Shards and reruns merge.")
+    ],
+    baseline: Annotated[Path | None, typer.Option(help="Main's results.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(help="Judge by this config, not by the recorded limits.")
+    ] = None,
+    output_format: FormatOption = Format.markdown,
+    templates: Annotated[
+        Path | None, typer.Option(help="A folder of templates that replace the built-in ones.")
+    ] = None,
+) -> None:
+    """Judge results against a baseline, and print the report."""
+    own_templates = load_templates(templates) if templates else None
+    comparison = judge_files(files, baseline, config)
+    if output_format is Format.json:
+        sys.stdout.write(render_json(comparison))
+    else:
+        sys.stdout.write(render_report(comparison, templates=own_templates))
+    raise typer.Exit(0 if comparison.verdict == "pass" else 1)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(report)

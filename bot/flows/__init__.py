@@ -1,0 +1,1 @@
+"""One short function for each job that a user can ask for."""

@@ -1,0 +1,1 @@
+"""Turns a comparison into Markdown or JSON."""

@@ -1,0 +1,61 @@
+"""The report for programs."""
+
+import json
+import math
+from typing import Any
+
+from bot.judge.compare import Comparison, Finding
+from bot.judge.suggest import Refusal
+from bot.records.tensors import Figures
+from bot.report import notices, reproduce
+from bot.report.rows import figures_on_main
+
+
+def render_json(comparison: Comparison) -> str:
+    report = {
+        "verdict": comparison.verdict,
+        "commit": comparison.commit,
+        "baseline_commit": comparison.baseline_commit,
+        "differences": [*notices.environment(comparison), *notices.settings(comparison)],
+        "notices": notices.general(comparison),
+        "cases": [_case(finding) for finding in comparison.findings],
+    }
+    return json.dumps(report, indent=2, allow_nan=False) + "\n"
+
+
+def _case(finding: Finding) -> dict[str, Any]:
+    outcome = finding.outcome
+    shown = outcome.shown if outcome else None
+    worst = shown.worst if shown else None
+    without_outcome = "pass_due_to_skip" if finding.change == "skipped" else None
+    return {
+        **finding.case.model_dump(),
+        "status": outcome.status if outcome else without_outcome,
+        "baseline_status": finding.baseline.status if finding.baseline else None,
+        "change": finding.change,
+        "verdict": finding.verdict,
+        "tensor": (worst.name or None) if worst else None,
+        **_errors(worst, ""),
+        **_errors(figures_on_main(finding), "baseline_"),
+        "of_allowed_error": _finite(shown.load if shown else None),
+        "suggestion": finding.suggestion.limits if finding.suggestion else None,
+        "no_suggestion": finding.advice.reason if isinstance(finding.advice, Refusal) else None,
+        "attempts": [
+            {"id": each.attempt.id, "status": each.status, "of_allowed_error": _finite(each.load)}
+            for each in (outcome.assessments if outcome else ())
+        ],
+        "loosened": [notices.describe(each) for each in finding.loosened],
+        "reason": finding.reason,
+        "error": shown.attempt.error if shown else None,
+        "warnings": notices.warnings(finding),
+        "reproduce": reproduce.command(shown) if shown else None,
+    }
+
+
+def _errors(figures: Figures | None, prefix: str) -> dict[str, float | None]:
+    names = ("compiled_rmse", "eager_rmse", "ratio")
+    return {prefix + name: _finite(getattr(figures, name, None)) for name in names}
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None

@@ -1,0 +1,74 @@
+"""What a reader should know before trusting the table."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from bot.judge.compare import Comparison, Finding
+from bot.judge.differences import Difference, environment_differences, setting_differences
+from bot.records.results import Attempt
+from bot.report.wording import count
+
+
+def environment(comparison: Comparison) -> list[str]:
+    return _tally(comparison, environment_differences)
+
+
+def settings(comparison: Comparison) -> list[str]:
+    return _tally(comparison, setting_differences)
+
+
+def general(comparison: Comparison) -> list[str]:
+    findings = comparison.findings
+    notices = []
+    if not any(finding.was_checked for finding in findings):
+        notices.append("This run checked nothing.")
+    if unmatched := [finding for finding in findings if finding.change == "no_baseline"]:
+        notices.append(
+            f"Main has no comparable result for {count(len(unmatched), 'case')}."
+            if comparison.has_baseline
+            else "There is no baseline to compare with."
+        )
+        if any(finding.verdict != "pass" for finding in unmatched):
+            notices[-1] += " A failure without one is not known to come from this change."
+    if any(None in (main.case.target, here.case.target) for main, here in _pairs(comparison)):
+        notices.append("One side does not name its hardware, so the targets may differ.")
+    return notices
+
+
+def warnings(finding: Finding) -> list[str]:
+    """What is worth knowing about one case, whether or not it passes."""
+    if finding.outcome is None:
+        return []
+    assessments = finding.outcome.assessments
+    found = [warning for each in assessments for warning in each.attempt.warnings]
+    for each in assessments:
+        failed = sum(not each.rule.check(tensor).passed for tensor in each.attempt.first_call)
+        if failed and each.status == "pass" and not each.failing:
+            found.append(f"The first compiled call fails on {count(failed, 'tensor')}.")
+        if each.status == "pass" and (each.failing or each.attempt.eager_runs_differ):
+            found.append("It passes only because it is marked non_deterministic.")
+    if len({repr(each.attempt.settings) for each in assessments if each.attempt.settings}) > 1:
+        found.append("Its attempts were measured with different settings.")
+    return list(dict.fromkeys(found))
+
+
+def describe(difference: Difference) -> str:
+    name, before, after = difference
+    return f"{name} {before} → {after}" if before else f"{name} {after}"
+
+
+def _pairs(comparison: Comparison) -> Iterator[tuple[Attempt, Attempt]]:
+    for finding in comparison.findings:
+        if finding.baseline and finding.outcome:
+            yield finding.baseline.shown.attempt, finding.outcome.shown.attempt
+
+
+def _tally(
+    comparison: Comparison, differences: Callable[[Attempt, Attempt], list[Difference]]
+) -> list[str]:
+    pairs = list(_pairs(comparison))
+    tally = Counter(found for main, here in pairs for found in differences(main, here))
+    return [
+        describe(found) + (f" ({count(cases, 'case')})" if cases < len(pairs) else "")
+        for found, cases in tally.most_common()
+    ]

@@ -1,0 +1,38 @@
+"""The command that measures a case again, and the config that applies a suggestion."""
+
+import json
+import shlex
+from collections.abc import Iterable
+from typing import Any
+
+import yaml
+
+from bot.judge.status import Assessment
+from bot.records.settings import Settings, default_limits
+
+_OWN_FLAGS = ("backend", "weights", "seed", "setup")
+_NOT_SET = {*_OWN_FLAGS, "mode", "dtype", "inductor_options", "accept"}
+
+
+def command(assessment: Assessment, verb: str = "run") -> str:
+    """Names every setting that is not a default, so it needs no config."""
+    case, settings = assessment.attempt.case, assessment.attempt.settings or Settings()
+    changed = settings.model_dump(exclude_defaults=True)
+    defaults = default_limits(case.mode).model_dump()
+    changed |= {k: v for k, v in assessment.limits.model_dump().items() if v != defaults[k]}
+    flags = case.model_dump(include={"profile", "mode", "dtype", "device"}, exclude_none=True)
+    flags |= {name: changed[name] for name in _OWN_FLAGS if name in changed}
+    words = ["accuracy-bot", verb, case.model]
+    for name, value in flags.items():
+        words += [f"--{name}", str(value)]
+    for name, value in settings.inductor_options.items():
+        words += ["--inductor-option", f"{name}={json.dumps(value)}"]
+    for name, value in changed.items():
+        if name not in _NOT_SET:
+            words += ["--set", f"{name}={value if isinstance(value, str) else json.dumps(value)}"]
+    return shlex.join([*words, "--out", "results.json"] if verb == "run" else words)
+
+
+def overrides_snippet(overrides: Iterable[dict[str, Any]]) -> str:
+    entries = yaml.safe_dump(list(overrides), sort_keys=False, width=10_000)
+    return "overrides:\n" + "".join(f"  {line}\n" for line in entries.splitlines())

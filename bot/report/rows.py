@@ -1,0 +1,105 @@
+"""One case as the templates see it: every field is finished text."""
+
+from dataclasses import dataclass
+
+from bot.judge.compare import Finding
+from bot.judge.status import Assessment
+from bot.judge.suggest import Refusal
+from bot.records.tensors import Figures
+from bot.report import notices, reproduce, wording
+from bot.report.wording import UNKNOWN
+
+MAX_ERROR_CHARACTERS = 1500
+
+
+@dataclass(frozen=True)
+class Row:
+    model: str
+    profile: str
+    status: str
+    ratios: str
+    load: str
+    tensor: str
+    failed: str
+    suggestion: str
+    next_step: str
+    compiled_errors: str
+    eager_errors: str
+    attempts: str
+    vote: str
+    error: str
+    log: str
+    reason: str
+    loosened: str
+    needs_loosening: bool
+    warnings: list[str]
+    command: str
+
+
+def figures_on_main(finding: Finding) -> Figures | None:
+    """Main's figures for the tensor that is worst here, if it kept them."""
+    worst = finding.outcome.shown.worst if finding.outcome else None
+    if finding.baseline is None or worst is None:
+        return None
+    return finding.baseline.shown.attempt.tensors.find(worst.name)
+
+
+def build_row(finding: Finding, show_target: bool) -> Row:
+    case, outcome = finding.case, finding.outcome
+    shown = outcome.shown if outcome else None
+    here = (shown.worst if shown else None) or Figures("")
+    main = figures_on_main(finding) or Figures("")
+
+    def change(before: str, after: str) -> str:
+        return (
+            after
+            if finding.baseline is None or before == after == UNKNOWN
+            else (f"{before} → {after}")
+        )
+
+    statuses = [side.status for side in (finding.baseline, outcome) if side]
+    assessments = outcome.assessments if outcome else ()
+    needed = outcome.passes_needed if outcome else None
+    return Row(
+        model=case.model,
+        profile=" on ".join(
+            filter(None, [case.profile or UNKNOWN, case.target if show_target else ""])
+        ),
+        status=" → ".join(dict.fromkeys(statuses)),
+        ratios=change(wording.ratio(main.ratio), wording.ratio(here.ratio)),
+        load=wording.percent(shown.load if shown else None),
+        tensor=here.name,
+        failed=f"{outcome.failures}/{outcome.passes + outcome.failures}" if outcome else UNKNOWN,
+        suggestion=_advice(finding),
+        next_step=finding.advice.next_step if isinstance(finding.advice, Refusal) else "",
+        compiled_errors=change(*(wording.error(side.compiled_rmse) for side in (main, here))),
+        eager_errors=change(*(wording.error(side.eager_rmse) for side in (main, here))),
+        attempts=", ".join(map(_attempt, assessments)),
+        vote=wording.count(needed, "more pass", "more passes") if needed else "",
+        error=((shown and shown.attempt.error) or here.mismatch or "")[:MAX_ERROR_CHARACTERS],
+        log=(shown and shown.attempt.log) or "",
+        reason=finding.reason or "",
+        loosened=", ".join(map(notices.describe, finding.loosened)),
+        needs_loosening=finding.needs_loosening,
+        warnings=notices.warnings(finding),
+        command=reproduce.command(shown) if shown else "",
+    )
+
+
+def _attempt(assessment: Assessment) -> str:
+    if assessment.load is None:
+        return assessment.status
+    return f"{assessment.status} ({wording.percent(assessment.load)})"
+
+
+def _advice(finding: Finding) -> str:
+    advice = finding.advice
+    if advice is None or finding.outcome is None:
+        return UNKNOWN
+    if isinstance(advice, Refusal):
+        return f"No bump: {advice.reason}"
+    if advice.tolerance is None:
+        return f"Small-tensor multiplier, {advice.basis}"
+    step = " (a large step)" if advice.large_step else ""
+    current = finding.outcome.shown.limits.tolerance
+    return f"{current:g} → {advice.tolerance:g}{step}, {advice.basis}"

@@ -1,0 +1,224 @@
+"""The whole report as the templates see it."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from bot.judge.compare import Comparison, Finding, Verdict
+from bot.judge.suggest import override_for
+from bot.report import notices, reproduce
+from bot.report.escape import one_line
+from bot.report.rows import Row, build_row
+from bot.report.wording import count
+
+ICONS: dict[Verdict, str] = {"pass": "✅", "incomplete": "⚠️", "fail": "❌"}
+MIN_GROUP = 3
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the caller knows and the results do not. All of it is shown as plain text."""
+
+    # Set on a PR, where the report can offer comment commands.
+    mention: str | None = None
+    # Such as "merge base" and "6 h old".
+    baseline_name: str = "main"
+    baseline_age: str | None = None
+    notices: Sequence[str] = ()
+    # Why results may be missing, such as a cancelled job. Any of these rules out a pass.
+    problems: Sequence[str] = ()
+    # Where the uncut report is.
+    details_url: str | None = None
+
+
+@dataclass(frozen=True)
+class SharedError:
+    error: str
+    rows: list[Row]
+
+
+@dataclass(frozen=True)
+class View:
+    verdict: Verdict
+    icon: str
+    headline: str
+    commit: str
+    baseline: str
+    baseline_commit: str
+    baseline_age: str
+    facts: list[str]
+    mention: str
+    details_url: str
+    problems: list[str]
+    notices: list[str]
+    environment_changes: list[str]
+    setting_changes: list[str]
+    failures: list[Row]
+    shared_errors: list[SharedError]
+    not_measured: list[Row]
+    loosened: list[Row]
+    dropped: list[Row]
+    patches: list[dict[str, Any]]
+    details: list[Row]
+    flaky: list[Row]
+    warned: list[Row]
+    known: list[Row]
+    fixed: list[Row]
+    excused: list[Row]
+    # How many entries each list had before the report was shrunk, and what that cut.
+    totals: dict[str, int]
+    cut: str = ""
+
+    @property
+    def patch(self) -> str:
+        return reproduce.overrides_snippet(self.patches)
+
+    @property
+    def is_clean(self) -> bool:
+        return self.verdict == "pass" and not any(self.totals.values())
+
+
+_LISTS = {
+    "problems": "problem",
+    "notices": "notice",
+    "environment_changes": "environment change",
+    "setting_changes": "setting change",
+    "failures": "failure",
+    "shared_errors": "group of failures",
+    "not_measured": "unmeasured case",
+    "loosened": "loosened limit",
+    "dropped": "dropped case",
+    "patches": "tolerance patch",
+    "details": "case's details",
+    "flaky": "flaky case",
+    "warned": "warning",
+    "known": "known failure",
+    "fixed": "fixed case",
+    "excused": "skipped or accepted case",
+}
+_PLURALS = {
+    "shared_errors": "groups of failures",
+    "patches": "tolerance patches",
+    "details": "cases' details",
+}
+_FOLDED = ("patches", "details", "flaky", "warned", "known", "fixed", "excused")
+
+
+def verdict_of(comparison: Comparison, context: Context) -> Verdict:
+    verdict = comparison.verdict
+    return "incomplete" if verdict == "pass" and context.problems else verdict
+
+
+def headline(comparison: Comparison, context: Context) -> str:
+    """A few words on the outcome, with no text from the results in them."""
+    findings = comparison.findings
+    changes = Counter(finding.change for finding in findings if finding.verdict != "pass")
+    calm = Counter(finding.change for finding in findings if finding.verdict == "pass")
+    parts = [
+        (changes["new_failure"], count(changes["new_failure"], "new failure")),
+        (changes["flaky"], count(changes["flaky"], "flaky failure")),
+        (changes["worse"], f"{changes['worse']:,} worse"),
+        (changes["no_baseline"], f"{changes['no_baseline']:,} failing with no baseline"),
+        (changes["not_measured"], f"{changes['not_measured']:,} not measured"),
+    ]
+    if comparison.verdict == "pass":
+        passes = sum(f.was_checked and bool(f.outcome and f.outcome.passed) for f in findings)
+        parts += [
+            (bool(context.problems), "incomplete run"),
+            (True, count(passes, "case passes", "cases pass")),
+            (calm["known_failure"], count(calm["known_failure"], "known failure")),
+            (calm["accepted"], f"{calm['accepted']:,} accepted"),
+            (calm["skipped"], f"{calm['skipped']:,} skipped"),
+            (calm["dropped"], f"{calm['dropped']:,} dropped"),
+        ]
+    drifts = changes["drift"] + calm["drift"]
+    parts.append((drifts, f"{drifts:,} less accurate than main"))
+    return ", ".join(words for number, words in parts if number) or "nothing was checked"
+
+
+def build_view(comparison: Comparison, context: Context) -> View:
+    findings = sorted(comparison.findings, key=_severity, reverse=True)
+    show_target = len({finding.case.target for finding in findings} - {None}) > 1
+    pairs = [(finding, build_row(finding, show_target)) for finding in findings]
+
+    def rows(wanted: Callable[[Finding], object]) -> list[Row]:
+        return [row for finding, row in pairs if wanted(finding)]
+
+    failing = rows(lambda f: f.verdict != "pass" and f.outcome and not f.outcome.passed)
+    failures, shared_errors = _group_by_error(failing)
+    lists: dict[str, Any] = {
+        "problems": list(context.problems),
+        "notices": [*context.notices, *notices.general(comparison)],
+        "environment_changes": notices.environment(comparison),
+        "setting_changes": notices.settings(comparison),
+        "failures": failures,
+        "shared_errors": shared_errors,
+        "not_measured": rows(lambda f: f.change == "not_measured"),
+        "loosened": rows(lambda f: f.loosened),
+        "dropped": rows(lambda f: f.change == "dropped"),
+        "patches": [
+            override_for(f.case, f.outcome, f.suggestion)
+            for f in findings
+            if f.outcome and f.suggestion and f.verdict != "pass"
+        ],
+        "details": failing,
+        "flaky": rows(lambda f: f.change == "flaky" and f.verdict == "pass"),
+        "warned": [row for _, row in pairs if row.warnings],
+        "known": rows(lambda f: f.change == "known_failure"),
+        "fixed": rows(lambda f: f.change == "fixed"),
+        "excused": rows(lambda f: f.change in ("skipped", "accepted")),
+    }
+    verdict = verdict_of(comparison, context)
+    return View(
+        verdict=verdict,
+        icon=ICONS[verdict],
+        headline=headline(comparison, context),
+        commit=(comparison.commit or "")[:7],
+        baseline=context.baseline_name if comparison.has_baseline else "",
+        baseline_commit=(comparison.baseline_commit or "")[:7],
+        baseline_age=context.baseline_age or "",
+        facts=_facts(comparison),
+        mention=context.mention or "",
+        details_url=context.details_url or "",
+        totals={name: len(entries) for name, entries in lists.items()},
+        **lists,
+    )
+
+
+def shrink(view: View, open_entries: int, folded_entries: int) -> View:
+    """Keep the first entries of each list, and say what is left out."""
+    kept: dict[str, Any] = {}
+    cuts = []
+    for name in (each.name for each in fields(view) if each.name in _LISTS):
+        kept[name] = getattr(view, name)[: folded_entries if name in _FOLDED else open_entries]
+        if left_out := view.totals[name] - len(kept[name]):
+            cuts.append(count(left_out, _LISTS[name], _PLURALS.get(name)))
+    return replace(view, cut=", ".join(cuts), **kept)
+
+
+def _severity(finding: Finding) -> tuple[bool, float]:
+    shown = finding.outcome.shown if finding.outcome else None
+    load = 0.0 if shown is None else math.inf if shown.load is None else shown.load
+    return finding.verdict == "fail", load
+
+
+def _group_by_error(rows: list[Row]) -> tuple[list[Row], list[SharedError]]:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        if row.error:
+            groups.setdefault(one_line(row.error.strip().partition("\n")[0]), []).append(row)
+    shared = [SharedError(error, each) for error, each in groups.items() if len(each) >= MIN_GROUP]
+    grouped = {id(row) for group in shared for row in group.rows}
+    return [row for row in rows if id(row) not in grouped], shared
+
+
+def _facts(comparison: Comparison) -> list[str]:
+    findings = [f for f in comparison.findings if f.change not in ("dropped", "skipped")]
+    attempts = [finding.outcome.shown.attempt for finding in findings if finding.outcome]
+    targets = sorted({attempt.case.target or "" for attempt in attempts} - {""})
+    versions = sorted({attempt.environment.get("torch", "") for attempt in attempts} - {""})
+    where = [*targets[:3], *(f"torch {version}" for version in versions[:3])]
+    measured = f"{len(attempts):,} of {count(len(findings), 'case')} measured"
+    return [measured, one_line(", ".join(where))] if where else [measured]
