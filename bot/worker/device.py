@@ -1,0 +1,83 @@
+"""Everything that depends on the kind of device. ROCm goes by the name `cuda`."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import platform
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+
+ACCELERATORS = ("cuda", "xpu")
+
+
+def count(kind: str) -> int:
+    if kind == "cpu":
+        return 1
+    module = getattr(torch, kind, None)
+    return int(module.device_count()) if module and module.is_available() else 0
+
+
+def best() -> str:
+    return next((kind for kind in ACCELERATORS if count(kind)), "cpu")
+
+
+def select(device: torch.device) -> None:
+    if device.type != "cpu":
+        _module(device).set_device(device.index or 0)
+
+
+def name(device: torch.device) -> str:
+    if device.type != "cpu":
+        return str(_module(device).get_device_name(device))
+    found = re.search(r"^model name\s*:\s*(.+)", _read("/proc/cpuinfo"), re.MULTILINE)
+    return found[1].strip() if found else f"{platform.machine()} CPU"
+
+
+def memory(device: torch.device) -> int | None:
+    if device.type == "cpu":
+        return None
+    return int(_module(device).get_device_properties(device).total_memory)
+
+
+def versions(device: torch.device) -> dict[str, Any]:
+    if device.type == "cpu":
+        return {"cpu_capability": torch.backends.cpu.get_cpu_capability()}
+    if device.type == "xpu":
+        driver = torch.xpu.get_device_properties(device).driver_version
+        return {"xpu": torch.version.xpu, "driver": driver}
+    return {
+        "cuda": torch.version.cuda,
+        "rocm": torch.version.hip,
+        "cudnn": torch.backends.cudnn.version(),
+        "driver": _read(f"/sys/module/{'amdgpu' if torch.version.hip else 'nvidia'}/version"),
+    }
+
+
+def eager_is_exact(device: torch.device) -> bool:
+    """ROCm's convolutions may differ from run to run."""
+    return not (device.type == "cuda" and torch.version.hip)
+
+
+def synchronize(device: torch.device) -> None:
+    if device.type != "cpu":
+        _module(device).synchronize(device)
+
+
+def release_memory(device: torch.device) -> None:
+    gc.collect()
+    if device.type != "cpu":
+        _module(device).empty_cache()
+
+
+def _module(device: torch.device) -> Any:
+    return getattr(torch, device.type)
+
+
+def _read(path: str) -> str:
+    with contextlib.suppress(OSError):
+        return Path(path).read_text(encoding="utf-8").strip()
+    return ""

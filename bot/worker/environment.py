@@ -1,0 +1,89 @@
+"""Sets the process up for repeatable results, and describes it."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import platform
+import random
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from . import device as devices
+from . import private
+
+
+def configure(settings: dict[str, Any], device: torch.device, compile_threads: int) -> None:
+    """Apply the protocol's flags, then the setup file, then the Inductor options."""
+    torch.set_num_threads(settings["threads"])
+    torch.use_deterministic_algorithms(True, warn_only=not devices.eager_is_exact(device))
+    torch.backends.cudnn.deterministic = True
+    torch.backends.cudnn.benchmark = False
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.mkldnn.deterministic = True
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(False)
+    devices.select(device)
+    private.set_inductor_options(protocol_options(settings, device.type))
+    if "TORCHINDUCTOR_COMPILE_THREADS" not in os.environ:
+        # Each worker would otherwise start a compile process for every core.
+        private.set_inductor_options({"compile_threads": compile_threads})
+    if settings["setup"]:
+        run_file(settings["setup"])
+    private.set_inductor_options(settings["inductor_options"])
+    private.make_compiles_trustworthy()
+
+
+def protocol_options(settings: dict[str, Any], device_type: str) -> dict[str, bool]:
+    wanted = {
+        "fallback_random": True,
+        "freezing": settings["freezing"] and settings["mode"] == "inference",
+        "max_autotune": settings["max_autotune"],
+        "emulate_precision_casts": settings["emulate_precision_casts"],
+        "triton.cudagraphs": settings["cudagraphs"] and device_type == "cuda",
+    }
+    # What is off is left alone, so that TORCHINDUCTOR_* variables still work.
+    return {name: True for name, is_on in wanted.items() if is_on}
+
+
+def seed_everything(seed: int) -> None:
+    torch.manual_seed(seed)
+    random.seed(seed)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(seed)
+
+
+def run_file(file: str) -> ModuleType:
+    """Import a user's file, which can then import its neighbours and the current project."""
+    path = Path(file).resolve()
+    sys.path += [entry for entry in (str(path.parent), str(Path.cwd())) if entry not in sys.path]
+    for module in list(sys.modules.values()):
+        if isinstance(module, ModuleType) and vars(module).get("__file__") == str(path):
+            return module
+    is_free = path.stem.isidentifier() and path.stem not in sys.modules
+    found = importlib.util.find_spec(path.stem) if is_free else None
+    name = path.stem if found and found.origin == str(path) else f"user_file_{len(sys.modules)}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise ImportError(f"{file} is not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def describe(device: torch.device) -> dict[str, str]:
+    facts = {
+        "device": devices.name(device),
+        "python": platform.python_version(),
+        "torch": torch.__version__,
+        "torch_commit": torch.version.git_version,
+        "torch_file": torch.__file__,
+        **devices.versions(device),
+        **{name: getattr(sys.modules.get(name), "__version__", "") for name in ("triton", "timm")},
+        "threads": torch.get_num_threads(),
+    }
+    return {name: str(value) for name, value in facts.items() if value}

@@ -1,0 +1,118 @@
+"""Every use of torch's private API, which may change between releases."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch._dynamo
+import torch._functorch.config
+import torch._inductor.config
+import torch.utils._pytree as pytree
+
+_SLOW_IMPORTS = (
+    "torch._dynamo.backends.inductor",
+    "torch._inductor.compile_fx",
+    "torch._inductor.codegen.cpp",
+    "torch._inductor.codegen.cpp_wrapper_cpu",
+    "torch._inductor.codegen.triton",
+    "torch._inductor.scheduler",
+    "torch.testing._comparison",
+)
+# These caches are keyed by the graph and torch's own files, so they would serve old code after
+# a patch or a change to an out-of-tree backend. Generated kernels are keyed by their source.
+_UNSAFE_CACHES = {
+    torch._inductor.config: (
+        "fx_graph_cache",
+        "fx_graph_remote_cache",
+        "autotune_local_cache",
+        "autotune_remote_cache",
+        "bundled_autotune_remote_cache",
+    ),
+    torch._functorch.config: ("enable_autograd_cache", "enable_remote_autograd_cache"),
+    torch._dynamo.config: (
+        "automatic_dynamic_local_pgo",
+        "automatic_dynamic_remote_pgo",
+        "caching_precompile",
+    ),
+}
+
+
+def preload() -> None:
+    for name in _SLOW_IMPORTS:
+        with contextlib.suppress(Exception):
+            importlib.import_module(name)
+
+
+def warm_up_cpu() -> None:
+    """Inductor tests each vector instruction set by compiling and loading a program."""
+    _keep_headers_in_cache()
+    importlib.import_module("torch._inductor.cpu_vec_isa").valid_vec_isa_list()
+
+
+def inductor_option_names() -> list[str]:
+    return list(torch._inductor.config.get_config_copy())
+
+
+def set_inductor_options(options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        setattr(torch._inductor.config, name, value)
+
+
+def backend_names() -> list[str]:
+    return list(torch._dynamo.list_backends(exclude_tags=()))
+
+
+def make_compiles_trustworthy() -> None:
+    """No stale graph, and no quiet return to eager."""
+    for config, names in _UNSAFE_CACHES.items():
+        for name in names:
+            if hasattr(config, name):
+                setattr(config, name, False)
+    torch._dynamo.config.suppress_errors = False
+    _keep_headers_in_cache()
+
+
+def reset() -> None:
+    torch._dynamo.reset()
+    torch._dynamo.utils.counters.clear()
+
+
+def counters() -> dict[str, int]:
+    found = torch._dynamo.utils.counters
+    return {
+        "graph_breaks": sum(found["graph_break"].values()),
+        "folded_convs": found["inductor"]["binary_folding_conv"],
+    }
+
+
+def graphs_captured() -> int:
+    return int(torch._dynamo.utils.counters["stats"]["unique_graphs"])
+
+
+def mark_batch_dynamic(tensor: torch.Tensor) -> None:
+    if tensor.dim():
+        torch._dynamo.maybe_mark_dynamic(tensor, 0)
+
+
+def compile_ahead_of_time(program: Any, folder: str) -> Any:
+    path = str(Path(folder, "model.pt2"))
+    package = torch._inductor.aoti_compile_and_package(program, package_path=path)
+    return torch._inductor.aoti_load_package(package)
+
+
+def map_tensors(function: Callable[[torch.Tensor], Any], tree: Any) -> Any:
+    return pytree.tree_map_only(torch.Tensor, function, tree)
+
+
+def _keep_headers_in_cache() -> None:
+    # By default precompiled headers go under TMPDIR, where every PR's run could write main's.
+    codecache: Any = importlib.import_module("torch._inductor.codecache")
+    if cache := os.environ.get("TORCHINDUCTOR_CACHE_DIR"):
+        codecache._HEADER_DIR = str(Path(cache, "headers"))
+        codecache._HEADER_LOCK_DIR = str(Path(cache, "headers", "locks"))
