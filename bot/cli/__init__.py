@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bot import __version__
-from bot.cli import formats, github, report
+from bot.cli import formats, github, measure, report
 from bot.records.errors import InputError
 from bot.report.escape import printable
 
@@ -36,7 +36,7 @@ def _options(
     """
 
 
-for _module in (report, formats, github):
+for _module in (measure, report, formats, github):
     _module.register(app)
 
 

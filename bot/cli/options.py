@@ -1,0 +1,151 @@
+"""The options that `run` and `diagnose` share, and their translation into a request."""
+
+import functools
+import inspect
+import re
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bot.records.config import CONFIG_PATH, Config, Profile, load_config
+from bot.records.errors import InputError, did_you_mean
+from bot.records.results_file import load_results
+from bot.records.validation import validate
+from bot.records.yaml_text import parse_assignment
+from bot.runner.checkout import Checkout
+from bot.runner.request import (
+    DEFAULT_CACHE_GIB,
+    DEFAULT_TIMEOUT,
+    MAIN_SCOPE,
+    Request,
+    default_cache_dir,
+)
+
+MAX_SHARDS = 256
+Text = str | None
+Texts = list[str] | None
+
+
+def _option(panel: str, metavar: str, text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, **more)
+
+
+what = functools.partial(_option, "What to measure")
+where = functools.partial(_option, "Where to measure")
+
+
+def make_request(
+    config: Annotated[Path | None, what("FILE", f"Default: {CONFIG_PATH}, if it exists.")] = None,
+    profile: Annotated[Texts, what("NAME", "Only this profile. Can be repeated.")] = None,
+    mode: Annotated[Text, what("MODE", "inference (default) or training.", "--mode")] = None,
+    dtype: Annotated[
+        Text,
+        what("DTYPE", "float32 (default), bfloat16, float16, amp_bf16 or amp_fp16.", "--dtype"),
+    ] = None,
+    backend: Annotated[Text, what("NAME", "A torch.compile backend. Default: inductor.")] = None,
+    weights: Annotated[Text, what("KIND", "pretrained (default), or seeded: no download.")] = None,
+    seed: Annotated[int | None, what("N", "Default: 1337.")] = None,
+    setup: Annotated[Text, what("FILE", "Python that runs before each model is built.")] = None,
+    inductor_option: Annotated[Texts, what("KEY=VALUE", "Sets torch._inductor.config.")] = None,
+    assignments: Annotated[
+        Texts, what("KEY=VALUE", "Any profile key, such as freezing=true or runs=3.", "--set")
+    ] = None,
+    baseline: Annotated[
+        Path | None, what("FILE", "Main's results: confirms new failures, balances shards.")
+    ] = None,
+    python: Annotated[Text, where("PATH", "The Python whose torch is under test.")] = None,
+    device: Annotated[
+        Text, where("NAME", "cpu, cuda, xpu, or one such as cuda:1. Default: the best present.")
+    ] = None,
+    target: Annotated[Text, where("LABEL", "The kind of runner. Default: device name.")] = None,
+    commit: Annotated[Text, where("SHA", "The commit to record. Default: git's HEAD.")] = None,
+    shard: Annotated[Text, where("I/N", "Measure part I of N, counting from 1.")] = None,
+    jobs: Annotated[
+        int | None, where("N", "Cases at once. Default: as cores and memory allow.", min=1, max=512)
+    ] = None,
+    timeout: Annotated[
+        float, where("SECONDS", "The limit for each case.", min=0.1, max=1e6)
+    ] = DEFAULT_TIMEOUT,
+    cache_dir: Annotated[Path | None, where("DIR", "Default: ~/.cache/accuracy-bot.")] = None,
+    cache_scope: Annotated[
+        str, where("NAME", "Whose cache to write. Give each PR its own.")
+    ] = MAIN_SCOPE,
+    cache_size: Annotated[
+        float, where("GIB", "The most that the cache keeps.", min=0, max=1e6)
+    ] = DEFAULT_CACHE_GIB,
+) -> Request:
+    values = dict(parse_assignment(text, "--set") for text in assignments or ())
+    flags = {"mode": mode, "dtype": dtype, "backend": backend, "weights": weights}
+    flags |= {"setup": setup, "seed": None if seed is None else str(seed)}
+    values |= {name: value for name, value in flags.items() if value is not None}
+    if inductor_option:
+        pairs = (parse_assignment(text, "--inductor-option") for text in inductor_option)
+        values["inductor_options"] = dict(pairs)
+    if config is None:
+        in_checkout = (Path(CONFIG_PATH), Checkout.here().root / CONFIG_PATH)
+        config = next(filter(Path.is_file, in_checkout), None)
+    _require("--cache-scope", cache_scope, r"[\w.-]{1,100}", "letters, digits and dashes")
+    _require("--target", target, r".{1,500}", "a short label")
+    _require("--commit", commit, r"\S{1,500}", "a commit's SHA")
+    _require("--timeout", str(timeout), r"[\d.]+", "a number of seconds")
+    _require("--cache-size", str(cache_size), r"[\d.e-]+", "a number of GiB")
+    return Request(
+        profiles=profile or (),
+        config=load_config(config) if config else Config(),
+        config_path=config,
+        forced=validate(Profile, values, "command line"),
+        baseline=load_results(baseline) if baseline else None,
+        python=python or sys.executable,
+        device=_device(device) if device else None,
+        target=target,
+        commit=commit,
+        shard=_shard(shard) if shard else None,
+        jobs=jobs,
+        timeout=timeout,
+        cache_dir=cache_dir or default_cache_dir(),
+        cache_scope=cache_scope,
+        cache_gib=cache_size,
+    )
+
+
+def takes_request(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command all of `make_request`'s options, in place of its first parameter."""
+    shared = inspect.signature(make_request).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        request = make_request(**{name: arguments.pop(name) for name in shared})
+        # A cancelled CI job gets SIGTERM, and should clean up as it does after Ctrl-C.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        command(request, **arguments)
+
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+    return wrapper
+
+
+def _require(flag: str, value: str | None, pattern: str, expected: str) -> None:
+    if value is not None and not re.fullmatch(pattern, value):
+        raise InputError(f"{flag} {value[:100]!r}: give {expected}.")
+
+
+def _device(typed: str) -> str:
+    name = typed.lower().replace("rocm", "cuda")
+    if not re.fullmatch(r"cpu|(cuda|xpu)(:\d+)?", name):
+        raise InputError(f"--device {typed}: unknown. {did_you_mean(name, ['cpu', 'cuda', 'xpu'])}")
+    return name
+
+
+def _shard(typed: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,4})/(\d{1,4})", typed.strip())
+    if not found or not 1 <= int(found[1]) <= int(found[2]) <= MAX_SHARDS:
+        raise InputError(
+            f"--shard {typed}: write I/N, with I from 1 to N and N up to {MAX_SHARDS}."
+        )
+    return int(found[1]), int(found[2])

@@ -1,0 +1,75 @@
+"""Measure a suite, writing results as it goes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from bot.judge.compare import compare
+from bot.records.results import Attempt, Planned, Results
+from bot.records.results_file import check_replaceable
+from bot.runner import shards
+from bot.runner.journal import Journal
+from bot.runner.plan import Task
+from bot.runner.pool import measure_all
+from bot.runner.request import Request
+from bot.runner.session import Session, open_session
+
+
+class Progress(Protocol):
+    def say(self, message: str) -> None: ...
+    def expect(self, cases: int) -> None: ...
+    def started(self, task: Task) -> None: ...
+    def ended(self, task: Task, attempts: Sequence[Attempt]) -> None: ...
+
+
+def logs_folder(out: Path) -> Path:
+    return out.with_name(f"{out.stem}.logs")
+
+
+def run_suite(request: Request, out: Path, progress: Progress, resume: bool = True) -> Results:
+    check_replaceable(out)
+    with open_session(request, logs_folder(out)) as session:
+        plan, own = _split(session)
+        start = Results(scope=session.scope, commit=session.commit, plan=plan)
+        journal = Journal(out, session, start)
+        journal.begin(resume)
+        done = {attempt.case for attempt in journal.results.attempts}
+        if done:
+            progress.say(
+                f"Resuming an interrupted run: {len(done)} of {len(own)} already measured."
+            )
+        _measure(session, [task for task in own if task.case not in done], journal, progress)
+        return journal.finish()
+
+
+def needs_attention(results: Results, shard: tuple[int, int] | None) -> bool:
+    """Whether any of this run's own cases failed or went unmeasured, or it checked nothing."""
+    own = {planned.case for planned in results.plan if planned.shard == _shard_name(shard)}
+    comparison = compare(results)
+    if shard is None:
+        return comparison.verdict != "pass"
+    return any(f.verdict != "pass" for f in comparison.findings if f.case in own)
+
+
+def _split(session: Session) -> tuple[list[Planned], list[Task]]:
+    """The plan of every shard, and this shard's tasks with the longest first."""
+    tasks, shard = session.tasks, session.request.shard
+    index, count = shard or (1, 1)
+    seconds = shards.durations(tasks, session.request.baseline)
+    assigned = shards.assign(seconds, count)
+    plan = [
+        Planned(case=task.case, shard=_shard_name(shard and (number, count)))
+        for task, number in zip(tasks, assigned, strict=True)
+    ]
+    return plan, [tasks[each] for each in shards.longest_first(seconds) if assigned[each] == index]
+
+
+def _shard_name(shard: tuple[int, int] | None) -> str | None:
+    return f"{shard[0]}/{shard[1]}" if shard else None
+
+
+def _measure(session: Session, tasks: Sequence[Task], journal: Journal, progress: Progress) -> None:
+    progress.expect(len(tasks))
+    for task, measured in measure_all(session, tasks, progress.started):
+        journal.add(measured)
+        progress.ended(task, measured.attempts)

@@ -1,0 +1,1 @@
+"""Processes, devices, time limits, shards and caches. Imports no torch."""

@@ -1,0 +1,110 @@
+"""From a request to the list of cases to measure."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from bot.records.config import AUTOMATIC_PROFILES, CONFIG_PATH, Config, Profile
+from bot.records.errors import InputError, did_you_mean
+from bot.records.results import Scope
+from bot.records.settings import Case, Dtype, Limits, Mode, Settings, profile_name
+from bot.runner.checkout import Checkout, is_factory
+from bot.runner.request import Request
+
+
+@dataclass(frozen=True)
+class Task:
+    case: Case
+    settings: Settings
+    limits: Limits
+
+    @property
+    def slug(self) -> str:
+        """A file name for this case."""
+        name = f"{self.case.model}-{self.case.profile}"
+        safe = re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII).lstrip(".")[-120:]
+        return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The models and profiles of a run, which are known before the device is."""
+
+    models: list[str]
+    profiles: dict[str, tuple[Mode, Dtype]]
+    forced: Profile
+    scope: Scope
+
+    def tasks(self, config: Config, device: str, target: str) -> list[Task]:
+        cases = [
+            Case(model=model, profile=name, target=target, device=device, mode=mode, dtype=dtype)
+            for model in self.models
+            for name, (mode, dtype) in self.profiles.items()
+        ]
+        tasks = [
+            Task(case, config.settings_for(case, self.forced), config.limits_for(case, self.forced))
+            for case in cases
+        ]
+        for task in tasks:
+            if task.settings.via != "compile" and task.case.mode == "training":
+                raise InputError(
+                    f"{task.case.label}: `via: {task.settings.via}` works only in inference. "
+                    "Move it to an inference profile."
+                )
+        return tasks
+
+
+def select(request: Request, checkout: Checkout) -> Selection:
+    config, forced = request.config, request.forced
+    models = [_model_name(typed, config, checkout) for typed in request.models] or config.models
+    if not models:
+        raise InputError(
+            "Nothing to measure. Name a model, as in `accuracy-bot run resnet18`, "
+            f"or list `models` in {request.config_path or CONFIG_PATH}."
+        )
+    if forced.setup:
+        forced = forced.model_copy(update={"setup": checkout.recorded_name(forced.setup)})
+    profiles = _profiles(request)
+    is_whole = profiles.keys() == config.suite_profiles().keys()
+    scope: Scope = "cases" if request.models else "suite" if is_whole else "profiles"
+    return Selection(list(dict.fromkeys(models)), profiles, forced, scope)
+
+
+def _model_name(typed: str, config: Config, checkout: Checkout) -> str:
+    if not is_factory(typed):
+        if typed.endswith(".py") or not 0 < len(typed) <= 500:
+            raise InputError(
+                f"{typed[:200]!r}: give a timm name, or a factory as FILE.py:FUNCTION."
+            )
+        return typed
+    file, _, function = typed.rpartition(":")
+    name = f"{checkout.recorded_name(file)}:{function}"
+    # Where the config spells the path another way, its spelling lets its overrides match.
+    for spelled in [*config.models, *(override.model for override in config.overrides)]:
+        other_file, _, other_function = spelled.rpartition(":")
+        same = (checkout.root / other_file).resolve() == checkout.find(name.rpartition(":")[0])
+        if other_function == function and same:
+            return spelled
+    return name
+
+
+def _profiles(request: Request) -> dict[str, tuple[Mode, Dtype]]:
+    configured, forced = request.config.profiles, request.forced
+    stated = forced.model_dump(include={"mode", "dtype"}, exclude_unset=True)
+    names = list(request.profiles)
+    if not names:
+        ad_hoc = [profile_name(forced.mode, forced.dtype)]
+        names = ad_hoc if stated else list(request.config.suite_profiles())
+    profiles = {}
+    for name in names:
+        if name in configured:
+            mode, dtype = configured[name].mode, configured[name].dtype
+        elif name in AUTOMATIC_PROFILES:
+            mode, dtype = AUTOMATIC_PROFILES[name]
+        elif (configured and not stated) or not 0 < len(name) <= 500:
+            hint = did_you_mean(name, configured)
+            raise InputError(f"--profile: {request.config_path} has no profile {name!r}. {hint}")
+        else:
+            mode, dtype = forced.mode, forced.dtype
+        profiles[name] = (stated.get("mode", mode), stated.get("dtype", dtype))
+    return profiles

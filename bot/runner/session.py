@@ -1,0 +1,202 @@
+"""A checked plan, with the server, cache and devices to carry it out."""
+
+import contextlib
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from bot.records.errors import InputError
+from bot.records.results import Attempt, Scope
+from bot.runner import machine, preflight
+from bot.runner.attempts import new_attempt, ran_out_of_memory, read_attempts
+from bot.runner.cache import Cache
+from bot.runner.checkout import Checkout, is_factory
+from bot.runner.machine import Device
+from bot.runner.plan import Task, select
+from bot.runner.request import Request
+from bot.runner.server import Finished, Server, tail
+
+_SERVER_ENV = {
+    "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
+    # Lets an import ask whether there is a GPU without starting CUDA, which would not fork.
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+    "PYTHONUNBUFFERED": "1",
+}
+_DETERMINISM_ENV = {"TORCHINDUCTOR_FORCE_DISABLE_CACHES": "1", "TORCHINDUCTOR_DETERMINISTIC": "1"}
+# Makes autotuning choose differently, so that a result that depends on its choice shows.
+_SECOND_PROCESS_ENV = {"TORCHINDUCTOR_DISTORT_BENCHMARKING_RESULT": "inverse"}
+
+
+@dataclass(frozen=True)
+class Measured:
+    attempts: list[Attempt]
+    out_of_memory: bool = False
+    # The files that the worker loaded, which tell whether a later run has the same code.
+    files: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Session:
+    request: Request
+    checkout: Checkout
+    scope: Scope
+    tasks: list[Task]
+    installation: preflight.Installation
+    slots: list[Device]
+    server: Server
+    cache: Cache
+    scratch: Path
+    logs: Path
+
+    @property
+    def commit(self) -> str | None:
+        return self.request.commit or self.checkout.commit
+
+    def measure(self, task: Task, device: Device, timeout: float | None = None) -> Measured:
+        if task.limits.skip:
+            return Measured([new_attempt(task, self.commit, status="pass_due_to_skip")])
+        save, compare = (
+            [str(outputs_file(folder, task))] if folder else []
+            for folder in (self.request.save_outputs, self.request.compare_outputs)
+        )
+        compared = dict.fromkeys(compare, "the saved outputs")
+        job = {"kind": "measure", "save_outputs": save, "compare_outputs": compared}
+        if not task.settings.determinism:
+            return self._measure(task, device, job, timeout, {})
+        shared = self.scratch / f"{uuid.uuid4().hex}.safetensors"
+        first_job = job | {"save_outputs": [str(shared)]}
+        first = self._measure(task, device, first_job, timeout, _DETERMINISM_ENV)
+        if not all(a.complete and a.status != "not_bitwise_equivalent" for a in first.attempts):
+            return first
+        job["compare_outputs"] = {str(shared): "the first process's outputs"}
+        second = self._measure(task, device, job, timeout, _DETERMINISM_ENV | _SECOND_PROCESS_ENV)
+        shared.unlink(missing_ok=True)
+        # Both processes count towards the case's duration.
+        spent = first.attempts[0].seconds or 0
+        attempts = [
+            a.model_copy(update={"seconds": (a.seconds or 0) + spent}) for a in second.attempts
+        ]
+        return replace(second, attempts=attempts)
+
+    def run_job(
+        self,
+        task: Task,
+        device: Device,
+        job: dict[str, Any],
+        timeout: float | None = None,
+        env: dict[str, str] | None = None,
+    ) -> tuple[Finished, Path]:
+        """Run any kind of job on a case, and return its log too. `env` needs a fresh process."""
+        model, setup = task.case.model, task.settings.setup
+        workers = min(len(self.slots), len(self.tasks))
+        settings = task.settings.model_dump()
+        settings["setup"] = str(self.checkout.find(setup)) if setup else None
+        job = job | {
+            "model": self.checkout.find_factory(model) if is_factory(model) else model,
+            "device": device.id,
+            "settings": settings,
+            "limits": task.limits.model_dump(),
+            "cache": str(self.cache.folder),
+            "compile_threads": min(32, max(2, machine.cpu_count() // workers)),
+        }
+        log = self._new_log(task)
+        fresh = bool(env) or self.installation.needs_fresh
+        timeout = min(timeout or self.request.timeout, self.request.timeout)
+        finished = self.server.run(job, log, timeout, env or {}, fresh)
+        if not finished.all("done"):
+            self.cache.note_death()
+        return finished, log
+
+    def _measure(
+        self,
+        task: Task,
+        device: Device,
+        job: dict[str, Any],
+        timeout: float | None,
+        env: dict[str, str],
+    ) -> Measured:
+        finished, log = self.run_job(task, device, job, timeout, env)
+        name = f"{self.logs.name}/{log.name}"
+        attempts = read_attempts(task, finished, self.commit, name, tail(log, 1200))
+        files = frozenset(path for event in finished.all("files") for path in event["paths"])
+        return Measured(attempts, ran_out_of_memory(finished), files)
+
+    def _new_log(self, task: Task) -> Path:
+        log = self.logs / f"{task.slug}-{uuid.uuid4().hex[:6]}.log"
+        try:
+            self.logs.mkdir(parents=True, exist_ok=True)
+            log.touch()
+        except OSError as error:
+            raise InputError(f"{self.logs}: {error.strerror}. Choose another --out.") from None
+        return log
+
+
+def outputs_file(folder: Path, task: Task) -> Path:
+    return folder.resolve() / f"{task.slug}.safetensors"
+
+
+@contextlib.contextmanager
+def open_session(request: Request, logs: Path) -> Iterator[Session]:
+    """Check all that can be checked, and on the way out leave no process behind."""
+    checkout = Checkout.here(request.config_path)
+    selection = select(request, checkout)
+    with contextlib.ExitStack() as cleanup:
+        folder = tempfile.TemporaryDirectory(prefix="accuracy-bot-", ignore_cleanup_errors=True)
+        scratch = Path(cleanup.enter_context(folder))
+        # Workers share cores, so a thread with nothing to do must sleep and not spin.
+        env = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ, **_SERVER_ENV}
+        server = Server(request.python, scratch, env)
+        cleanup.callback(server.close)
+        if not all(map(is_factory, selection.models)):
+            server.warm_up("timm", {})
+        installation = preflight.inspect(server, request)
+        device = installation.devices[0]
+        target = request.target or request.config.target or device.name
+        tasks = selection.tasks(request.config, device.kind, target)
+        preflight.check_names(server, request, checkout, tasks)
+        _check_output_folders(request, tasks)
+        cpus = machine.cpu_count()
+        slots = machine.slots(installation.devices, request.jobs, cpus, machine.host_memory())
+        limit = int(request.cache_gib * machine.GIB)
+        cache = Cache(request.cache_dir, request.cache_scope, installation.toolchain, limit)
+        cleanup.callback(cache.close)
+        # Again, so that the workers are gone before the cache lists its files.
+        cleanup.callback(server.close)
+        server.warm_up(
+            device.kind if any(task.settings.backend == "inductor" for task in tasks) else "",
+            {
+                "TORCHINDUCTOR_CACHE_DIR": str(cache.folder),
+                "TRITON_CACHE_DIR": str(cache.folder / "triton"),
+            },
+        )
+        yield Session(
+            request,
+            checkout,
+            selection.scope,
+            tasks,
+            installation,
+            slots,
+            server,
+            cache,
+            scratch,
+            logs.resolve(),
+        )
+
+
+def _check_output_folders(request: Request, tasks: list[Task]) -> None:
+    if folder := request.compare_outputs:
+        for task in tasks:
+            if not task.limits.skip and not outputs_file(folder, task).is_file():
+                raise InputError(
+                    f"--compare-outputs {folder}: has nothing for {task.case.label}. "
+                    "Run that case with --save-outputs first."
+                )
+    if folder := request.save_outputs:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"--save-outputs {folder}: {error.strerror}. Give a folder.") from None
