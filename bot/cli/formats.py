@@ -1,5 +1,90 @@
+"""`accuracy-bot import`, `export` and `history`."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
 import typer
+
+from bot.flows.report import load_merged
+from bot.records.errors import InputError, did_you_mean
+from bot.records.settings import Dtype, Mode
+from bot.report.escape import one_line
+from bot.report.wording import count
+
+_LONGEST_LINE = 4000
+
+
+def import_(
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="One job's CSVs, logs and model list. - is stdin."),
+    ],
+    out: Annotated[Path, typer.Option(help="The results file to write.")],
+    profile: Annotated[str | None, typer.Option(help="The profile to file them under.")] = None,
+    mode: Annotated[
+        str | None, typer.Option(help="inference or training, for files that do not say.")
+    ] = None,
+    dtype: Annotated[
+        str | None, typer.Option(help=f"{', '.join(get_args(Dtype))}, for files that do not say.")
+    ] = None,
+    commit: Annotated[str | None, typer.Option(help="The commit that the job ran on.")] = None,
+) -> None:
+    """Turn the CSVs and logs of PyTorch's harness into results."""
+    from bot.flows.exchange import import_to
+    from bot.formats.importing import Stated
+
+    stated = Stated(
+        profile, _one_of(Mode, "--mode", mode), _one_of(Dtype, "--dtype", dtype), commit
+    )
+    results, notes = import_to(out, files, stated)
+    _warn(notes)
+    statuses = Counter(attempt.status for attempt in results.attempts)
+    tally = ", ".join(f"{number:,} {status}" for status, number in statuses.most_common())
+    _say([f"Wrote {count(len(results.plan), 'case')} to {out}: {tally or 'nothing was measured'}."])
+
+
+def export(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="RESULTS...", help="Results. Shards and reruns merge.")
+    ],
+    expected: Annotated[
+        Path | None, typer.Option(help="PyTorch's or Intel's expected CSV, to update in place.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Write the harness's output CSV here.")] = None,
+    profile: Annotated[str | None, typer.Option(help="Use only this profile's cases.")] = None,
+    target: Annotated[str | None, typer.Option(help="Use only this target or device.")] = None,
+) -> None:
+    """Write results into the CSVs that PyTorch's scripts read."""
+    from bot.flows import exchange
+
+    if not expected and not out:
+        raise InputError("Nothing to write. Add --expected CSV, or --out CSV for a new file.")
+    if updated := exchange.export(load_merged(files), expected, out, profile, target):
+        _warn(updated.notes)
+        _say([*updated.changes, f"{expected}: {count(len(updated.changes), 'change')}."])
+    if out:
+        _say([f"Wrote {out}."])
+
+
+def _one_of(kind: Any, option: str, value: str | None) -> Any:
+    if value is not None and value not in get_args(kind):
+        raise InputError(f"{option} {value}: not allowed. {did_you_mean(value, get_args(kind))}")
+    return value
+
+
+def _say(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(one_line(line, _LONGEST_LINE))
+
+
+def _warn(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(one_line(f"note: {note}", _LONGEST_LINE), file=sys.stderr)
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command("import")(import_)
+    app.command()(export)

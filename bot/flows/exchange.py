@@ -1,0 +1,52 @@
+"""Read other tools' files into results, and write results into theirs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from bot.formats.expected import Updated, update_expected
+from bot.formats.harness_output import harness_csv
+from bot.formats.importing import Imported, Stated, import_files
+from bot.formats.sheet import MAX_CSV_BYTES, find_header
+from bot.records.errors import InputError
+from bot.records.files import decode, read_bytes, write_atomically
+from bot.records.results import Results
+from bot.records.results_file import check_replaceable, save_results
+
+
+def import_to(out: Path, files: Sequence[Path], stated: Stated) -> Imported:
+    check_replaceable(out)
+    imported = import_files(files, stated)
+    save_results(imported.results, out)
+    return imported
+
+
+def export(
+    results: Results,
+    expected: Path | None = None,
+    out: Path | None = None,
+    profile: str | None = None,
+    target: str | None = None,
+) -> Updated | None:
+    """Update `expected` and write `out`. Neither is touched unless both have been worked out."""
+    output = harness_csv(results, str(out), profile, target) if out else ""
+    if out:
+        _check_holds_output(out)
+    updated = None
+    if expected:
+        data = read_bytes(expected, MAX_CSV_BYTES)
+        updated = update_expected(data, str(expected), results, profile, target)
+        if updated.data != data:
+            write_atomically(expected, updated.data)
+    if out:
+        write_atomically(out, output)
+    return updated
+
+
+def _check_holds_output(path: Path) -> None:
+    if path.is_file() and (text := decode(read_bytes(path, MAX_CSV_BYTES), str(path))).strip():
+        sheet = find_header(text)
+        if sheet is None or "dev" not in sheet.header.columns:
+            raise InputError(
+                f"{path}: exists and is not the harness's output CSV. Choose another --out, "
+                "or update an expected file with --expected."
+            )

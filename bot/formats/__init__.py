@@ -1,0 +1,1 @@
+"""Other tools' files: PyTorch's and Intel's CSVs, logs, model lists and YAML."""

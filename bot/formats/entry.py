@@ -1,0 +1,71 @@
+"""What one CSV row or one stretch of a log says about a model."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import get_args
+
+from bot.records.errors import InputError
+from bot.records.settings import Dtype, Limits, Mode, Status
+from bot.records.tensors import Figures
+
+MAX_ENTRIES = 20_000
+MAX_NAME = 200
+# Starts the name given to a model that a log does not name.
+UNNAMED = "unnamed in "
+
+_STATUSES: dict[str, Status] = {status.lower(): status for status in get_args(Status)}
+_OTHER_SPELLINGS: dict[str, Status] = {
+    "eager_variation": "eager_two_runs_differ",
+    "fail_to_run_at_batch": "fail_to_run",
+    "fail_batch_invariance_at": "not_bitwise_equivalent",
+}
+
+
+@dataclass(slots=True)
+class Entry:
+    """None means that the file does not say."""
+
+    model: str | None = None
+    device: str | None = None
+    mode: Mode | None = None
+    dtype: Dtype | None = None
+    status: Status | None = None
+    tensors: list[Figures] = field(default_factory=list)
+    limits: Limits | None = None
+    no_reference: bool = False
+    eager_runs_differ: bool = False
+    graph_breaks: int | None = None
+    error: str | None = None
+    environment: dict[str, str] = field(default_factory=dict)
+    # A digest of the content of the files that this came from.
+    origin: str = ""
+
+    @property
+    def outcome(self) -> Status:
+        """The stated status, or what it means that a log stops before one."""
+        if self.status:
+            return self.status
+        if self.eager_runs_differ:
+            return "eager_two_runs_differ"
+        return "fail_accuracy" if self.tensors else "worker_fail"
+
+
+def parse_status(text: str) -> Status | None:
+    word = "_".join(text.lower().replace("-", " ").split())
+    return _STATUSES.get(word) or _OTHER_SPELLINGS.get(re.sub(r"_\d{1,9}$", "", word))
+
+
+def mode_in_name(source: str) -> Mode | None:
+    """The mode in a name such as `inductor_timm_training.csv`."""
+    words = re.findall("[a-z]+", PurePath(source).name.lower())
+    modes: list[Mode] = [mode for mode in get_args(Mode) if mode in words]
+    return modes[0] if len(modes) == 1 else None
+
+
+def check_count(count: int, source: str) -> None:
+    if count > MAX_ENTRIES:
+        raise InputError(
+            f"{source}: takes the import past the limit of {MAX_ENTRIES:,} results. "
+            "Import one job at a time."
+        )

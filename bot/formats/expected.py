@@ -1,0 +1,177 @@
+"""Updates PyTorch's or Intel's expected CSV, and leaves every other byte as it was."""
+
+import codecs
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from bot.formats.entry import Entry, check_count
+from bot.formats.selection import Chosen, choose, harness_graph_breaks, is_named, only_one
+from bot.formats.sheet import (
+    DTYPES,
+    MAX_CSV_BYTES,
+    Row,
+    Sheet,
+    as_text,
+    model_of,
+    quote,
+    read_rows,
+    require_header,
+)
+from bot.formats.status_csv import row_entries
+from bot.records.errors import InputError
+from bot.records.files import check_size, decode
+from bot.records.results import Attempt, Results
+
+# PyTorch's linter wants three blank lines between rows.
+_PYTORCH_GAP = 4
+_BEFORE_COMPILING = ("model_fail_to_load", "eager_1st_run_fail")
+_ENCODINGS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    b"": "utf-8",
+}
+
+
+class Updated(NamedTuple):
+    data: bytes
+    # One line for each value that changed or model that was added.
+    changes: list[str]
+    notes: list[str]
+
+
+class _Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+def update_expected(
+    data: bytes,
+    source: str,
+    results: Results,
+    profile: str | None = None,
+    target: str | None = None,
+) -> Updated:
+    check_size(len(data), MAX_CSV_BYTES, source)
+    text = decode(data, source)
+    sheet = require_header(text, source)
+    rows: list[Row] = []
+    rows_of: dict[str, list[Row]] = defaultdict(list)
+    for row in read_rows(text, sheet, source):
+        row_entries(row, source)
+        rows.append(row)
+        rows_of[model_of(row).casefold()].append(row)
+        check_count(len(rows), source)
+
+    edits: list[_Edit] = []
+    changes: list[str] = []
+    added: dict[str, dict[str, str]] = defaultdict(dict)
+    measured, notes = _by_cell(choose(results, source, profile, target), sheet, source)
+    for (key, column), (chosen, shown) in measured.items():
+        model, own_rows = chosen.case.model, rows_of[key]
+        if not own_rows:
+            added[model] |= _values(shown, column, Entry(), sheet.header)
+        # A file that lists a model twice was imported as two attempts, which go back in order.
+        is_paired = len(own_rows) == len(chosen.attempts) > 1 and shown.settings is None
+        for index, row in enumerate(own_rows):
+            old = next((e for e in row_entries(row, source) if e.dtype in (None, column)), Entry())
+            new = _values(chosen.attempts[index] if is_paired else shown, column, old, row)
+            edits += _replace(text, row, new, sheet.delimiter)
+            changes += [f"{model} {name}: {row.get(name) or 'empty'} → {new[name]}" for name in new]
+    edits += _insertions(text, sheet, rows, added)
+    for model, values in added.items():
+        changes.append(f"{model}: added, {', '.join(f'{k} {v}' for k, v in values.items())}")
+    if "graph_breaks" in sheet.header.columns and (
+        unknown := [model for model, values in added.items() if "graph_breaks" not in values]
+    ):
+        notes.append(f"Fill in graph_breaks from a run of PyTorch's harness: {', '.join(unknown)}.")
+
+    pieces, position = [], 0
+    for edit in sorted(edits, key=lambda edit: edit.start):
+        pieces += [text[position : edit.start], edit.text]
+        position = edit.end
+    mark, encoding = next(pair for pair in _ENCODINGS.items() if data.startswith(pair[0]))
+    updated = "".join([*pieces, text[position:]]).encode(encoding, errors="replace")
+    return Updated(mark + updated, changes, notes)
+
+
+def _by_cell(
+    cases: Sequence[Chosen], sheet: Sheet, source: str
+) -> tuple[dict[tuple[str, str], tuple[Chosen, Attempt]], list[str]]:
+    """The case for each model and status column, with the attempt that stands for it."""
+    columns = sheet.header.columns
+    groups: dict[tuple[str, str], list[Chosen]] = defaultdict(list)
+    left_out: dict[str, list[str]] = defaultdict(list)
+    for chosen in cases:
+        column = "accuracy" if "accuracy" in columns else chosen.case.dtype
+        if not is_named(chosen):
+            left_out["the log does not name the model"].append(chosen.case.model)
+        elif column is None:
+            raise InputError(
+                f"{source}: has a column for each dtype, and the results do not give the dtype of "
+                f"{chosen.case.model}. Import them again with --dtype."
+            )
+        elif column not in columns:
+            left_out[f"the file has no {column} column"].append(chosen.case.model)
+        else:
+            groups[chosen.case.model.casefold(), column].append(chosen)
+    measured = {}
+    for key, group in groups.items():
+        chosen = only_one(group, source)
+        if chosen.outcome is None or chosen.outcome.status == "infra_error":
+            left_out["it was not measured"].append(chosen.case.label)
+        else:
+            shown = chosen.outcome.shown
+            measured[key] = chosen, shown.attempt.model_copy(update={"status": shown.status})
+    notes = [f"Not updated, since {why}: {', '.join(names)}." for why, names in left_out.items()]
+    return measured, notes
+
+
+def _values(attempt: Attempt, column: str, old: Entry, row: Row) -> dict[str, str]:
+    """The cells that must change."""
+    values: dict[str, str] = {}
+    # The harness would go on saying eager_fail_to_run for failures that `run` tells apart.
+    is_our_word = attempt.settings is not None and attempt.status in _BEFORE_COMPILING
+    if attempt.status != old.status and not (is_our_word and old.status == "eager_fail_to_run"):
+        values[column] = attempt.status
+    breaks = harness_graph_breaks(attempt)
+    if column not in DTYPES and "graph_breaks" in row.columns:
+        values |= {} if breaks in (None, old.graph_breaks) else {"graph_breaks": str(breaks)}
+    return {name: value for name, value in values.items() if name in row.columns}
+
+
+def _replace(text: str, row: Row, values: dict[str, str], delimiter: str) -> Iterator[_Edit]:
+    last = len(row.cells) - 1
+    for index, value in sorted((row.columns[name], value) for name, value in values.items()):
+        if index > last:
+            yield _Edit(row.end, row.end, delimiter * (index - last) + value)
+            last = index
+        else:
+            cell = row.cells[index]
+            raw = text[cell.start : cell.end]
+            # The quotes and spaces around the old value stay.
+            new = raw.replace(cell.text, value, 1) if cell.text else value
+            yield _Edit(cell.start, cell.end, new)
+
+
+def _insertions(
+    text: str, sheet: Sheet, rows: Sequence[Row], added: dict[str, dict[str, str]]
+) -> Iterator[_Edit]:
+    """New rows go in order if the file is sorted, and otherwise at its end."""
+    header = sheet.header
+    newline = match[0] if (match := re.search(r"\r\n?|\n", text)) else "\n"
+    everything = [header, *rows]
+    gaps = [after.line - before.line for before, after in zip(everything, rows, strict=False)]
+    gap = min(gaps, default=_PYTORCH_GAP if "accuracy" in header.columns else 1)
+    names = [model_of(row) for row in rows]
+    is_sorted = names == sorted(names)
+    for model in sorted(added):
+        # After the row before, since a comment belongs to the row below it.
+        previous = everything[sum(name < model for name in names) if is_sorted else -1]
+        cells = [""] * len(header.cells)
+        for name, value in (added[model] | {"name": as_text(model)}).items():
+            cells[header.columns[name]] = quote(value, sheet.delimiter)
+        yield _Edit(previous.end, previous.end, newline * gap + sheet.delimiter.join(cells))

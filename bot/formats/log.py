@@ -1,0 +1,207 @@
+"""Reads a CI log of PyTorch's harness, one line at a time."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+
+from bot.formats import log_lines
+from bot.formats.entry import Entry, check_count, parse_status
+from bot.formats.log_lines import Command, Start
+from bot.records.errors import InputError
+from bot.records.settings import Status
+from bot.records.tensors import Figures
+
+MAX_WRAPPED_LINES = 8
+MAX_ERROR_CHARACTERS = 500
+# Nearly every line of a large log has none of these, and is passed over quickly.
+_MAY_MATTER = re.compile(
+    r"pass|fail|eager_|oom|timeout|bitwise|error|exception|unsupported|fault|core dumped|train"
+    r"|eval|rmse|fp64|similarity|mismatch|accuracy|--performance|exit code|warning: |x$|x [sp]"
+)
+
+
+def read_log(lines: Iterable[str], source: str) -> list[Entry]:
+    """Every model that the log starts, and every failure that it shows without a name."""
+    reader = _Reader(source)
+    digest = hashlib.sha256()
+    for line in lines:
+        digest.update(line.strip().encode(errors="replace"))
+        if reader.wrapped or _MAY_MATTER.search(line.lower()):
+            reader.read(line)
+    entries = reader.finish()
+    for entry in entries:
+        entry.origin = digest.hexdigest()
+    return entries
+
+
+def has_results(lines: Iterable[str]) -> bool:
+    reader = _Reader("")
+    for line in lines:
+        reader.read(line)
+    return bool(reader.entries or reader.wrapped)
+
+
+class _Reader:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.entries: list[Entry] = []
+        # The entry that has no status yet, and how far its first line was indented.
+        self.open: Entry | None = None
+        self.indent = 0
+        # An RMSE line that the next lines may go on with.
+        self.wrapped = ""
+        self.wrapped_lines = 0
+        self.command = Command()
+        self.command_is_unused = False
+        self.checked: dict[tuple[str, Status], None] = {}
+        self.count = 0
+        self.saw_passing_tensor = False
+
+    def read(self, line: str) -> None:
+        indented = log_lines.without_prefix(line)
+        text = indented.strip()
+        indent = len(indented) - len(indented.lstrip())
+        if start := log_lines.parse_start(indented.lstrip()):
+            self._start(start, indent)
+            text = start.rest.strip()
+            # Older versions end this line with the status. Newer ones may end it with a tag.
+            if status := parse_status(re.split(r"\s{2,}", text)[-1]):
+                self._close(status)
+                return
+        if not self._read_event(text, indent) and self.wrapped:
+            self.wrapped = log_lines.unwrap(self.wrapped, text)
+            self.wrapped_lines += bool(text)
+            if self.wrapped_lines >= MAX_WRAPPED_LINES:
+                self._end_rmse()
+
+    def finish(self) -> list[Entry]:
+        self._end_rmse()
+        seen = {(entry.model, entry.outcome) for entry in self.entries}
+        named = {entry.model for entry in self.entries}
+        for model, status in self.checked:
+            if (model, status) not in seen and (model not in named or status != "pass"):
+                self.entries.append(Entry(model, status=status))
+        if not self.entries and not self.saw_passing_tensor:
+            raise InputError(
+                f"{self.source}: holds no accuracy results. A log needs a line such as `cuda train "
+                "resnet18` or `RMSE (res-fp64): ...`, and a CSV the columns `name` and `accuracy`."
+            )
+        return self.entries
+
+    def _read_event(self, text: str, indent: int) -> bool:
+        lower = text.lower()
+        after_progress_bar = text.rpartition("it/s]")[2]
+        if len(after_progress_bar) < 60 and (status := parse_status(after_progress_bar)):
+            # An indented `pass` is Python source, in a traceback or in generated code.
+            if status != "pass" or indent <= self.indent:
+                self._close(status)
+        elif "ok at " in lower and ("rmse" in lower or lower.startswith("ok at ")):
+            self._end_rmse()
+            self.saw_passing_tensor = True
+            self.wrapped = "ok at" + log_lines.unwrap("", text)
+        elif "rmse" in lower or "res-fp64" in lower:
+            if "res-fp64" not in self.wrapped and "rmse" not in lower and self.wrapped:
+                return False
+            self._end_rmse()
+            self.wrapped = log_lines.unwrap("", text)
+        elif command := log_lines.parse_command(text):
+            self._use(command)
+        elif "run failed with return code" in lower:
+            self._end_rmse()
+            entry = self._current()
+            entry.error = "\n".join(filter(None, [entry.error, text[:MAX_ERROR_CHARACTERS]]))
+            self._close("worker_fail")
+        elif "process completed with exit code" in lower:
+            self._leave()
+        elif self.open and self.open.model and log_lines.SPEEDUP.search(text):
+            self._drop_benchmark()
+        elif (match := log_lines.CHECKED.match(text)) and (status := parse_status(match["status"])):
+            self._leave()
+            self.checked[match["model"], status] = None
+            check_count(len(self.checked), self.source)
+        else:
+            return self._read_evidence(text, lower)
+        return True
+
+    def _read_evidence(self, text: str, lower: str) -> bool:
+        if match := log_lines.KEY.search(text):
+            self._end_rmse()
+            tensors = self._current().tensors
+            # For nested outputs, the lines after the first name the enclosing keys.
+            if not tensors:
+                self._add_tensor(Figures(match[1].strip()))
+            elif not tensors[-1].name:
+                tensors[-1] = tensors[-1]._replace(name=match[1].strip())
+        elif match := log_lines.SIMILARITY.search(text):
+            self._end_rmse()
+            self._add_tensor(Figures("", cosine=float(match[1]))).no_reference = True
+        elif match := log_lines.OTHER_MISMATCH.search(text):
+            self._end_rmse()
+            entry = self._add_tensor(Figures(""))
+            entry.error = match[1]
+            # Only the two eager runs are compared with no tolerance.
+            entry.eager_runs_differ |= lower.endswith("tol=0")
+        elif self.open and "fp64 golden ref were not generated" in lower:
+            self.open.no_reference = True
+        elif self.open and log_lines.EXCEPTION.match(text):
+            self.open.error = text[:MAX_ERROR_CHARACTERS]
+        else:
+            return False
+        return True
+
+    def _use(self, command: Command) -> None:
+        self._leave()
+        # Actions prints a step's whole script first, which does not say what ran when.
+        is_ambiguous = self.command_is_unused and command != self.command
+        self.command = Command() if is_ambiguous else command
+        self.command_is_unused = True
+
+    def _start(self, start: Start, indent: int) -> None:
+        self._leave()
+        self.indent, self.command_is_unused = indent, False
+        entry = self._current()
+        entry.model, entry.device, entry.mode = start.model, start.device, start.mode
+        entry.dtype = self.command.dtype_on(start.device)
+
+    def _current(self) -> Entry:
+        if self.open is None:
+            self.open = Entry()
+            if self.command.is_accuracy:
+                self.entries.append(self.open)
+                check_count(len(self.entries), self.source)
+        return self.open
+
+    def _add_tensor(self, tensor: Figures) -> Entry:
+        # With no model's name between them, two failures are not known to be of one model.
+        if self.open and self.open.model is None and self.open.tensors:
+            self.open = None
+        entry = self._current()
+        entry.tensors.append(tensor)
+        self.count += 1
+        check_count(self.count, self.source)
+        return entry
+
+    def _end_rmse(self) -> None:
+        text, self.wrapped, self.wrapped_lines = self.wrapped, "", 0
+        if "res-fp64" in text and not text.startswith("ok at"):
+            figures, limits = log_lines.parse_rmse(text)
+            entry = self._add_tensor(figures)
+            entry.limits = entry.limits or limits
+
+    def _close(self, status: Status) -> None:
+        self._end_rmse()
+        is_repeat = bool(self.entries) and self.entries[-1].status == status
+        if self.open or not (is_repeat or status in ("pass", "pass_due_to_skip")):
+            self._current().status = status
+        self.open = None
+
+    def _leave(self) -> None:
+        self._end_rmse()
+        self.open = None
+
+    def _drop_benchmark(self) -> None:
+        """A speed-up in place of a status: this was a performance run."""
+        self._end_rmse()
+        if self.entries and self.entries[-1] is self.open and not self.entries[-1].tensors:
+            self.entries.pop()
+        self.open = None

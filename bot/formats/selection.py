@@ -1,0 +1,83 @@
+"""Which cases `export` writes, and what it may say about each."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bot.formats.entry import UNNAMED, mode_in_name
+from bot.judge.status import Outcome, as_recorded, recorded_limits
+from bot.records.errors import InputError, did_you_mean
+from bot.records.results import Attempt, Results
+from bot.records.settings import Case
+
+
+class Chosen(NamedTuple):
+    case: Case
+    attempts: list[Attempt]
+    # None if the case was planned and never measured.
+    outcome: Outcome | None
+
+
+def choose(results: Results, source: str, profile: str | None, target: str | None) -> list[Chosen]:
+    """The cases for the file `source`, whose name may hold a mode. Skipped ones are left out."""
+    cases = results.by_case()
+    if not cases:
+        raise InputError(f"{source}: not written, since the results hold no case. Measure again.")
+    for option, wanted, fields in (
+        ("--profile", profile, ["profile"]),
+        ("--target", target, ["target", "device"]),
+    ):
+        if wanted is not None:
+            known = {getattr(case, field) for case in cases for field in fields} - {None}
+            if wanted not in known:
+                hint = did_you_mean(wanted, sorted(known)) if known else "Leave the option out."
+                raise InputError(f"{option} {wanted}: no case in the results has it. {hint}")
+            cases = {
+                case: attempts
+                for case, attempts in cases.items()
+                if wanted in (getattr(case, field) for field in fields)
+            }
+    if mode := mode_in_name(source):
+        cases = {case: attempts for case, attempts in cases.items() if case.mode in (None, mode)}
+        if not cases:
+            raise InputError(
+                f"{source}: its name says {mode}, and none of the chosen cases is. "
+                f"Give results of {mode}, or another file."
+            )
+    return [
+        Chosen(case, attempts, as_recorded(attempts))
+        for case, attempts in cases.items()
+        if not (attempts and all(recorded_limits(attempt).skip for attempt in attempts))
+    ]
+
+
+def is_named(chosen: Chosen) -> bool:
+    return not chosen.case.model.startswith(UNNAMED)
+
+
+def only_one(group: Sequence[Chosen], source: str) -> Chosen:
+    if len(group) == 1:
+        return group[0]
+    ways = [_way(chosen.case) for chosen in group[:6]]
+    raise InputError(
+        f"{source}: has one status for {group[0].case.model}, and the results have {len(group)} "
+        f"({', '.join(ways)}). Choose with --profile or --target."
+    )
+
+
+def harness_graph_breaks(attempt: Attempt) -> int | None:
+    """The count, where it is the one that PyTorch's harness would give.
+
+    In training the harness also counts breaks in its own step, around `backward` and the optimiser.
+    """
+    settings = attempt.settings
+    is_same_count = settings is None or (
+        settings.mode == "inference"
+        and settings.via == "compile"
+        and attempt.status in ("pass", "pass_due_to_skip", "fail_accuracy")
+    )
+    return attempt.graph_breaks if is_same_count else None
+
+
+def _way(case: Case) -> str:
+    words: list[str | None] = [case.profile] if case.profile else [case.mode, case.dtype]
+    return " ".join(filter(None, [*words, case.target or case.device])) or "unstated"

@@ -1,0 +1,149 @@
+"""A CSV of statuses as people save it, with the place of each cell so that one can be edited.
+
+The csv module reads the same cells but cannot say where they are.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple, get_args
+
+from bot.records.errors import InputError
+from bot.records.files import MIB
+from bot.records.settings import Dtype
+
+MAX_CSV_BYTES = 8 * MIB
+MAX_COLUMNS = 500
+DTYPES: tuple[Dtype, ...] = get_args(Dtype)
+LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
+_DELIMITERS = ",;\t|"
+_SYNONYMS = {"model": "name", "model_name": "name", "device": "dev", "status": "accuracy"}
+_FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
+_MAX_TITLE_LINES = 100
+_EMPTY_OR_COMMENT = re.compile(r"[\s,;|]*|[ \t]*#[^\r\n]*")
+
+
+class Cell(NamedTuple):
+    text: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[Cell]
+    # The position of each column, by the header above this row.
+    columns: dict[str, int]
+
+    def get(self, column: str) -> str:
+        index = self.columns.get(column, len(self.cells))
+        return self.cells[index].text if index < len(self.cells) else ""
+
+    @property
+    def start(self) -> int:
+        return self.cells[0].start
+
+    @property
+    def end(self) -> int:
+        return self.cells[-1].end
+
+
+class Sheet(NamedTuple):
+    delimiter: str
+    header: Row
+
+
+def find_header(text: str) -> Sheet | None:
+    """Look past any title for a row that names the model's column and a status column."""
+    for number, line in zip(range(1, _MAX_TITLE_LINES), LINE.finditer(text), strict=False):
+        for delimiter in _DELIMITERS:
+            if delimiter in line[1] and not _EMPTY_OR_COMMENT.fullmatch(line[1]):
+                cells = _cells(text[: line.end(1)], line.start(), delimiter)
+                if columns := _columns(cells):
+                    return Sheet(delimiter, Row(number, cells, columns))
+    return None
+
+
+def require_header(text: str, source: str) -> Sheet:
+    if sheet := find_header(text):
+        return sheet
+    raise InputError(
+        f"{source}: no header row has a `name` column with an `accuracy` column or one for each "
+        "dtype. Give the CSV of an --accuracy run, or start with `name,accuracy,graph_breaks`."
+    )
+
+
+def read_rows(text: str, sheet: Sheet, source: str) -> Iterator[Row]:
+    """The rows that hold data. Files joined with `cat` repeat the header, which is read again."""
+    position, number, columns = sheet.header.start, sheet.header.line, sheet.header.columns
+    while position < len(text) and (line := LINE.match(text, position)):
+        end = line.end(1)
+        if not _EMPTY_OR_COMMENT.fullmatch(line[1]):
+            cells = _cells(text, position, sheet.delimiter)
+            end = cells[-1].end
+            if len(cells) > MAX_COLUMNS:
+                raise InputError(
+                    f"{source}, line {number}: has over {MAX_COLUMNS} columns. Remove the others."
+                )
+            first = next((cell.text for cell in cells if cell.text.strip("-:")), "#")
+            if header := _columns(cells):
+                _check_distinct(cells, f"{source}, line {number}")
+                columns = header
+            elif not first.startswith("#"):
+                yield Row(number, cells, columns)
+        number += 1 + len(re.findall(r"\r\n?|\n", text[position:end]))
+        position = end + 1 + text.startswith("\r\n", end)
+
+
+def as_text(value: str) -> str:
+    """A value that no spreadsheet takes for a formula, and no reader for a comment."""
+    return f"'{value}" if value.startswith((*_FORMULA_START, "#")) else value
+
+
+def quote(value: str, delimiter: str) -> str:
+    needs_quotes = any(character in value for character in f'{delimiter}"\r\n')
+    return '"' + value.replace('"', '""') + '"' if needs_quotes else value
+
+
+def model_of(row: Row) -> str:
+    name = row.get("name")
+    return name[1:] if name.startswith("'") and as_text(name[1:]) == name else name
+
+
+@cache
+def _cell_pattern(delimiter: str) -> re.Pattern[str]:
+    ends = re.escape(delimiter) + r"\r\n"
+    return re.compile(rf' *"([^"]*(?:""[^"]*){{0,200}})" *(?![^{ends}])|([^{ends}]*)')
+
+
+def _cells(text: str, position: int, delimiter: str) -> list[Cell]:
+    cells: list[Cell] = []
+    while len(cells) <= MAX_COLUMNS and (match := _cell_pattern(delimiter).match(text, position)):
+        value = match[2] if match[1] is None else match[1].replace('""', '"')
+        cells.append(Cell(value.strip().strip("\ufeff\u200b"), *match.span()))
+        if not text.startswith(delimiter, match.end()):
+            break
+        position = match.end() + 1
+    return cells
+
+
+def _titles(cells: list[Cell]) -> list[str]:
+    return ["_".join(cell.text.lower().replace("-", " ").split()) for cell in cells]
+
+
+def _columns(cells: list[Cell]) -> dict[str, int]:
+    columns = {title: index for index, title in enumerate(_titles(cells))}
+    for synonym, title in _SYNONYMS.items():
+        if synonym in columns:
+            columns.setdefault(title, columns[synonym])
+    is_header = "name" in columns and not columns.keys().isdisjoint(["accuracy", *DTYPES])
+    return columns if is_header else {}
+
+
+def _check_distinct(cells: list[Cell], place: str) -> None:
+    titles = _titles(cells)
+    for title in ("name", "dev", "accuracy", "graph_breaks", *DTYPES):
+        if titles.count(title) > 1:
+            raise InputError(f"{place}: two columns are called `{title}`. Remove or rename one.")

@@ -1,0 +1,49 @@
+"""Tells what kind of file `import` was given by its content, and reads it."""
+
+import re
+from pathlib import Path
+
+from bot.formats.entry import Entry
+from bot.formats.log import has_results, read_log
+from bot.formats.model_list import MAX_LIST_BYTES, ModelList, read_model_list
+from bot.formats.sheet import MAX_CSV_BYTES, find_header
+from bot.formats.status_csv import Table, read_table
+from bot.formats.stream import encoding_of, opened, plain_lines, source_name
+from bot.records.errors import InputError
+from bot.records.files import check_size, decode
+
+
+def read_source(path: Path) -> Table | ModelList | list[Entry]:
+    source = source_name(path)
+    suffix = path.suffix.lower()
+    with opened(path) as (head, file):
+
+        def whole(limit: int) -> str:
+            data = file.read(limit + 1)
+            check_size(len(data), limit, source)
+            return decode(data, source)
+
+        text = head.decode(encoding_of(head), errors="replace")
+        if not text.strip():
+            raise InputError(f"{source}: the file is empty. Check that the job wrote it.")
+        if re.match(r'\s*\{\s*"(format|attempts)"', text):
+            raise InputError(f"{source}: already holds results. Give it to `accuracy-bot report`.")
+        if suffix in (".yaml", ".yml"):
+            raise InputError(f"{source}: holds settings, not results. Convert it with `init`.")
+        sheet = find_header(text)
+        # A log may print a CSV, but only after the lines that show it to be a log.
+        if not has_results(text[: sheet.header.start if sheet else None].splitlines()):
+            if sheet is None and _is_model_list(text):
+                return read_model_list(whole(MAX_LIST_BYTES), source)
+            if suffix in (".csv", ".tsv") or (sheet and suffix != ".log"):
+                return read_table(whole(MAX_CSV_BYTES), source)
+        return read_log(plain_lines(file, encoding_of(head)), source)
+
+
+def _is_model_list(text: str) -> bool:
+    try:
+        found = read_model_list(text, "")
+    except InputError:
+        return False
+    # Bare words could be anything, such as the few lines of a job that never started.
+    return found.with_batch_size >= len(found.models) > len(found.notes)
