@@ -1,0 +1,125 @@
+"""Pick a baseline from a store, and keep a store in a local folder."""
+
+import subprocess
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+
+from bot.flows.report import load_merged
+from bot.github.store import Entry, Store
+from bot.records.errors import InputError
+from bot.records.results import Attempt, Planned, Results
+from bot.records.settings import Case
+
+HISTORY = 20
+
+
+@dataclass(frozen=True)
+class Baseline:
+    results: Results
+    entry: Entry
+    # Main's recent summaries up to this one, oldest first.
+    history: list[Results]
+    # The cases that the entry did not measure, and the older commit that stands in for each.
+    borrowed: dict[Case, str]
+
+
+def pick_baseline(
+    store: Store,
+    lineage: Sequence[Entry],
+    targets: Collection[str | None] = (),
+    *,
+    figures: bool = True,
+) -> Baseline | None:
+    """The first of `lineage` that ran on these targets, with its gaps filled from the next."""
+    entries = [entry for entry in lineage if entry.names(targets)][:HISTORY]
+    runs = store.load(entries, targets)
+    while runs and not runs[0].attempts:
+        del entries[0], runs[0]
+    if not runs:
+        return None
+    chosen: dict[Case, list[Attempt]] = {}
+    sources: dict[Case, str] = {}
+    # Once a target's whole suite has been seen, any further case is one that main dropped.
+    settled: set[str | None] = set()
+    for entry, run in zip(entries, runs, strict=True):
+        cases = run.by_case()
+        for case, attempts in cases.items():
+            is_wanted = case in chosen or case.target not in settled
+            if is_wanted and not chosen.get(case):
+                chosen[case] = [each for each in attempts if not each.weights_unavailable]
+                if chosen[case]:
+                    sources[case] = entry.commit
+        if run.scope in ("suite", "import"):
+            settled |= {case.target for case in cases}
+    whole = store.load_figures(set(sources.values()), targets) if figures else {}
+    results = Results(
+        scope=runs[0].scope,
+        commit=entries[0].commit,
+        plan=[Planned(case=case) for case in chosen],
+        attempts=[whole.get(each.id, each) for attempts in chosen.values() for each in attempts],
+    )
+    borrowed = {case: commit for case, commit in sources.items() if commit != results.commit}
+    return Baseline(results, entries[0], runs[::-1], borrowed)
+
+
+def open_folder(folder: Path) -> tuple[Store, list[Entry]]:
+    store = Store.in_folder(folder)
+    if entries := store.entries():
+        return store, entries
+    raise InputError(
+        f"{folder}: holds no baselines. Record some with `accuracy-bot baseline add`, or clone "
+        "the repository's accuracy-data branch there."
+    )
+
+
+def load_history(store: Path, limit: int) -> list[Results]:
+    """The summaries of the latest commits in a local store, oldest first."""
+    opened, entries = open_folder(store)
+    return opened.load(entries[:limit])[::-1]
+
+
+def add_to_folder(files: Sequence[Path], folder: Path, commit: str | None, keep: int) -> Results:
+    results = load_merged(files)
+    if not results.attempts:
+        raise InputError(f"{files[0]}: holds no attempts, so there is nothing to record.")
+    if named := commit or results.commit:
+        full = local_git("rev-parse", "--verify", "--end-of-options", f"{named}^{{commit}}")
+        results = results.model_copy(update={"commit": full or named})
+    seconds = local_git("show", "-s", "--format=%ct", "--end-of-options", str(results.commit))
+    measured = [each.created for each in results.attempts if each.created]
+    committed = min(measured, default=datetime.now(timezone.utc))
+    if seconds.isdigit():
+        committed = datetime.fromtimestamp(int(seconds), timezone.utc)
+    Store.in_folder(folder).add(results, committed, keep)
+    return results
+
+
+def get_from_folder(folder: Path, revision: str | None, target: str | None) -> Baseline:
+    """The baseline at a revision or its nearest recorded ancestor; with none, the latest."""
+    store, entries = open_folder(folder)
+    if revision:
+        by_commit = {entry.commit: entry for entry in entries}
+        ancestors = local_git("rev-list", "--topo-order", "--end-of-options", revision).split()
+        if ancestors:
+            entries = [by_commit[commit] for commit in ancestors if commit in by_commit]
+        else:
+            places = [n for n, entry in enumerate(entries) if entry.commit.startswith(revision)]
+            entries = entries[places[0] :] if len(places) == 1 else []
+    if baseline := pick_baseline(store, entries, [target] if target else []):
+        return baseline
+    wanted = f"{revision} or an ancestor of it" if revision else "any commit"
+    raise InputError(
+        f"{folder}: has no results for {wanted}{f' on {target}' if target else ''}. "
+        "See what it has with `accuracy-bot baseline list`."
+    )
+
+
+def local_git(*arguments: str, folder: Path | None = None) -> str:
+    """What git prints in the user's checkout, or nothing if it cannot answer."""
+    try:
+        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
+    except OSError:
+        return ""
+    return "" if done.returncode else done.stdout.strip()

@@ -1,0 +1,1 @@
+"""GitHub: its API, events and comment commands, and the baseline store."""

@@ -1,0 +1,102 @@
+"""A run's results, read from its artifacts. They are untrusted, and nothing is unpacked."""
+
+import re
+import tempfile
+import zipfile
+import zlib
+from dataclasses import dataclass, field
+from typing import IO
+
+from bot.github.api import Api, ApiError
+from bot.github.objects import Artifact
+from bot.records.errors import InputError
+from bot.records.files import MIB, check_size
+from bot.records.results import Results
+from bot.records.results_file import MAX_RESULTS_BYTES, parse_results
+
+RESULTS_FILE = "results.json"
+# Written last, so a job that was killed or that crashed does not have it.
+FINISHED_FILE = "finished"
+MAX_ARCHIVE_BYTES = 1024 * MIB
+MAX_RUN_BYTES = 2048 * MIB
+MAX_ARTIFACTS = 512
+_NAME = re.compile(r"accuracy-results-(?P<job>.+)-attempt-(?P<attempt>\d{1,6})")
+
+
+@dataclass
+class Uploads:
+    parts: list[Results] = field(default_factory=list)
+    # Why an artifact could not be used.
+    unusable: list[str] = field(default_factory=list)
+    unfinished: int = 0
+
+
+def artifact_name(job: str, attempt: int) -> str:
+    return f"accuracy-results-{re.sub('[^A-Za-z0-9_.]+', '-', job)[:200]}-attempt-{attempt}"
+
+
+def read_uploads(api: Api, run_id: int, commit: str) -> Uploads:
+    """Every attempt of a job adds its results, and the last says whether the job finished."""
+    try:
+        listed = list(api.pages(f"actions/runs/{run_id}/artifacts", "artifacts"))
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return Uploads(unusable=["the run was deleted."])
+    named = [(_NAME.fullmatch(each["name"]), Artifact.model_validate(each)) for each in listed]
+    ours = [(int(name["attempt"]), name["job"], each) for name, each in named if name]
+    if len(ours) > MAX_ARTIFACTS:
+        return Uploads(unusable=[f"it has more than {MAX_ARTIFACTS} artifacts."])
+    uploads, room = Uploads(), MAX_RUN_BYTES
+    finished: dict[str, bool] = {}
+    unusable: dict[str, str] = {}
+    for _, job, artifact in sorted(ours, key=lambda each: each[:2]):
+        try:
+            content, finished[job] = _download(api, artifact, min(room, MAX_RESULTS_BYTES))
+            room -= len(content)
+            uploads.parts.append(_parse(content, artifact.name, commit))
+            unusable.pop(job, None)
+        except InputError as error:
+            if isinstance(error, ApiError):
+                raise
+            unusable[job] = str(error)
+    uploads.unusable = list(unusable.values())
+    uploads.unfinished = sum(not done for job, done in finished.items() if job not in unusable)
+    return uploads
+
+
+def _download(api: Api, artifact: Artifact, limit: int) -> tuple[bytes, bool]:
+    expired = InputError(f"{artifact.name} has expired.")
+    if artifact.expired:
+        raise expired
+    check_size(artifact.size_in_bytes, MAX_ARCHIVE_BYTES, artifact.name)
+    with tempfile.TemporaryFile() as file:
+        try:
+            path = f"actions/artifacts/{artifact.id}/zip"
+            api.download(path, file, MAX_ARCHIVE_BYTES, artifact.name)
+        except ApiError as error:
+            raise (expired if error.status in (404, 410) else error) from None
+        return _unzip(file, artifact.name, limit)
+
+
+def _unzip(file: IO[bytes], source: str, limit: int) -> tuple[bytes, bool]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            member = archive.getinfo(RESULTS_FILE)
+            check_size(member.file_size, limit, source)
+            # Other methods cannot be decompressed within a bound.
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise zipfile.BadZipFile
+            with archive.open(member) as content:
+                return content.read(member.file_size + 1), FINISHED_FILE in archive.namelist()
+    except KeyError:
+        raise InputError(f"{source} holds no {RESULTS_FILE}.") from None
+    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, ValueError):
+        raise InputError(f"{source} is not a readable archive.") from None
+
+
+def _parse(content: bytes, source: str, commit: str) -> Results:
+    results = parse_results(content, source)
+    if results.commit != commit or any(a.commit not in (commit, None) for a in results.attempts):
+        raise InputError(f"{source} holds results for another commit.")
+    return results

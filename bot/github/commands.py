@@ -1,0 +1,114 @@
+"""A comment's text as a command, with no I/O."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from bot.records.errors import nearest
+
+Verb = Literal["rerun", "diagnose", "bump", "help"]
+MAX_COMMENT_CHARACTERS = 65_536
+MAX_MODELS = 200
+_VERBS: dict[str, tuple[Verb, tuple[str, ...]]] = {
+    "rerun": ("rerun", ("accuracy",)),
+    "re-run": ("rerun", ("accuracy",)),
+    "diagnose": ("diagnose", ("accuracy",)),
+    "bump": ("bump", ("tolerance", "tolerances")),
+    "help": ("help", ()),
+}
+_FILLERS = {"please", "and", "for", "at", "thanks"}
+_QUOTING_TAG = re.compile(r"<(/?)(?:blockquote|pre|code|q|tt|kbd|samp)(?=[\s>])", re.IGNORECASE)
+# Without emphasis, a name such as pkg/__init__.py:build stays as it was typed.
+_PARSER = MarkdownIt("commonmark").enable("table").disable("emphasis")
+
+
+@dataclass(frozen=True)
+class Command:
+    verb: Verb
+    models: tuple[str, ...] = ()
+    only_failed: bool = False
+    # The full SHA that the comment names.
+    commit: str | None = None
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """A comment that addresses us, and is not a command."""
+
+    message: str
+
+
+def parse_comment(body: str, mention: str) -> Command | Mistake | None:
+    """None unless a line that is neither quoted nor code starts with the mention."""
+    if len(body) > MAX_COMMENT_CHARACTERS or mention.casefold() not in body.casefold():
+        return None
+    found: dict[Command | Mistake, None] = {}
+    for line in _spoken_lines(body):
+        first, *words = re.split(r"[\s,;]+", line.strip())
+        if first.rstrip(":").casefold() == mention.casefold():
+            found[_parse_words(words)] = None
+    if len(found) > 1:
+        return Mistake("A comment can hold only one command. One command can name many models.")
+    return next(iter(found), None)
+
+
+def _parse_words(typed: list[str]) -> Command | Mistake:
+    trimmed = (word.rstrip(".!?").strip("\"'“”‘’") for word in typed)  # noqa: RUF001
+    words = [word for word in trimmed if word and word.casefold() not in _FILLERS]
+    if not words:
+        return Command("help")
+    if words[0].casefold() not in _VERBS:
+        guesses = nearest(words[0], _VERBS.keys() - {"re-run"})
+        hint = f" Did you mean {guesses[0]}?" if guesses else ""
+        return Mistake(f"{words[0][:80]!r} is not a command.{hint}")
+    verb, nouns = _VERBS[words.pop(0).casefold()]
+    if verb == "help":
+        return Command("help")
+    if words and words[0].casefold() in nouns:
+        del words[0]
+    commits = {word.lower() for word in words if re.fullmatch("[0-9a-fA-F]{40}", word)}
+    models = tuple(dict.fromkeys(word for word in words if word.lower() not in commits))
+    commit = min(commits, default=None)
+    if len(commits) > 1 or len(models) > MAX_MODELS:
+        return Mistake(f"Name at most one commit and {MAX_MODELS} models.")
+    if verb == "rerun" and [model.casefold() for model in models] in (["failed"], ["all"]):
+        return Command(verb, only_failed=models[0].casefold() == "failed", commit=commit)
+    if verb == "diagnose" and len(models) != 1:
+        return Mistake("Name one model to diagnose.")
+    if verb == "bump" and not models:
+        return Mistake("Name the model whose tolerance to bump.")
+    return Command(verb, models, commit=commit)
+
+
+def _spoken_lines(body: str) -> Iterator[str]:
+    quotes = tags = 0
+    previous: Token | None = None
+    for token in _PARSER.parse(body):
+        if token.type.startswith("blockquote"):
+            quotes += token.nesting
+        elif token.type == "html_block":
+            tags = _open_tags(tags, token.content)
+        elif token.type == "inline" and previous and previous.type == "paragraph_open":
+            line = ""
+            for child in [*(token.children or []), Token("softbreak", "br", 0)]:
+                if child.type in ("softbreak", "hardbreak"):
+                    yield line
+                    line = ""
+                elif child.type == "html_inline":
+                    tags = _open_tags(tags, child.content)
+                elif quotes or tags or (child.type != "text" and not line.strip()):
+                    # Whatever follows on this line does not start it.
+                    line += "` "
+                else:
+                    line += child.content
+        previous = token
+
+
+def _open_tags(depth: int, html: str) -> int:
+    for closing in _QUOTING_TAG.findall(html):
+        depth = max(0, depth - 1) if closing else depth + 1
+    return depth

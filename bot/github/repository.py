@@ -1,0 +1,133 @@
+"""Pull requests, commits and files."""
+
+import base64
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cached_property
+from urllib.parse import quote
+
+from bot.github.api import PAGE_SIZE, Api, ApiError
+from bot.github.objects import Pull, Repo, Run
+from bot.github.store import Entry
+from bot.records.errors import InputError
+from bot.records.files import MIB, check_size
+
+MAX_FILE_BYTES = 1 * MIB
+ANCESTOR_CHECKS = 3
+
+
+class Repository:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+
+    @cached_property
+    def default_branch(self) -> str:
+        return str(self._api.get("")["default_branch"])
+
+    def pull(self, number: int) -> Pull:
+        return Pull.model_validate(self._api.get(f"pulls/{number}"))
+
+    def pulls_from(self, source: Repo, branch: str) -> list[Pull]:
+        head = f"{source.full_name.partition('/')[0]}:{branch}"
+        pulls = map(Pull.model_validate, self._api.pages("pulls", state="open", head=head))
+        return [pull for pull in pulls if pull.head.repo == source and pull.head.ref == branch]
+
+    def run(self, run_id: int) -> Run | None:
+        found = self._api.find(f"actions/runs/{run_id}")
+        return Run.model_validate(found) if found else None
+
+    def runs_of(self, pull: Pull, workflow: str) -> list[Run]:
+        """The runs of a workflow on a pull request's head."""
+        path = f"actions/workflows/{quote(workflow)}/runs"
+        try:
+            found = self._api.pages(
+                path, "workflow_runs", event="pull_request", head_sha=pull.head.sha
+            )
+            runs = [Run.model_validate(each) for each in found]
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            raise InputError(
+                f"There is no workflow {workflow}. Set the Action's `workflow` input to the file "
+                "name of the one that measures pull requests."
+            ) from None
+        return [run for run in runs if run.head_repository == pull.head.repo]
+
+    def can_write(self, login: str) -> bool:
+        found = self._api.find(f"collaborators/{quote(login)}/permission")
+        return found is not None and found["permission"] in ("admin", "write")
+
+    def read(self, path: str, ref: str | None = None) -> bytes | None:
+        """A file at a ref, by default on the default branch. None if there is no such file."""
+        found = self._api.find(f"contents/{quote(path)}", **({"ref": ref} if ref else {}))
+        if found is None:
+            return None
+        if not isinstance(found, dict) or found["type"] != "file":
+            raise InputError(f"{path}: not a regular file. Replace it with one.")
+        check_size(found["size"], MAX_FILE_BYTES, path)
+        return base64.b64decode(found["content"])
+
+    def files_in(self, folder: str) -> list[str]:
+        found = self._api.find(f"contents/{quote(folder)}")
+        listing = found if isinstance(found, list) else []
+        return [each["name"] for each in listing if each["type"] == "file"]
+
+    def merge_base(self, base: str, head: str) -> str | None:
+        found = self._api.find(f"compare/{quote(base)}...{head}", per_page=1)
+        return str(found["merge_base_commit"]["sha"]) if found else None
+
+    def committed(self, commit: str) -> datetime:
+        return _date(self._api.get(f"git/commits/{commit}")["committer"]["date"])
+
+    def lineage(self, revision: str, entries: Sequence[Entry]) -> list[Entry]:
+        """The recorded commits among a revision and its ancestors, nearest first."""
+        if not entries:
+            return []
+        recent = self._api.get("commits", sha=revision, per_page=PAGE_SIZE)
+        places = {each["sha"]: place for place, each in enumerate(recent)}
+        near = sorted((e for e in entries if e.commit in places), key=lambda e: places[e.commit])
+        if len(recent) < PAGE_SIZE:
+            return near
+        # Past one page, dates give the order, so that a long history costs no more requests.
+        horizon = _date(recent[-1]["commit"]["committer"]["date"])
+        far = [e for e in entries if e.committed <= horizon and e.commit not in places]
+        if near:
+            return near + far
+        for place, entry in enumerate(far[:ANCESTOR_CHECKS]):
+            if self.merge_base(entry.commit, recent[0]["sha"]) == entry.commit:
+                return far[place:]
+        return []
+
+    def commit_file(self, parent: str, path: str, content: bytes, message: str) -> str:
+        """Make a commit that changes one file. No branch moves."""
+        encoded = base64.b64encode(content).decode()
+        blob = self._api.write("POST", "git/blobs", content=encoded, encoding="base64")
+        tree = self._api.write(
+            "POST",
+            "git/trees",
+            base_tree=self._api.get(f"git/commits/{parent}")["tree"]["sha"],
+            tree=[{"path": path, "mode": "100644", "type": "blob", "sha": blob["sha"]}],
+        )
+        made = self._api.write(
+            "POST", "git/commits", message=message, tree=tree["sha"], parents=[parent]
+        )
+        return str(made["sha"])
+
+    def advance(self, branch: str, commit: str) -> None:
+        """Move a branch forward. GitHub refuses if someone else has pushed to it meanwhile."""
+        self._api.write("PATCH", f"git/refs/heads/{quote(branch)}", sha=commit, force=False)
+
+    def reset(self, branch: str, commit: str) -> None:
+        """Create a branch of our own, or move it anywhere."""
+
+        def look() -> object:
+            return self._api.find(f"git/ref/heads/{quote(branch)}")
+
+        if look():
+            self._api.write("PATCH", f"git/refs/heads/{quote(branch)}", sha=commit, force=True)
+        else:
+            self._api.create("git/refs", look, ref=f"refs/heads/{branch}", sha=commit)
+
+
+def _date(text: str) -> datetime:
+    return datetime.fromisoformat(text.replace("Z", "+00:00"))
