@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from bot.judge.differences import Difference, loosened_limits
+from bot.judge.drift import Growth, can_check_drift, find_drift, find_worsening
+from bot.judge.history import History
 from bot.judge.pairing import CaseIndex
 from bot.judge.status import SUPERSEDED, Outcome, as_recorded, assess, recorded_limits, vote
 from bot.judge.suggest import Refusal, Suggestion, suggest
@@ -40,14 +42,23 @@ class Finding:
     baseline: Outcome | None = None
     advice: Suggestion | Refusal | None = None
     diagnosis: Diagnosis | None = None
-    # Why the case was not measured, or the reason given for skipping or accepting it.
+    # Why the case was not measured or is flaky, or the reason given to skip or accept it.
     reason: str | None = None
     loosened: tuple[Difference, ...] = ()
     needs_loosening: bool = False
+    # For `drift` and `worse`.
+    growth: Growth | None = None
 
     @property
     def suggestion(self) -> Suggestion | None:
         return self.advice if isinstance(self.advice, Suggestion) else None
+
+    @property
+    def drift_unchecked(self) -> bool:
+        """It passes here and on main, but the two cannot be compared more closely."""
+        if self.change != "unchanged" or not (self.outcome and self.baseline):
+            return False
+        return not can_check_drift(self.outcome.shown.attempt, self.baseline.shown.attempt)
 
     @property
     def was_checked(self) -> bool:
@@ -85,6 +96,7 @@ def compare(
     main_index = CaseIndex(main_cases)
     shards = {planned.case: planned.shard for planned in results.plan}
     diagnoses = {diagnosis.case: diagnosis for diagnosis in results.diagnoses}
+    past = History(history)
     findings = []
     for case, attempts in cases.items():
         match = main_index.match(case)
@@ -92,7 +104,7 @@ def compare(
         finding = _judge_case(case, attempts, main, config, diagnoses.get(case))
         if not attempts and finding.change == "not_measured" and shards.get(case):
             finding = replace(finding, reason=f"shard {shards[case]} did not report it")
-        findings.append(finding)
+        findings.append(_look_closer(finding, past, config or Config()))
     findings += _absent_cases(results, cases, main_cases, config)
     return Comparison(
         tuple(findings), results.commit, baseline.commit if baseline else None, bool(baseline)
@@ -137,6 +149,25 @@ def _judge_case(
         loosened=loosened,
         needs_loosening=needs_loosening,
     )
+
+
+def _look_closer(finding: Finding, past: History, config: Config) -> Finding:
+    """Use main's figures and history, where the statuses alone say too little."""
+    outcome, main = finding.outcome, finding.baseline
+    if outcome is None or main is None:
+        return finding
+    if finding.change == "known_failure" and (growth := find_worsening(outcome, main)):
+        return replace(finding, change="worse", verdict="fail", growth=growth)
+    if finding.change in ("unchanged", "flaky") and outcome.passed:
+        growth = find_drift(outcome, main)
+        if growth and not past.has_swung_as_far(outcome.shown.attempt, growth.tensor):
+            verdict: Verdict = "fail" if config.drift == "fail" else "pass"
+            return replace(finding, change="drift", verdict=verdict, growth=growth)
+    could_be_luck = outcome.passes_needed or (outcome.passed and main.passes_needed)
+    is_a_change = finding.change in ("new_failure", "fixed", "flaky")
+    if is_a_change and could_be_luck and (evidence := past.flakiness(finding.case)):
+        return replace(finding, change="flaky", reason=evidence)
+    return finding
 
 
 def _classify(outcome: Outcome, main: Outcome | None) -> tuple[Change, Verdict]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from bot.judge.rule import Check, Rule
 from bot.records.results import Attempt
@@ -21,6 +22,8 @@ SUPERSEDED: tuple[Status, ...] = (
 )
 VOTING: tuple[Status, ...] = (*PASSING, "fail_accuracy")
 NEVER_OUTVOTED_LOAD = 10
+# The tolerances that are ever suggested.
+RUNGS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,12 @@ class Assessment:
     @property
     def rule(self) -> Rule:
         return Rule.for_attempt(self.attempt, self.limits)
+
+    @cached_property
+    def blind_tensors(self) -> int:
+        """How many tensors are so small that zeros would pass in their place."""
+        passes_zeros = self.rule.passes_zeros
+        return sum(passes_zeros(each) for each in self.attempt.tensors if each.reference_rms)
 
     @property
     def is_decisive(self) -> bool:
@@ -116,12 +125,30 @@ def as_recorded(attempts: Sequence[Attempt]) -> Outcome | None:
 
 
 def summarise(attempt: Attempt) -> Attempt:
-    """The attempt with only its worst tensor: small enough to keep for good."""
-    worst = assess(attempt).worst
-    tensors = TensorTable([worst] if worst else [])
+    """The attempt with only its worst tensors: small enough to keep for good."""
+    limits = recorded_limits(attempt)
+    variants = [limits]
+    if limits != default_limits(attempt.case.mode):
+        # The worst under each tighter limit too, which later shows if an override is needed.
+        variants += [
+            limits.model_copy(update={"tolerance": tolerance, "small_tensor_multiplier": small})
+            for tolerance in (
+                *(rung for rung in RUNGS if rung < limits.tolerance),
+                limits.tolerance,
+            )
+            for small in {False, limits.small_tensor_multiplier}
+        ]
+    worst = (assess(attempt, variant).worst for variant in variants)
+    tensors = TensorTable({tensor.name: tensor for tensor in worst if tensor}.values())
     return attempt.model_copy(
         update={"complete": False, "tensors": tensors, "first_call": TensorTable()}
     )
+
+
+def _is_looser(limits: Limits, attempt: Attempt) -> bool:
+    recorded = recorded_limits(attempt)
+    names = ("tolerance", "small_tensor_multiplier", "cosine", "iou")
+    return any(getattr(limits, name) > getattr(recorded, name) for name in names)
 
 
 def _status(attempt: Attempt, limits: Limits, tensors_pass: bool) -> Status:
@@ -134,8 +161,8 @@ def _status(attempt: Attempt, limits: Limits, tensors_pass: bool) -> Status:
         status = "eager_two_runs_differ"
     elif attempt.complete:
         status = "pass" if tensors_pass else "fail_accuracy"
-    elif status == "fail_accuracy" and attempt.tensors and limits != recorded_limits(attempt):
-        # With only some tensors known, the status stands unless new limits cover them.
+    elif status == "fail_accuracy" and attempt.tensors and _is_looser(limits, attempt):
+        # With only some tensors known, the status stands unless looser limits cover them.
         status = "pass" if tensors_pass else status
     if limits.non_deterministic and status in ("fail_accuracy", "eager_two_runs_differ"):
         return "pass"

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from bot.judge.rule import Rule
-from bot.judge.status import SUPERSEDED, VOTING, Assessment, Outcome
+from bot.judge.status import RUNGS, SUPERSEDED, VOTING, Assessment, Outcome
 from bot.records.results import Diagnosis
 from bot.records.settings import Case
 from bot.records.tensors import Figures
 
-RUNGS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16)
 MAX_RATIO = 50
 LARGE_STEP = 10
 
@@ -54,6 +53,8 @@ MISMATCH = Refusal("the output has another form", "Compare its dtype, shape and 
 NOT_FINITE = Refusal("NaN or inf", "Find the first operation that produces it.")
 NO_REFERENCE = Refusal("no float64 reference shows this to be rounding", _FIND_CAUSE)
 FAR_BEYOND = Refusal("far beyond the limit", _FIND_CAUSE)
+NO_RUNG = Refusal(f"no tolerance up to {RUNGS[-1]} passes", _FIND_CAUSE)
+OTHER_LIMITS = Refusal("the log does not give its limits", "Measure with accuracy-bot run.")
 BLIND = Refusal("zeros would pass at that limit", _FIND_CAUSE)
 
 
@@ -72,7 +73,7 @@ def suggest(outcome: Outcome, diagnosis: Diagnosis | None = None) -> Suggestion 
     if large_step and _all_pass(attempts, {"small_tensor_multiplier": True}):
         rung, large_step = None, False
     elif rung is None:
-        return FAR_BEYOND
+        return NO_RUNG
     partial = not all(each.attempt.complete for each in attempts if each.failing)
     suggestion = Suggestion(rung, large_step, partial, backed=cause == "rounding")
     for each in attempts:
@@ -83,7 +84,8 @@ def suggest(outcome: Outcome, diagnosis: Diagnosis | None = None) -> Suggestion 
 
 def override_for(case: Case, outcome: Outcome, suggestion: Suggestion) -> dict[str, Any]:
     """The config override that applies a suggestion, with the evidence as its reason."""
-    scope = case.model_dump(include={"model", "profile", "device"}, exclude_none=True)
+    way = {"profile"} if case.profile else {"mode", "dtype"}
+    scope = case.model_dump(include={"model", "device", *way}, exclude_none=True)
     worst = outcome.shown.worst
     assert worst is not None
     reason = (
@@ -100,8 +102,10 @@ def _rule_out(attempts: Sequence[Assessment]) -> Refusal | None:
     if not statuses or statuses - set(VOTING):
         return CRASH
     for each in attempts:
-        if not each.passed and (each.load is None or not each.failing):
+        if not each.passed and each.load is None:
             return NO_FIGURES
+        if not each.passed and not each.failing:
+            return OTHER_LIMITS
         for tensor in each.failing:
             if refusal := _rule_out_tensor(tensor, each.rule):
                 return refusal

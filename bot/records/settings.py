@@ -63,8 +63,13 @@ class Case(Record):
     dtype: Dtype | None = None
 
     @property
+    def way(self) -> str:
+        """The profile, or for an import without one, what is known of it."""
+        return self.profile or " ".join(filter(None, [self.mode, self.dtype]))
+
+    @property
     def label(self) -> str:
-        return f"{self.model} ({self.profile})" if self.profile else self.model
+        return f"{self.model} ({self.way})" if self.way else self.model
 
 
 class Settings(Record):

@@ -1,6 +1,7 @@
 """The one place where outside text is made safe for Markdown, terminals and Actions logs."""
 
 import re
+from html import escape as escape_html
 
 MAX_INLINE = 300
 # Invisible, and enough to stop GitHub from seeing a mention, a link or a command.
@@ -57,6 +58,11 @@ def fence(value: object, language: str = "text") -> Markdown:
     body = printable(value).rstrip()
     ticks = "`" * max(3, _longest_run_of_ticks(body) + 1)
     return Markdown(f"{ticks}{language}\n{body}\n{ticks}")
+
+
+def html(value: object) -> Markdown:
+    """Plain words inside an HTML tag such as <summary>, where Markdown is not parsed."""
+    return Markdown(escape_html(_AUTOLINK.sub(rf"\g<0>{_BREAK}", one_line(value))))
 
 
 def link(label: object, url: str) -> Markdown:

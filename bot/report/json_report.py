@@ -6,9 +6,10 @@ from typing import Any
 
 from bot.judge.compare import Comparison, Finding
 from bot.judge.suggest import Refusal
+from bot.records.results import Diagnosis
 from bot.records.tensors import Figures
 from bot.report import notices, reproduce
-from bot.report.rows import figures_on_main
+from bot.report.rows import figures_here, figures_on_main
 
 
 def render_json(comparison: Comparison) -> str:
@@ -23,10 +24,14 @@ def render_json(comparison: Comparison) -> str:
     return json.dumps(report, indent=2, allow_nan=False) + "\n"
 
 
+def diagnosis_fields(diagnosis: Diagnosis) -> dict[str, Any]:
+    return diagnosis.case.model_dump() | diagnosis.model_dump(exclude={"id", "case", "script"})
+
+
 def _case(finding: Finding) -> dict[str, Any]:
     outcome = finding.outcome
     shown = outcome.shown if outcome else None
-    worst = shown.worst if shown else None
+    worst = figures_here(finding)
     without_outcome = "pass_due_to_skip" if finding.change == "skipped" else None
     return {
         **finding.case.model_dump(),
@@ -44,6 +49,9 @@ def _case(finding: Finding) -> dict[str, Any]:
             {"id": each.attempt.id, "status": each.status, "of_allowed_error": _finite(each.load)}
             for each in (outcome.assessments if outcome else ())
         ],
+        "growth": _finite(finding.growth.factor if finding.growth else None),
+        "blind_tensors": shown.blind_tensors if shown and shown.attempt.complete else None,
+        "diagnosis": diagnosis_fields(finding.diagnosis) if finding.diagnosis else None,
         "loosened": [notices.describe(each) for each in finding.loosened],
         "reason": finding.reason,
         "error": shown.attempt.error if shown else None,

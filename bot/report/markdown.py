@@ -57,6 +57,7 @@ def render(name: str, templates: Mapping[str, str] | None = None, **values: Any)
         code=escape.code,
         cell=escape.cell,
         fence=escape.fence,
+        html=escape.html,
         link=escape.link,
         counted=wording.count,
     )

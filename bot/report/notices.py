@@ -32,6 +32,17 @@ def general(comparison: Comparison) -> list[str]:
             notices[-1] += " A failure without one is not known to come from this change."
     if any(None in (main.case.target, here.case.target) for main, here in _pairs(comparison)):
         notices.append("One side does not name its hardware, so the targets may differ.")
+    if unchecked := sum(finding.drift_unchecked for finding in findings):
+        notices.append(
+            f"Drift was not checked for {count(unchecked, 'case')}: "
+            "that needs main's figures for the same weights and inputs."
+        )
+    summarised = [main for main, here in _pairs(comparison) if main.tensors and here.complete]
+    if partial := sum(not m.complete and m.case.mode == "training" for m in summarised):
+        notices.append(
+            f"For {count(partial, 'training case')}, drift was checked only on the few tensors "
+            "that main's summary keeps."
+        )
     return notices
 
 
@@ -49,12 +60,23 @@ def warnings(finding: Finding) -> list[str]:
             found.append("It passes only because it is marked non_deterministic.")
     if len({repr(each.attempt.settings) for each in assessments if each.attempt.settings}) > 1:
         found.append("Its attempts were measured with different settings.")
+    if finding.baseline:
+        found += _graph_break_rise(finding.baseline.shown.attempt, finding.outcome.shown.attempt)
     return list(dict.fromkeys(found))
 
 
 def describe(difference: Difference) -> str:
     name, before, after = difference
     return f"{name} {before} → {after}" if before else f"{name} {after}"
+
+
+def _graph_break_rise(main: Attempt, here: Attempt) -> list[str]:
+    before, after = main.graph_breaks, here.graph_breaks
+    # PyTorch's harness also counts the breaks in its own training step, which differs from ours.
+    counted_alike = here.case.mode == "inference" or bool(main.settings) == bool(here.settings)
+    if before is None or after is None or after <= before or not counted_alike:
+        return []
+    return [f"Graph breaks rose from {before} to {after}."]
 
 
 def _pairs(comparison: Comparison) -> Iterator[tuple[Attempt, Attempt]]:

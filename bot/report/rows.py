@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from bot.judge.compare import Finding
 from bot.judge.status import Assessment
 from bot.judge.suggest import Refusal
+from bot.records.results import Diagnosis
 from bot.records.tensors import Figures
 from bot.report import notices, reproduce, wording
 from bot.report.wording import UNKNOWN
 
 MAX_ERROR_CHARACTERS = 1500
+MAX_EVIDENCE = 20
+_REMARKS = {"worse": ", worse", "flaky": ", flaky"}
 
 
 @dataclass(frozen=True)
@@ -32,22 +35,37 @@ class Row:
     reason: str
     loosened: str
     needs_loosening: bool
+    relative_errors: str
+    growth: str
+    cause: str
+    evidence: list[str]
     warnings: list[str]
     command: str
 
 
+def figures_here(finding: Finding) -> Figures | None:
+    """The tensor that stands for a case: the one that grew the most, or else the worst."""
+    if finding.growth:
+        return finding.growth.tensor
+    return finding.outcome.shown.worst if finding.outcome else None
+
+
 def figures_on_main(finding: Finding) -> Figures | None:
-    """Main's figures for the tensor that is worst here, if it kept them."""
-    worst = finding.outcome.shown.worst if finding.outcome else None
+    """Main's figures for the same tensor, if it kept them."""
+    worst = figures_here(finding)
     if finding.baseline is None or worst is None:
         return None
     return finding.baseline.shown.attempt.tensors.find(worst.name)
 
 
+def remedy_of(diagnosis: Diagnosis) -> str:
+    return ", ".join(f"{key}: {str(value).lower()}" for key, value in diagnosis.remedy.items())
+
+
 def build_row(finding: Finding, show_target: bool) -> Row:
     case, outcome = finding.case, finding.outcome
     shown = outcome.shown if outcome else None
-    here = (shown.worst if shown else None) or Figures("")
+    here = figures_here(finding) or Figures("")
     main = figures_on_main(finding) or Figures("")
 
     def change(before: str, after: str) -> str:
@@ -63,9 +81,9 @@ def build_row(finding: Finding, show_target: bool) -> Row:
     return Row(
         model=case.model,
         profile=" on ".join(
-            filter(None, [case.profile or UNKNOWN, case.target if show_target else ""])
+            filter(None, [case.way or UNKNOWN, case.target if show_target else ""])
         ),
-        status=" → ".join(dict.fromkeys(statuses)),
+        status=" → ".join(dict.fromkeys(statuses)) + _REMARKS.get(finding.change, ""),
         ratios=change(wording.ratio(main.ratio), wording.ratio(here.ratio)),
         load=wording.percent(shown.load if shown else None),
         tensor=here.name,
@@ -81,9 +99,26 @@ def build_row(finding: Finding, show_target: bool) -> Row:
         reason=finding.reason or "",
         loosened=", ".join(map(notices.describe, finding.loosened)),
         needs_loosening=finding.needs_loosening,
+        relative_errors=change(*map(_relative_error, (main, here))),
+        growth=_growth(finding),
+        cause=finding.diagnosis.cause if finding.diagnosis else "",
+        evidence=finding.diagnosis.evidence[:MAX_EVIDENCE] if finding.diagnosis else [],
         warnings=notices.warnings(finding),
         command=reproduce.command(shown) if shown else "",
     )
+
+
+def _relative_error(tensor: Figures) -> str:
+    if tensor.compiled_rmse is None or not tensor.reference_rms:
+        return UNKNOWN
+    return f"{tensor.compiled_rmse / tensor.reference_rms:.2g}"
+
+
+def _growth(finding: Finding) -> str:
+    if finding.growth is None:
+        return ""
+    tensors = wording.count(finding.growth.tensors, "tensor")
+    return f"{wording.ratio(finding.growth.factor)}×, in {tensors}"
 
 
 def _attempt(assessment: Assessment) -> str:
@@ -93,6 +128,13 @@ def _attempt(assessment: Assessment) -> str:
 
 
 def _advice(finding: Finding) -> str:
+    if finding.diagnosis and finding.diagnosis.cause == "rounding" and finding.diagnosis.remedy:
+        bump = f", or {_bump(finding)}" if finding.suggestion else ", diagnosed as rounding"
+        return f"Set {remedy_of(finding.diagnosis)}{bump}"
+    return _bump(finding)
+
+
+def _bump(finding: Finding) -> str:
     advice = finding.advice
     if advice is None or finding.outcome is None:
         return UNKNOWN
@@ -102,4 +144,5 @@ def _advice(finding: Finding) -> str:
         return f"Small-tensor multiplier, {advice.basis}"
     step = " (a large step)" if advice.large_step else ""
     current = finding.outcome.shown.limits.tolerance
-    return f"{current:g} → {advice.tolerance:g}{step}, {advice.basis}"
+    assumed = "" if finding.outcome.shown.attempt.limits else " (assumed)"
+    return f"{current:g}{assumed} → {advice.tolerance:g}{step}, {advice.basis}"

@@ -57,6 +57,8 @@ class View:
     setting_changes: list[str]
     failures: list[Row]
     shared_errors: list[SharedError]
+    drifting: list[Row]
+    diagnosed: list[Row]
     not_measured: list[Row]
     loosened: list[Row]
     dropped: list[Row]
@@ -87,6 +89,8 @@ _LISTS = {
     "setting_changes": "setting change",
     "failures": "failure",
     "shared_errors": "group of failures",
+    "drifting": "drifting case",
+    "diagnosed": "diagnosis",
     "not_measured": "unmeasured case",
     "loosened": "loosened limit",
     "dropped": "dropped case",
@@ -100,10 +104,11 @@ _LISTS = {
 }
 _PLURALS = {
     "shared_errors": "groups of failures",
+    "diagnosed": "diagnoses",
     "patches": "tolerance patches",
     "details": "cases' details",
 }
-_FOLDED = ("patches", "details", "flaky", "warned", "known", "fixed", "excused")
+_FOLDED = ("diagnosed", "patches", "details", "flaky", "warned", "known", "fixed", "excused")
 
 
 def verdict_of(comparison: Comparison, context: Context) -> Verdict:
@@ -147,6 +152,7 @@ def build_view(comparison: Comparison, context: Context) -> View:
         return [row for finding, row in pairs if wanted(finding)]
 
     failing = rows(lambda f: f.verdict != "pass" and f.outcome and not f.outcome.passed)
+    drifting = rows(lambda f: f.change == "drift")
     failures, shared_errors = _group_by_error(failing)
     lists: dict[str, Any] = {
         "problems": list(context.problems),
@@ -155,6 +161,8 @@ def build_view(comparison: Comparison, context: Context) -> View:
         "setting_changes": notices.settings(comparison),
         "failures": failures,
         "shared_errors": shared_errors,
+        "drifting": drifting,
+        "diagnosed": rows(lambda f: f.diagnosis),
         "not_measured": rows(lambda f: f.change == "not_measured"),
         "loosened": rows(lambda f: f.loosened),
         "dropped": rows(lambda f: f.change == "dropped"),
@@ -163,7 +171,7 @@ def build_view(comparison: Comparison, context: Context) -> View:
             for f in findings
             if f.outcome and f.suggestion and f.verdict != "pass"
         ],
-        "details": failing,
+        "details": failing + drifting,
         "flaky": rows(lambda f: f.change == "flaky" and f.verdict == "pass"),
         "warned": [row for _, row in pairs if row.warnings],
         "known": rows(lambda f: f.change == "known_failure"),
@@ -200,8 +208,9 @@ def shrink(view: View, open_entries: int, folded_entries: int) -> View:
 
 def _severity(finding: Finding) -> tuple[bool, float]:
     shown = finding.outcome.shown if finding.outcome else None
+    growth = finding.growth.factor if finding.growth else 0.0
     load = 0.0 if shown is None else math.inf if shown.load is None else shown.load
-    return finding.verdict == "fail", load
+    return finding.verdict == "fail", load if finding.change != "drift" else growth
 
 
 def _group_by_error(rows: list[Row]) -> tuple[list[Row], list[SharedError]]:
@@ -221,4 +230,8 @@ def _facts(comparison: Comparison) -> list[str]:
     versions = sorted({attempt.environment.get("torch", "") for attempt in attempts} - {""})
     where = [*targets[:3], *(f"torch {version}" for version in versions[:3])]
     measured = f"{len(attempts):,} of {count(len(findings), 'case')} measured"
-    return [measured, one_line(", ".join(where))] if where else [measured]
+    shown = [finding.outcome.shown for finding in findings if finding.outcome]
+    blind = sum(each.blind_tensors for each in shown)
+    tensors = count(sum(len(attempt.tensors) for attempt in attempts), "tensor")
+    unseen = f"{blind:,} of {tensors} too small for the tolerance to see" if blind else ""
+    return list(filter(None, [measured, one_line(", ".join(where)), unseen]))

@@ -1,0 +1,114 @@
+"""Decides between a bug and rounding, from the results of experiments.
+
+The yardstick is the rounding envelope: how far each tensor moves when the float64 run has every
+weight and intermediate value disturbed by one rounding error. Passing in float32 is not enough
+to show rounding, since some bugs exist only in 16 bits; the error must also fit the envelope.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from bot.judge.drift import MAX_EAGER_RELATIVE_ERROR, sensitivity
+from bot.judge.status import Assessment
+from bot.records.results import Cause
+from bot.records.tensors import Figures
+
+MAX_ROUNDING_EXCESS = 2.0
+MIN_BUG_EXCESS = 10.0
+# In float32, a long sum taken in another order can be tens of times less accurate than eager's.
+MIN_FLOAT32_BUG_EXCESS = 50.0
+CRASHES = ("fail_to_run", "worker_fail")
+
+
+@dataclass(frozen=True)
+class Excess:
+    """How many times larger a tensor's error is than rounding explains."""
+
+    tensor: str
+    factor: float
+
+
+def excess(
+    tensors: Sequence[Figures], envelope: Mapping[str, float], judged: Assessment
+) -> Excess | None:
+    """The largest among `tensors`, or None where the envelope does not cover them."""
+    limits, found = sensitivity(judged.attempt.case.dtype), []
+    for tensor in tensors:
+        base = max(limits.base(tensor), envelope.get(tensor.name, math.nan))
+        error = tensor.compiled_rmse
+        if tensor.name not in envelope or error is None or not math.isfinite(error + base):
+            continue
+        if tensor.least_ratio is not None:
+            # What goes away on other inputs is a decision that flipped, and no bug.
+            error = min(error, tensor.least_ratio * limits.base(tensor))
+        found.append(Excess(tensor.name, error / base if base else math.inf if error else 0.0))
+    top = max(found, key=lambda each: each.factor, default=None)
+    is_partial = len(found) < len(tensors)
+    return None if top and is_partial and top.factor < MIN_BUG_EXCESS else top
+
+
+def raised_tensors(judged: Assessment) -> list[Figures]:
+    """Tensors whose error is well above eager's on every input tried."""
+    limits = sensitivity(judged.attempt.case.dtype)
+    return [
+        tensor
+        for tensor in judged.attempt.tensors
+        if limits.steady_ratio(tensor) > limits.factor_for(tensor)
+        and (tensor.eager_rmse or 0) <= MAX_EAGER_RELATIVE_ERROR * (tensor.reference_rms or 0)
+    ]
+
+
+@dataclass(frozen=True)
+class Experiments:
+    """None means that an experiment did not run."""
+
+    original: Assessment
+    suspects: Sequence[Figures]
+    excess: Excess | None = None
+    float32: Assessment | None = None
+    float32_excess: Excess | None = None
+    # The setting that makes the error go away, of those that only move roundings.
+    remedy: str | None = None
+
+
+def shows_bug(found: Experiments) -> str | None:
+    """The evidence for a bug, if there is enough."""
+    if found.original.status in CRASHES:
+        return "Eager runs, and the compiled model crashes."
+    if mismatch := next((t for t in found.suspects if t.mismatch and t.close_at is None), None):
+        return f"{mismatch.name} is {mismatch.mismatch}."
+    in_float32 = found.original.attempt.case.dtype == "float32"
+    needed = MIN_FLOAT32_BUG_EXCESS if in_float32 else MIN_BUG_EXCESS
+    if found.excess and found.excess.factor >= needed:
+        return (
+            f"The error in {found.excess.tensor} is {_times(found.excess)} what rounding explains."
+        )
+    if (wide := found.float32_excess) and wide.factor >= MIN_FLOAT32_BUG_EXCESS:
+        return f"In float32 the error in {wide.tensor} is {_times(wide)} what rounding explains."
+    wide_failures = found.suspects if in_float32 else found.float32.failing if found.float32 else ()
+    for tensor in wide_failures:
+        if tensor.compiled_nans + tensor.compiled_infs > tensor.eager_nans + tensor.eager_infs:
+            return f"Even in float32, {tensor.name} has NaN or inf that eager has not."
+    return None
+
+
+def decide(found: Experiments) -> tuple[Cause, str]:
+    if evidence := shows_bug(found):
+        return "bug", evidence
+    if found.excess is None:
+        return "undetermined", "The error could not be compared with what rounding explains."
+    size = f"The error in {found.excess.tensor} is {_times(found.excess)} what rounding explains"
+    if found.excess.factor > MAX_ROUNDING_EXCESS:
+        return "undetermined", f"{size}: too large to call rounding, too small to call a bug."
+    in_float32 = found.original.attempt.case.dtype == "float32"
+    if not in_float32 and not (found.float32 and found.float32.status == "pass"):
+        return "undetermined", f"{size}, but it was not seen to pass in float32."
+    if found.remedy is None:
+        return "undetermined", f"{size}, but no option that only moves roundings removes it."
+    return "rounding", f"{size}, and it goes away with {found.remedy}."
+
+
+def _times(found: Excess) -> str:
+    factor = found.factor
+    return f"{factor:.2g} times" if factor < 99 else f"{factor:,.0f} times"
