@@ -1,6 +1,7 @@
 """The commands that start workers."""
 
 import sys
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -9,9 +10,16 @@ import typer
 
 from bot.cli.options import takes_request
 from bot.cli.progress import show_progress
-from bot.flows.run import needs_attention, run_suite
+from bot.cli.report import Format, FormatOption
+from bot.flows.demo import run_demo, went_as_planned
+from bot.flows.diagnose import diagnose_model
+from bot.flows.run import logs_folder, needs_attention, run_suite
 from bot.judge.compare import compare
+from bot.records.errors import InputError
+from bot.records.results_file import check_replaceable, save_results
+from bot.report.diagnosis import render_diagnosis, render_diagnosis_json
 from bot.report.escape import one_line
+from bot.report.markdown import render_report
 from bot.runner.request import Request
 
 INTERRUPTED = 130
@@ -55,5 +63,46 @@ def run(
     raise typer.Exit(int(needs_attention(results, request.shard)))
 
 
+@takes_request
+def diagnose(
+    request: Request,
+    model: Annotated[str, typer.Argument(metavar="MODEL", help=MODEL_HELP)],
+    output_format: FormatOption = Format.markdown,
+    budget: Annotated[
+        int, typer.Option(metavar="SECONDS", min=1, max=86400, help="Stop experiments after this.")
+    ] = 1200,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write it as results, for `report`.")
+    ] = None,
+) -> None:
+    """Find out whether a failure is a bug or rounding, and where it arises."""
+    if out:
+        check_replaceable(out)
+    logs = logs_folder(out or Path("diagnosis"))
+    print(f"Running experiments for up to {budget} s.", file=sys.stderr)
+    results, script = diagnose_model(replace(request, models=[model]), logs, budget)
+    if out:
+        save_results(results, out)
+    render = render_diagnosis_json if output_format is Format.json else render_diagnosis
+    sys.stdout.write(render(results.diagnoses[0], script and logs / script.name))
+
+
+def demo(
+    python: Annotated[
+        str | None, typer.Option(metavar="PATH", help="A Python that has torch and timm.")
+    ] = None,
+) -> None:
+    """Show a report on a planted bug and a rounding failure. Needs no GPU or download."""
+    with tempfile.TemporaryDirectory() as folder, show_progress() as progress:
+        comparison = run_demo(python or sys.executable, Path(folder), progress)
+    sys.stdout.write("\n" + render_report(comparison))
+    if not went_as_planned(comparison):
+        raise InputError(
+            "The demo did not get the three outcomes that it plants. Check the errors above: "
+            "torch.compile needs a C++ compiler on the CPU."
+        )
+
+
 def register(app: typer.Typer) -> None:
-    app.command()(run)
+    for command in (run, diagnose, demo):
+        app.command()(command)

@@ -4,15 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from bot.judge.compare import compare
+from bot.flows.diagnose import investigate
+from bot.judge.compare import Finding, compare
+from bot.judge.symptom import symptom_of
 from bot.records.results import Attempt, Planned, Results
 from bot.records.results_file import check_replaceable
+from bot.report.wording import count
 from bot.runner import shards
 from bot.runner.journal import Journal
 from bot.runner.plan import Task
 from bot.runner.pool import measure_all
 from bot.runner.request import Request
 from bot.runner.session import Session, open_session
+
+DIAGNOSED_FAILURES = 3
+DIAGNOSIS_SECONDS = 300
 
 
 class Progress(Protocol):
@@ -39,6 +45,9 @@ def run_suite(request: Request, out: Path, progress: Progress, resume: bool = Tr
                 f"Resuming an interrupted run: {len(done)} of {len(own)} already measured."
             )
         _measure(session, [task for task in own if task.case not in done], journal, progress)
+        if request.baseline:
+            _confirm_failures(session, journal, progress)
+            _diagnose_failures(session, journal, progress)
         return journal.finish()
 
 
@@ -54,14 +63,44 @@ def needs_attention(results: Results, shard: tuple[int, int] | None) -> bool:
 def _split(session: Session) -> tuple[list[Planned], list[Task]]:
     """The plan of every shard, and this shard's tasks with the longest first."""
     tasks, shard = session.tasks, session.request.shard
-    index, count = shard or (1, 1)
+    index, total = shard or (1, 1)
     seconds = shards.durations(tasks, session.request.baseline)
-    assigned = shards.assign(seconds, count)
+    assigned = shards.assign(seconds, total)
     plan = [
-        Planned(case=task.case, shard=_shard_name(shard and (number, count)))
+        Planned(case=task.case, shard=_shard_name(shard and (number, total)))
         for task, number in zip(tasks, assigned, strict=True)
     ]
     return plan, [tasks[each] for each in shards.longest_first(seconds) if assigned[each] == index]
+
+
+def _new_failures(session: Session, journal: Journal) -> list[Finding]:
+    findings = compare(journal.results, session.request.baseline).findings
+    return [finding for finding in findings if finding.change in ("new_failure", "flaky")]
+
+
+def _confirm_failures(session: Session, journal: Journal, progress: Progress) -> None:
+    """Measure each new failure again in a fresh process, and once more if that ties the vote."""
+    for attempts_so_far in (1, 2):
+        doubtful = {
+            finding.case
+            for finding in _new_failures(session, journal)
+            if (outcome := finding.outcome)
+            and len(outcome.assessments) == attempts_so_far
+            and (attempts_so_far == 1 or outcome.passes_needed == 1)
+        }
+        if doubtful:
+            progress.say(f"Confirming {count(len(doubtful), 'new failure')}.")
+            _measure(session, [t for t in session.tasks if t.case in doubtful], journal, progress)
+
+
+def _diagnose_failures(session: Session, journal: Journal, progress: Progress) -> None:
+    failing = [f for f in _new_failures(session, journal) if f.verdict == "fail" and symptom_of(f)]
+    # Those with a suggestion come first: there a diagnosis decides whether to offer it.
+    for finding in sorted(failing, key=lambda f: f.suggestion is None)[:DIAGNOSED_FAILURES]:
+        progress.say(f"Diagnosing {finding.case.label}.")
+        diagnosis, _ = investigate(session, finding, DIAGNOSIS_SECONDS, thorough=False)
+        journal.add_diagnosis(diagnosis)
+        progress.say(f"{finding.case.label}: {diagnosis.cause}. {diagnosis.evidence[0]}")
 
 
 def _shard_name(shard: tuple[int, int] | None) -> str | None:

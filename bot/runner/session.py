@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from bot.judge.drift import sensitivity
 from bot.records.errors import InputError
 from bot.records.results import Attempt, Scope
 from bot.runner import machine, preflight
@@ -100,6 +101,7 @@ class Session:
             "device": device.id,
             "settings": settings,
             "limits": task.limits.model_dump(),
+            "sensitivity": sensitivity(task.case.dtype)._asdict(),
             "cache": str(self.cache.folder),
             "compile_threads": min(32, max(2, machine.cpu_count() // workers)),
         }

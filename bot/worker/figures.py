@@ -49,6 +49,14 @@ def has_reference(reference: Any, shape: Any) -> bool:
     return is_tensor and reference.dtype == torch.float64 and tuple(reference.shape) == tuple(shape)
 
 
+def errors(reference: torch.Tensor, eager: torch.Tensor, compiled: torch.Tensor) -> Row:
+    return {
+        "compiled_rmse": rms(reference - compiled),
+        "eager_rmse": rms(reference - eager),
+        "reference_rms": rms(reference),
+    }
+
+
 def rms(values: torch.Tensor) -> float:
     return float(values.square().mean().sqrt())
 
@@ -111,11 +119,7 @@ def _against_eager(eager: torch.Tensor, compiled: torch.Tensor) -> Row:
 
 
 def _against_reference(reference: torch.Tensor, eager: torch.Tensor, compiled: torch.Tensor) -> Row:
-    row: Row = {
-        "compiled_rmse": rms(reference - compiled),
-        "eager_rmse": rms(reference - eager),
-        "reference_rms": rms(reference),
-    }
+    row = errors(reference, eager, compiled)
     if not math.isfinite(row["reference_rms"]):
         row |= _count_non_finite("reference", reference)
     if math.isnan(row["eager_rmse"]) and eager.isnan().any():

@@ -6,13 +6,16 @@ import contextlib
 import importlib
 from typing import Any
 
-from . import private, probe, protocol
+from . import envelope, locate, private, probe, protocol
 from .events import Events, Stop
 
 KINDS = {
     "describe": probe.describe_installation,
     "check_names": probe.check_names,
     "measure": protocol.measure,
+    "envelope": envelope.measure,
+    "bisect": locate.bisect,
+    "find_module": locate.find_module,
 }
 
 

@@ -14,6 +14,7 @@ import torch._dynamo
 import torch._functorch.config
 import torch._inductor.config
 import torch.utils._pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
 
 _SLOW_IMPORTS = (
     "torch._dynamo.backends.inductor",
@@ -108,6 +109,43 @@ def compile_ahead_of_time(program: Any, folder: str) -> Any:
 
 def map_tensors(function: Callable[[torch.Tensor], Any], tree: Any) -> Any:
     return pytree.tree_map_only(torch.Tensor, function, tree)
+
+
+def watching_operators(observe: Callable[[str, torch.Tensor], None]) -> Any:
+    """A context in which `observe` gets each operator's name, with each tensor that it creates."""
+
+    class Watcher(TorchDispatchMode):  # type: ignore[misc]
+        def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+            result = op(*args, **(kwargs or {}))
+            if not any(each.alias_info for each in op._schema.returns):
+                map_tensors(lambda tensor: observe(op._opname, tensor), result)
+            return result
+
+    return Watcher()
+
+
+def bisect(backend: str, passes: Callable[[], bool], folder: str) -> tuple[str | None, str | None]:
+    """The subsystem of `backend` that makes `passes` false, and the pass or operator in it."""
+    module: Any = importlib.import_module("torch._inductor.compiler_bisector")
+    # The backend is known, and the options that the bisector toggles have their own experiments.
+    subsystems = [
+        each
+        for each in module.BACKENDS[backend]
+        if getattr(each, "config_field", "") not in ("fallback_random", "emulate_precision_casts")
+        and each.name != "cudagraphs"
+    ]
+    module.BACKENDS.clear()
+    module.BACKENDS[backend] = subsystems
+    # Its state would otherwise go in the kernel cache, where other workers would obey it.
+    module.CompilerBisector.in_process_cache = folder
+
+    def attempt() -> bool:
+        # Without this it hits the recompile limit, and blames the wrong subsystem.
+        reset()
+        return passes()
+
+    found = module.CompilerBisector.do_bisect(attempt)
+    return (found.subsystem, found.debug_info) if found else (None, None)
 
 
 def _keep_headers_in_cache() -> None:

@@ -4,51 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import traceback
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from . import device as devices
-from . import environment, figures, fingerprint, private, saved_outputs, snapshot
+from . import environment, figures, fingerprint, further_inputs, private, saved_outputs, snapshot
+from .bench import Bench
 from .events import Events, Stop, describe, is_out_of_memory
-from .snapshot import Snapshot
 from .subject import Subject, build
-from .trial import ITERATIONS, Role, Trial, named_inputs
+from .trial import ITERATIONS, named_inputs
 
 EAGER, REFERENCE, COMPILED = "eager runs", "float64 reference", "compiled run"
-
-
-@dataclass
-class Bench:
-    """A built model, and what its compiled results are compared with."""
-
-    job: dict[str, Any]
-    events: Events
-    device: torch.device
-    subject: Subject
-    # Inputs and buffers before any run.
-    initial: Snapshot
-    eager: list[Snapshot]
-    reference: list[Snapshot] | None = None
-
-    def trial(self, role: Role, **changed: Any) -> Trial:
-        devices.release_memory(self.device)
-        return Trial(self.subject, self.job["settings"] | changed, self.device, role)
-
-    def rows(self, compiled: list[Snapshot], call: int = -1) -> list[figures.Row]:
-        eager, result = self.eager[call], compiled[call]
-        # Inference also checks inputs and buffers, but only those that something changed.
-        untouched = {
-            name
-            for name, value in self.initial.items()
-            if all(snapshot.identical(value, side.get(name)) for side in (eager, result))
-        }
-        eager, result = (
-            {name: value for name, value in side.items() if name not in untouched}
-            for side in (eager, result)
-        )
-        return figures.compare(self.reference[call] if self.reference else None, eager, result)
+FURTHER = "further inputs"
 
 
 def measure(job: dict[str, Any], events: Events) -> None:
@@ -183,7 +151,11 @@ def _compiled_attempt(bench: Bench) -> dict[str, Any]:
                 attempt["error"] = f"Differs from {what} in {_some(differing)}."
         for file in job.get("save_outputs", ()):
             saved_outputs.save(compiled[-1], file)
-    attempt["torch_seconds"] = sum(events.seconds.pop(s, 0) for s in (EAGER, REFERENCE, COMPILED))
+    with events.stage(FURTHER):
+        further_inputs.settle_doubts(bench, trial, attempt["tensors"])
+    attempt["torch_seconds"] = sum(
+        events.seconds.pop(stage, 0) for stage in (EAGER, REFERENCE, COMPILED, FURTHER)
+    )
     return attempt
 
 

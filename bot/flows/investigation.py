@@ -1,0 +1,155 @@
+"""The experiments that a maintainer does by hand to find out why a case fails."""
+
+import re
+from typing import Any
+
+from bot.judge import cause
+from bot.judge.cause import Excess, Experiments
+from bot.judge.status import Assessment
+from bot.judge.symptom import Symptom
+from bot.records.results import Diagnosis
+from bot.report import wording
+from bot.runner.experiments import Lab
+from bot.runner.script import standalone_script
+
+LADDER = ("eager", "aot_eager", "aot_eager_decomp_partition")
+BISECTABLE = ("aot_eager_decomp_partition", "inductor")
+# These move roundings and nothing else, so they can be the remedy for a rounding failure.
+ROUNDING_SWITCHES = ("emulate_precision_casts", "freezing")
+
+
+class Investigation:
+    def __init__(self, lab: Lab, original: Assessment, symptom: Symptom) -> None:
+        self._lab, self._original, self._symptom = lab, original, symptom
+        self._settings = lab.task.settings
+        self._evidence: list[str] = []
+        self._found: dict[str, Any] = {}
+
+    def run(self, thorough: bool) -> Diagnosis:
+        """Without `thorough`, only the cheap experiments that decide the cause."""
+        excess = self._excess(self._original, self._symptom.suspects, {})
+        experiments = Experiments(self._original, self._symptom.suspects, excess)
+        if thorough or not cause.shows_bug(experiments):
+            experiments = self._try_switches(experiments)
+        verdict, reason = cause.decide(experiments)
+        self._find_backend()
+        if thorough:
+            self._locate()
+        if self._lab.seconds_left <= 1:
+            self._evidence.append("The time budget ran out, so some experiments did not run.")
+        if verdict != "rounding":
+            self._found.pop("remedy", None)
+        symptom = {"tensor": self._symptom.tensor, "max_rmse": self._symptom.max_rmse}
+        return Diagnosis(
+            case=self._lab.task.case,
+            cause=verdict,
+            evidence=[line[:2000] for line in (reason, *self._evidence)],
+            script=standalone_script(self._lab.task, symptom),
+            **self._found,
+        )
+
+    def _excess(self, judged: Assessment, suspects: Any, change: dict[str, Any]) -> Excess | None:
+        if not suspects:
+            return None
+        answer = self._lab.ask({"envelope": ({"kind": "envelope"}, change)})["envelope"]
+        return cause.excess(suspects, answer["envelope"], judged) if answer else None
+
+    def _try_switches(self, so_far: Experiments) -> Experiments:
+        changes = self._switches()
+        tried = self._lab.measure(changes)
+        remedy = None
+        for label, judged in tried.items():
+            self._note(f"With {label}", judged)
+            key = next(iter(changes[label]))
+            is_cured = judged is not None and not self._symptom.is_in(judged)
+            if is_cured and key in ROUNDING_SWITCHES and remedy is None:
+                remedy, self._found["remedy"] = label, {key: changes[label][key]}
+        wide, wide_excess = tried.get("float32"), None
+        if wide and not cause.shows_bug(so_far):
+            suspects = wide.failing or cause.raised_tensors(wide)
+            wide_excess = self._excess(wide, suspects, changes["float32"])
+        return Experiments(
+            so_far.original, so_far.suspects, so_far.excess, wide, wide_excess, remedy
+        )
+
+    def _switches(self) -> dict[str, dict[str, Any]]:
+        settings, options = self._settings, self._settings.inductor_options
+        changes: dict[str, dict[str, Any]] = {}
+        if settings.dtype != "float32":
+            changes["float32"] = {"dtype": "float32"}
+        if settings.backend != "inductor":
+            return changes
+        applies = {
+            "emulate_precision_casts": not settings.emulate_precision_casts,
+            "freezing": settings.freezing and settings.mode == "inference",
+            "cudagraphs": settings.cudagraphs and self._lab.task.case.device == "cuda",
+            "max_autotune": settings.max_autotune,
+        }
+        for name, in_use in applies.items():
+            value = name == "emulate_precision_casts"
+            option = "triton.cudagraphs" if name == "cudagraphs" else name
+            if options.get(option) != value if option in options else in_use:
+                # Also as an Inductor option, which outranks a setup file.
+                change = {name: value, "inductor_options": options | {option: value}}
+                changes[f"{name} {'on' if value else 'off'}"] = change
+        return changes
+
+    def _find_backend(self) -> None:
+        own = self._settings.backend
+        earlier = LADDER[: LADDER.index(own)] if own in LADDER else LADDER
+        tried = self._lab.measure({name: {"backend": name, "via": "compile"} for name in earlier})
+        for name, judged in tried.items():
+            self._note(f"With the backend {name}", judged)
+            if judged is None:
+                return
+            if self._symptom.is_in(judged):
+                own = name
+                break
+        self._found["backend"] = own
+        self._evidence.append(f"The first backend that shows it is {own}.")
+
+    def _locate(self) -> None:
+        symptom, backend = self._symptom, self._found.get("backend")
+        job = {"symptom": {key: getattr(symptom, key) for key in ("tensor", "max_rmse", "ratio")}}
+        jobs = {}
+        if self._settings.via == "compile" and symptom.tensor:
+            jobs["module"] = (job | {"kind": "find_module"}, {"backend": self._settings.backend})
+        if backend in BISECTABLE and self._original.status != "worker_fail":
+            jobs["operator"] = (job | {"kind": "bisect"}, {"backend": backend})
+        answers = self._lab.ask(jobs)
+        if "operator" in answers:
+            self._evidence.append(self._read_bisection(answers["operator"]))
+        if "module" in answers:
+            self._evidence.append(self._read_module(answers["module"]))
+
+    def _read_bisection(self, answer: dict[str, Any] | None) -> str:
+        if answer is None:
+            return "The bisector did not finish."
+        if not answer["subsystem"]:
+            return "The bisector found no single subsystem that causes it."
+        subsystem, node = answer["subsystem"], answer["operator"]
+        self._found["subsystem"] = subsystem
+        if not node or node == subsystem:
+            return f"The bisector blames the subsystem {subsystem}."
+        overload = re.fullmatch(r"<OpOverload\(op='(.+)', overload='.*'\)>", node)
+        self._found["operator"] = (overload[1] if overload else node)[:500]
+        return f"The bisector blames {self._found['operator']}, in the subsystem {subsystem}."
+
+    def _read_module(self, answer: dict[str, Any] | None) -> str:
+        if answer is None:
+            return "The search for the module did not finish."
+        if not answer["reproduced"]:
+            return "Watching each module changes fusion, and the error went away, so none is named."
+        if answer["module"] is None:
+            return "No single module stands out: the error builds up gradually."
+        self._found["module"] = answer["module"][:500]
+        where = "In the backward pass, the first" if answer["in_backward"] else "The first"
+        return f"{where} module that departs from the reference is {answer['module']}."
+
+    def _note(self, experiment: str, judged: Assessment | None) -> None:
+        if judged is None:
+            self._evidence.append(f"{experiment}, there was no time or memory for a result.")
+            return
+        worst = judged.attempt.tensors.find(self._symptom.tensor or "") or judged.worst
+        ratio = f", with an RMSE ratio of {wording.ratio(worst.ratio)}" if worst else ""
+        self._evidence.append(f"{experiment}, the status is {judged.status}{ratio}.")
