@@ -1,0 +1,244 @@
+"""Main's runs as one series for each case, with what changed along the way."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from bot.judge.differences import Difference, environment_differences, setting_differences
+from bot.judge.status import Outcome, as_recorded
+from bot.records.results import Attempt, Results
+from bot.records.settings import Case
+from bot.report import wording
+from bot.report.notices import describe
+
+Kind = Literal["pass", "near", "fail", "crash", "missing", "skip"]
+NEAR_LIMIT = 0.8
+RECENT = 30
+_MAX_MARKS = 20
+KINDS: dict[Kind, str] = {
+    "pass": "passes",
+    "near": f"passes, over {NEAR_LIMIT:.0%} of the limit",
+    "fail": "inaccurate",
+    "crash": "did not run to the end",
+    "missing": "not measured",
+    "skip": "skipped",
+}
+BAD: tuple[Kind, ...] = ("fail", "crash")
+_INACCURATE = ("fail_accuracy", "eager_two_runs_differ", "not_bitwise_equivalent")
+
+
+class Run(NamedTuple):
+    """One commit's results. `name` stands in where they have no commit."""
+
+    results: Results
+    name: str = ""
+
+
+class Point(NamedTuple):
+    kind: Kind
+    status: str
+    outcome: Outcome | None = None
+    # Since the case's last run.
+    environment_changes: tuple[Difference, ...] = ()
+    config_changes: tuple[str, ...] = ()
+
+    @property
+    def load(self) -> float | None:
+        return self.outcome.shown.load if self.outcome and self.kind != "skip" else None
+
+    @property
+    def changes(self) -> list[str]:
+        return [*self.config_changes, *map(describe, self.environment_changes)]
+
+
+class Column(NamedTuple):
+    label: str
+    date: str
+    environment_changes: list[str]
+
+
+@dataclass(frozen=True)
+class Series:
+    case: Case
+    # The case's name without its model's.
+    way: str
+    # By column. A run that did not plan the case has no point.
+    points: dict[int, Point]
+    # A later run of the whole suite left it out.
+    is_dropped: bool
+
+    @property
+    def latest(self) -> Point:
+        return self.points[max(self.points)]
+
+    @property
+    def turns(self) -> list[int]:
+        """The columns where the status is not that of the last measurement."""
+        measured = [(index, point) for index, point in self.points.items() if point.outcome]
+        return [index for (_, a), (index, b) in pairwise(measured) if a.status != b.status]
+
+    @property
+    def loads(self) -> list[float]:
+        return [point.load for point in self.points.values() if point.load is not None]
+
+    @property
+    def is_notable(self) -> bool:
+        """Anything but a steady pass, well inside the limit."""
+        loads = self.loads
+        has_grown = bool(loads) and loads[-1] > max(2 * loads[0], 0.01)
+        turns = self.turns
+        # One failure that was fixed long ago is two turns.
+        is_unsettled = len(turns) > 2 or any(turn > max(self.points) - RECENT for turn in turns)
+        return self.latest.kind not in ("pass", "skip") or is_unsettled or has_grown
+
+    @property
+    def state(self) -> str:
+        if self.is_dropped:
+            return "dropped"
+        names = {
+            "fail": "failing",
+            "crash": "failing",
+            "missing": "not measured",
+            "skip": "skipped",
+        }
+        return names.get(self.latest.kind, "passing")
+
+
+@dataclass(frozen=True)
+class Trend:
+    columns: list[Column]
+    # What needs attention comes first.
+    series: list[Series]
+    # Such as the version of a torch built from each commit. Marking it would hide the rest.
+    unmarked: list[str]
+
+    @property
+    def unmarked_note(self) -> str:
+        names = ", ".join(self.unmarked)
+        return names and f"Changed more than {_MAX_MARKS} times, and not marked: {names}."
+
+    @property
+    def headline(self) -> str:
+        states = Counter(series.state for series in self.series)
+        return ", ".join(f"{number:,} {state}" for state, number in states.items())
+
+    @property
+    def extent(self) -> str:
+        first, last = self.columns[0], self.columns[-1]
+        ends = [f"{end.label} ({end.date})" if end.date else end.label for end in (first, last)]
+        cases = wording.count(len(self.series), "case")
+        commits = wording.count(len(self.columns), "commit")
+        return f"{cases} over {commits}, {' to '.join(dict.fromkeys(ends))}"
+
+    def story(self, series: Series) -> str:
+        """When the present status began, and how settled it is."""
+        last, turns = max(series.points), series.turns
+        parts = []
+        if last < len(self.columns) - 1:
+            parts.append(f"last run at {self.columns[last].label}")
+        elif turns and series.latest.outcome:
+            parts.append(f"since {self.columns[turns[-1]].label}")
+        if len(turns) > 1:
+            parts.append(f"{len(turns):,} changes")
+        return ", ".join(parts)
+
+
+def build_trend(runs: Sequence[Run]) -> Trend:
+    """`runs` are oldest first. Statuses are the recorded ones, whatever today's limits are."""
+    attempts: dict[Case, dict[int, list[Attempt]]] = {}
+    last_full_run: dict[str | None, int] = {}
+    for index, run in enumerate(runs):
+        for case, found in run.results.by_case().items():
+            attempts.setdefault(case, {})[index] = found
+            if run.results.scope == "suite":
+                last_full_run[case.target] = index
+    show_target = len({case.target or case.device for case in attempts}) > 1
+    series = [
+        Series(
+            case,
+            _way(case, show_target),
+            dict(_points(by_column)),
+            is_dropped=max(by_column) < last_full_run.get(case.target, 0),
+        )
+        for case, by_column in attempts.items()
+    ]
+    changed = {
+        (change.name, index)
+        for each in series
+        for index, point in each.points.items()
+        for change in point.environment_changes
+    }
+    times_changed = Counter(name for name, _ in changed)
+    unmarked = sorted(name for name, times in times_changed.items() if times > _MAX_MARKS)
+    columns = [_column(index, run, series, unmarked) for index, run in enumerate(runs)]
+    return Trend(columns, sorted(series, key=_urgency), unmarked)
+
+
+def _way(case: Case, show_target: bool) -> str:
+    return " on ".join(
+        filter(None, [case.way, (case.target or case.device) if show_target else None])
+    )
+
+
+def _points(by_column: dict[int, list[Attempt]]) -> Iterator[tuple[int, Point]]:
+    known: Attempt | None = None
+    for index, attempts in by_column.items():
+        outcome = as_recorded(attempts)
+        if outcome is None:
+            yield index, Point("missing", "not measured")
+            continue
+        attempt = outcome.shown.attempt
+        point = Point(_kind(outcome), outcome.status, outcome)
+        if known:
+            environment = environment_differences(known, attempt)
+            config = [*map(describe, setting_differences(known, attempt)), *_limits(known, attempt)]
+            point = Point(*point[:3], tuple(environment), tuple(config))
+        yield index, point
+        known = _remember(known, attempt)
+
+
+def _remember(known: Attempt | None, attempt: Attempt) -> Attempt:
+    """A crash records little, and must not hide a change between the runs on either side."""
+    if known is None:
+        return attempt
+    kept = ("weights_hash", "inputs_hash", "settings", "limits")
+    values = {name: getattr(attempt, name) or getattr(known, name) for name in kept}
+    values["environment"] = known.environment | attempt.environment
+    return attempt.model_copy(update=values)
+
+
+def _limits(before: Attempt, after: Attempt) -> list[str]:
+    if before.limits is None or after.limits is None or before.limits == after.limits:
+        return []
+    old, new = before.limits.model_dump(), after.limits.model_dump()
+    return [f"{name} {old[name]} → {new[name]}" for name in new if old[name] != new[name]]
+
+
+def _kind(outcome: Outcome) -> Kind:
+    if outcome.status == "pass_due_to_skip":
+        return "skip"
+    if outcome.passed:
+        return "near" if (outcome.shown.load or 0) > NEAR_LIMIT else "pass"
+    return "fail" if outcome.status in _INACCURATE else "crash"
+
+
+def _column(index: int, run: Run, series: Sequence[Series], unmarked: list[str]) -> Column:
+    points = [each.points[index] for each in series if index in each.points]
+    measured = sum(point.outcome is not None for point in points)
+    tally = Counter(change for point in points for change in point.environment_changes)
+    changes = [
+        describe(change) + (f" ({wording.count(cases, 'case')})" if cases * 2 <= measured else "")
+        for change, cases in tally.most_common()
+        if change.name not in unmarked
+    ]
+    times = [attempt.created for attempt in run.results.attempts if attempt.created]
+    date = min(times).date().isoformat() if times else ""
+    return Column((run.results.commit or "")[:7] or run.name or f"run {index + 1}", date, changes)
+
+
+def _urgency(series: Series) -> tuple[object, ...]:
+    state = ["failing", "not measured", "passing", "skipped", "dropped"].index(series.state)
+    newest_turn = max(series.turns, default=-1) if series.is_notable else -2
+    return state, -newest_turn, series.case.model, series.way
