@@ -69,6 +69,31 @@ def export(
         _say([f"Wrote {out}."])
 
 
+def history(
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[RESULTS]...", help="Results of main's commits.")
+    ] = None,
+    store: Annotated[
+        Path | None, typer.Option(help="Read the baseline store in this folder.")
+    ] = None,
+    html: Annotated[Path | None, typer.Option(help="Also write the history as this page.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=5000, help="How many recent commits.")] = 200,
+) -> None:
+    """Show how each model's accuracy has moved on main."""
+    from bot.flows.history import runs_from_files, runs_from_store, trend_of, write_page
+    from bot.report.history_text import render_text
+
+    if bool(files) == bool(store):
+        raise InputError("Give either results files or --store DIR.")
+    runs = runs_from_store(store, limit) if store else runs_from_files(files or [], limit)
+    trend = trend_of(runs, str(store or ", ".join(map(str, files or []))))
+    if html:
+        write_page(trend, html)
+    sys.stdout.write(render_text(trend))
+    if html:
+        _say(["", f"Wrote {html}."])
+
+
 def _one_of(kind: Any, option: str, value: str | None) -> Any:
     if value is not None and value not in get_args(kind):
         raise InputError(f"{option} {value}: not allowed. {did_you_mean(value, get_args(kind))}")
@@ -88,3 +113,4 @@ def _warn(notes: Iterable[str]) -> None:
 def register(app: typer.Typer) -> None:
     app.command("import")(import_)
     app.command()(export)
+    app.command()(history)

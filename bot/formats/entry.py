@@ -9,7 +9,7 @@ from bot.records.errors import InputError
 from bot.records.settings import Dtype, Limits, Mode, Status
 from bot.records.tensors import Figures
 
-MAX_ENTRIES = 20_000
+MAX_ENTRIES = 10_000
 MAX_NAME = 200
 # Starts the name given to a model that a log does not name.
 UNNAMED = "unnamed in "

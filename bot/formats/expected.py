@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -66,7 +67,7 @@ def update_expected(
         rows_of[model_of(row).casefold()].append(row)
         check_count(len(rows), source)
 
-    edits: list[_Edit] = []
+    changed: dict[int, dict[str, str]] = defaultdict(dict)
     changes: list[str] = []
     added: dict[str, dict[str, str]] = defaultdict(dict)
     measured, notes = _by_cell(choose(results, source, profile, target), sheet, source)
@@ -79,8 +80,11 @@ def update_expected(
         for index, row in enumerate(own_rows):
             old = next((e for e in row_entries(row, source) if e.dtype in (None, column)), Entry())
             new = _values(chosen.attempts[index] if is_paired else shown, column, old, row)
-            edits += _replace(text, row, new, sheet.delimiter)
+            changed[row.line] |= new
             changes += [f"{model} {name}: {row.get(name) or 'empty'} → {new[name]}" for name in new]
+    edits = [
+        edit for row in rows for edit in _replace(text, row, changed[row.line], sheet.delimiter)
+    ]
     edits += _insertions(text, sheet, rows, added)
     for model, values in added.items():
         changes.append(f"{model}: added, {', '.join(f'{k} {v}' for k, v in values.items())}")
@@ -153,7 +157,7 @@ def _replace(text: str, row: Row, values: dict[str, str], delimiter: str) -> Ite
             cell = row.cells[index]
             raw = text[cell.start : cell.end]
             # The quotes and spaces around the old value stay.
-            new = raw.replace(cell.text, value, 1) if cell.text else value
+            new = raw.replace(cell.text, value, 1) if cell.text and cell.text in raw else value
             yield _Edit(cell.start, cell.end, new)
 
 
@@ -170,7 +174,7 @@ def _insertions(
     is_sorted = names == sorted(names)
     for model in sorted(added):
         # After the row before, since a comment belongs to the row below it.
-        previous = everything[sum(name < model for name in names) if is_sorted else -1]
+        previous = everything[bisect(names, model) if is_sorted else -1]
         cells = [""] * len(header.cells)
         for name, value in (added[model] | {"name": as_text(model)}).items():
             cells[header.columns[name]] = quote(value, sheet.delimiter)

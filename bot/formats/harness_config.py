@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from bot.formats.presets import PRESETS, PYTORCH_PROFILES, Preset
 from bot.records.config import CONFIG_PATH, MAX_CONFIG_BYTES, parse_config
 from bot.records.errors import InputError, did_you_mean
 from bot.records.files import decode, read_bytes
+from bot.records.yaml_text import parse_yaml
 
 # Written as comments, with the overrides that need them, since each would add to every run.
 _EXTRA_PROFILES = {
@@ -79,8 +81,12 @@ def _extra_profile(section: Section) -> str | None:
 
 def _inline(value: object) -> str:
     """YAML on one line, quoted only where it must be."""
-    text = yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=math.inf)
-    return text.strip()[1:-1]
+    dump = partial(
+        yaml.safe_dump, [value], default_flow_style=True, sort_keys=False, width=math.inf
+    )
+    # The config reads a name such as 1e3 as a number, which PyYAML does not expect.
+    text = dump() if parse_yaml(str(dump()), "").data == [value] else dump(default_style='"')
+    return str(text).strip()[1:-1]
 
 
 def _lines(suite: Preset, sections: list[Section]) -> Iterator[str]:

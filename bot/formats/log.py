@@ -13,11 +13,13 @@ from bot.records.tensors import Figures
 
 MAX_WRAPPED_LINES = 8
 MAX_ERROR_CHARACTERS = 500
-# Nearly every line of a large log has none of these, and is passed over quickly.
-_MAY_MATTER = re.compile(
-    r"pass|fail|eager_|oom|timeout|bitwise|error|exception|unsupported|fault|core dumped|train"
-    r"|eval|rmse|fp64|similarity|mismatch|accuracy|--performance|exit code|warning: |x$|x [sp]"
+# Nearly every line of a large log has none of these words, and is passed over quickly.
+_WORDS = (
+    *("pass", "fail", "eager_", "oom", "timeout", "bitwise", "rmse", "fp64", "similarity"),
+    *("error", "exception", "unsupported", "segmentation", "core dumped", "mismatch", "warning: "),
+    *("train ", "eval ", "accuracy", "--performance", "exit code", "x same", "x p=", "ok at "),
 )
+_ONLY_IN_ACCURACY_RUNS = ("pass", "pass_due_to_skip", "fail_accuracy", "eager_two_runs_differ")
 
 
 def read_log(lines: Iterable[str], source: str) -> list[Entry]:
@@ -25,8 +27,9 @@ def read_log(lines: Iterable[str], source: str) -> list[Entry]:
     reader = _Reader(source)
     digest = hashlib.sha256()
     for line in lines:
-        digest.update(line.strip().encode(errors="replace"))
-        if reader.wrapped or _MAY_MATTER.search(line.lower()):
+        lower = line.lower().rstrip()
+        digest.update(lower.encode(errors="replace"))
+        if reader.wrapped or lower.endswith("x") or any(map(lower.__contains__, _WORDS)):
             reader.read(line)
     entries = reader.finish()
     for entry in entries:
@@ -53,6 +56,8 @@ class _Reader:
         self.wrapped_lines = 0
         self.command = Command()
         self.command_is_unused = False
+        # The ids of the entries that seem to be of a performance run.
+        self.benchmarks: set[int] = set()
         self.checked: dict[tuple[str, Status], None] = {}
         self.count = 0
         self.saw_passing_tensor = False
@@ -76,6 +81,11 @@ class _Reader:
 
     def finish(self) -> list[Entry]:
         self._end_rmse()
+        self.entries = [
+            entry
+            for entry in self.entries
+            if id(entry) not in self.benchmarks or entry.outcome in _ONLY_IN_ACCURACY_RUNS
+        ]
         seen = {(entry.model, entry.outcome) for entry in self.entries}
         named = {entry.model for entry in self.entries}
         for model, status in self.checked:
@@ -93,14 +103,16 @@ class _Reader:
         after_progress_bar = text.rpartition("it/s]")[2]
         if len(after_progress_bar) < 60 and (status := parse_status(after_progress_bar)):
             # An indented `pass` is Python source, in a traceback or in generated code.
-            if status != "pass" or indent <= self.indent:
-                self._close(status)
-        elif "ok at " in lower and ("rmse" in lower or lower.startswith("ok at ")):
+            if status == "pass" and indent > self.indent:
+                return False
+            self._close(status)
+        elif "ok at " in lower and log_lines.PASSING_TENSOR.search(text):
             self._end_rmse()
             self.saw_passing_tensor = True
             self.wrapped = "ok at" + log_lines.unwrap("", text)
         elif "rmse" in lower or "res-fp64" in lower:
-            if "res-fp64" not in self.wrapped and "rmse" not in lower and self.wrapped:
+            is_its_rest = "rmse" not in lower or lower.startswith("rmse")
+            if self.wrapped and "res-fp64" not in self.wrapped and is_its_rest:
                 return False
             self._end_rmse()
             self.wrapped = log_lines.unwrap("", text)
@@ -114,7 +126,8 @@ class _Reader:
         elif "process completed with exit code" in lower:
             self._leave()
         elif self.open and self.open.model and log_lines.SPEEDUP.search(text):
-            self._drop_benchmark()
+            self.benchmarks.add(id(self.open))
+            self._leave()
         elif (match := log_lines.CHECKED.match(text)) and (status := parse_status(match["status"])):
             self._leave()
             self.checked[match["model"], status] = None
@@ -166,9 +179,10 @@ class _Reader:
     def _current(self) -> Entry:
         if self.open is None:
             self.open = Entry()
-            if self.command.is_accuracy:
-                self.entries.append(self.open)
-                check_count(len(self.entries), self.source)
+            self.entries.append(self.open)
+            check_count(len(self.entries), self.source)
+            if not self.command.is_accuracy:
+                self.benchmarks.add(id(self.open))
         return self.open
 
     def _add_tensor(self, tensor: Figures) -> Entry:
@@ -197,11 +211,4 @@ class _Reader:
 
     def _leave(self) -> None:
         self._end_rmse()
-        self.open = None
-
-    def _drop_benchmark(self) -> None:
-        """A speed-up in place of a status: this was a performance run."""
-        self._end_rmse()
-        if self.entries and self.entries[-1] is self.open and not self.entries[-1].tensors:
-            self.entries.pop()
         self.open = None

@@ -42,6 +42,7 @@ _LAST_FIGURE = re.compile(r"(?:ref-fp64\):\d+\.\d{5}|tol:\d+\.\d{6})$")
 _COMMAND = re.compile(r"(?:timm_models|torchbench|huggingface)\.py(\s.*)")
 _PLAIN_DTYPES: tuple[Dtype, ...] = ("float32", "bfloat16", "float16")
 
+PASSING_TENSOR = re.compile(r"\bOK at \S{1,200}:(?: *RMSE| *$)", re.IGNORECASE)
 KEY = re.compile(r"Accuracy failed for key name\s*(.{0,300})", re.IGNORECASE)
 SIMILARITY = re.compile(rf"Similarity score\s*=\s*(-?{_NUMBER})", re.IGNORECASE)
 OTHER_MISMATCH = re.compile(

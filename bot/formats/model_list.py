@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from bot.formats.stream import plain
 from bot.records.errors import InputError
 from bot.records.files import MIB
 
@@ -24,7 +25,7 @@ def read_model_list(text: str, source: str) -> ModelList:
     notes: list[str] = []
     with_batch_size = 0
     for number, line in enumerate(text.splitlines(), 1):
-        words = re.findall(r"[^\s,;|\"']+", line.partition("#")[0])
+        words = re.findall(r"[^\s,;|\"']+", re.split("#|```", plain(line))[0])
         if not words or words[0].lower() in _COLUMN_TITLES or words[0].lower() == "sep=":
             continue
         name, *rest = words

@@ -79,5 +79,4 @@ def harness_graph_breaks(attempt: Attempt) -> int | None:
 
 
 def _way(case: Case) -> str:
-    words: list[str | None] = [case.profile] if case.profile else [case.mode, case.dtype]
-    return " ".join(filter(None, [*words, case.target or case.device])) or "unstated"
+    return " ".join(filter(None, [case.way, case.target or case.device])) or "unstated"

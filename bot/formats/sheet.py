@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, get_args
 
+from bot.formats.stream import plain
 from bot.records.errors import InputError
 from bot.records.files import MIB
 from bot.records.settings import Dtype
@@ -21,7 +22,7 @@ _DELIMITERS = ",;\t|"
 _SYNONYMS = {"model": "name", "model_name": "name", "device": "dev", "status": "accuracy"}
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
 _MAX_TITLE_LINES = 100
-_EMPTY_OR_COMMENT = re.compile(r"[\s,;|]*|[ \t]*#[^\r\n]*")
+_EMPTY_OR_COMMENT = re.compile(r"[\s,;|]*|[ \t]*(?:#|```)[^\r\n]*")
 
 
 class Cell(NamedTuple):
@@ -99,7 +100,7 @@ def read_rows(text: str, sheet: Sheet, source: str) -> Iterator[Row]:
 
 def as_text(value: str) -> str:
     """A value that no spreadsheet takes for a formula, and no reader for a comment."""
-    return f"'{value}" if value.startswith((*_FORMULA_START, "#")) else value
+    return f"'{value}" if value.startswith((*_FORMULA_START, "#", "`")) else value
 
 
 def quote(value: str, delimiter: str) -> str:
@@ -122,7 +123,7 @@ def _cells(text: str, position: int, delimiter: str) -> list[Cell]:
     cells: list[Cell] = []
     while len(cells) <= MAX_COLUMNS and (match := _cell_pattern(delimiter).match(text, position)):
         value = match[2] if match[1] is None else match[1].replace('""', '"')
-        cells.append(Cell(value.strip().strip("\ufeff\u200b"), *match.span()))
+        cells.append(Cell(plain(value).strip(), *match.span()))
         if not text.startswith(delimiter, match.end()):
             break
         position = match.end() + 1

@@ -88,6 +88,7 @@ def _count(row: Row, column: str, place: str) -> int | None:
     text = row.get(column)
     if text.lower() in _UNKNOWN:
         return None
-    if match := re.fullmatch(r"([0-9]{1,9})(?:[.,]0{1,2})?", text):
-        return int(match[1])
+    # 1.000 and 1,000 are refused, since either may be a thousand.
+    if match := re.fullmatch(r"([0-9]{1,9})(?:[.,]0{1,2})?(?:[eE]\+0([0-9]))?", text):
+        return int(match[1] + "0" * int(match[2] or 0))
     raise InputError(f"{place}, {column}: {text[:80]!r} is not a whole number. Write only digits.")

@@ -18,7 +18,9 @@ MAX_LOG_BYTES = 4096 * MIB
 HEAD_BYTES = 64 * 1024
 _LINE_PIECE = 4096
 # The escape character itself, and what a pager or a browser shows in its place.
-_COLOUR = re.compile(r"(?:\x1b|\^\[|\u241b|\ufffd)\[[0-9;?]{0,40}[A-Za-z]|\x1b\(B|[\x00\ufeff]")
+_COLOUR = re.compile(
+    r"(?:\x1b|\^\[|\u241b|\ufffd)\[[0-9;?]{0,40}[A-Za-z]|\x1b\(B|[\x00\u200b\ufeff]"
+)
 
 
 class _Rejoined(io.RawIOBase):
@@ -71,6 +73,11 @@ def encoding_of(head: bytes) -> str:
     return "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
+def plain(text: str) -> str:
+    """Without the colour codes and invisible characters that come along with a paste."""
+    return _COLOUR.sub("", text).replace("\xa0", " ")
+
+
 def plain_lines(file: IO[bytes], encoding: str) -> Iterator[str]:
     """Lines without colour codes. Of a very long one, only the start and the end are kept."""
     with io.TextIOWrapper(file, encoding, errors="replace") as text:
@@ -81,7 +88,7 @@ def plain_lines(file: IO[bytes], encoding: str) -> Iterator[str]:
                 tail = tail[-_LINE_PIECE:] + piece
             line += tail
             if "\x1b" in line or "^[" in line or "\0" in line or not line.isascii():
-                line = _COLOUR.sub("", line).replace("\xa0", " ")
+                line = plain(line)
             yield line.rstrip("\n")
 
 
