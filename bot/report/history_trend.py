@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from bot.judge.differences import Difference, environment_differences, setting_differences
+from bot.judge.pairing import CaseIndex
 from bot.judge.status import Outcome, as_recorded
 from bot.records.results import Attempt, Results
 from bot.records.settings import Case
@@ -147,13 +148,13 @@ class Trend:
 
 def build_trend(runs: Sequence[Run]) -> Trend:
     """`runs` are oldest first. Statuses are the recorded ones, whatever today's limits are."""
-    attempts: dict[Case, dict[int, list[Attempt]]] = {}
-    last_full_run: dict[str | None, int] = {}
-    for index, run in enumerate(runs):
-        for case, found in run.results.by_case().items():
-            attempts.setdefault(case, {})[index] = found
-            if run.results.scope == "suite":
-                last_full_run[case.target] = index
+    attempts = _by_row(runs)
+    last_full_run = {
+        case.target: index
+        for index, run in enumerate(runs)
+        if run.results.scope == "suite"
+        for case in run.results.by_case()
+    }
     show_target = len({case.target or case.device for case in attempts}) > 1
     series = [
         Series(
@@ -174,6 +175,19 @@ def build_trend(runs: Sequence[Run]) -> Trend:
     unmarked = sorted(name for name, times in times_changed.items() if times > _MAX_MARKS)
     columns = [_column(index, run, series, unmarked) for index, run in enumerate(runs)]
     return Trend(columns, sorted(series, key=_urgency), unmarked)
+
+
+def _by_row(runs: Sequence[Run]) -> dict[Case, dict[int, list[Attempt]]]:
+    """An import knows less about a case than a run, so it shares the row that it compares with."""
+    rows: dict[Case, dict[int, list[Attempt]]] = {}
+    for index, run in reversed(list(enumerate(runs))):
+        cases = run.results.by_case()
+        here, later = CaseIndex(cases), CaseIndex(case for case in rows if case not in cases)
+        for case, attempts in cases.items():
+            match = None if case in rows else later.match(case)
+            row = match if match and here.match(match) == case else case
+            rows.setdefault(row, {})[index] = attempts
+    return {case: dict(sorted(columns.items())) for case, columns in rows.items()}
 
 
 def _way(case: Case, show_target: bool) -> str:

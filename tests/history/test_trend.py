@@ -6,6 +6,7 @@ from bot.flows import history
 from bot.github.store import Store
 from bot.records.errors import InputError
 from bot.records.results_file import save_results
+from bot.records.settings import Case
 from bot.report.history_text import render_text
 from bot.report.history_trend import Run, build_trend
 from tests.builders import attempt, broken, case, passing, results, rounding
@@ -67,6 +68,15 @@ def test_a_case_is_dropped_only_by_a_full_run_on_its_target():
     elsewhere = run("c", attempt(of=case(target="MI300")))
     assert build_trend([first, partial, elsewhere]).headline == "1 failing, 2 passing"
     assert build_trend([first, run("d", passing())]).headline == "1 passing, 1 dropped"
+
+
+def test_an_import_continues_a_row_only_when_it_is_plain_which():
+    imported = Run(results(attempt(of=Case(model="dpn107")), scope="import"))
+    (series,) = build_trend([imported, run("a", broken())]).series
+    assert (series.case, series.turns) == (case(), [1])
+    two_profiles = run("a", broken(), attempt(of=case(profile="other")))
+    assert len(build_trend([imported, two_profiles]).series) == 3
+    assert len(build_trend([two_profiles, imported]).series) == 3
 
 
 def test_a_case_that_the_last_run_lost_is_not_passing():
