@@ -75,10 +75,17 @@ def update_expected(
         model, own_rows = chosen.case.model, rows_of[key]
         if not own_rows:
             added[model] |= _values(shown, column, Entry(), sheet.header)
+        olds = {
+            row.line: entry
+            for row in own_rows
+            for entry in row_entries(row, source)
+            if entry.dtype in (None, column)
+        }
+        own_rows = [row for row in own_rows if row.line in olds] or own_rows[:1]
         # A file that lists a model twice was imported as two attempts, which go back in order.
         is_paired = len(own_rows) == len(chosen.attempts) > 1 and shown.settings is None
         for index, row in enumerate(own_rows):
-            old = next((e for e in row_entries(row, source) if e.dtype in (None, column)), Entry())
+            old = olds.get(row.line, Entry())
             new = _values(chosen.attempts[index] if is_paired else shown, column, old, row)
             changed[row.line] |= new
             changes += [f"{model} {name}: {row.get(name) or 'empty'} → {new[name]}" for name in new]

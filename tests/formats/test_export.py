@@ -29,8 +29,8 @@ def test_only_a_changed_status_changes_a_file_however_it_is_saved(imported, writ
     assert (change.data, len(change.changes)) == (wanted, 1)
 
 
-def test_a_model_listed_twice_goes_back_as_it_came(imported):
-    text = PYTORCH + "\n\n\nbeta,pass,3\n"
+@pytest.mark.parametrize("text", [PYTORCH + "beta,pass,3\n", INTEL + "beta,OOM,,OOM\n"])
+def test_a_model_listed_twice_goes_back_as_it_came(imported, text):
     assert update_expected(text.encode(), "e.csv", imported({"e.csv": text})).changes == []
 
 
