@@ -21,6 +21,12 @@ from bot.runner.plan import Task, select
 from bot.runner.request import Request
 from bot.runner.server import Finished, Server, tail
 
+_DEFAULT_ENV = {
+    # Workers share cores, so a thread with nothing to do must sleep and not spin.
+    "OMP_WAIT_POLICY": "PASSIVE",
+    # Huge pages cut the time that large tensors spend in page faults.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
 _SERVER_ENV = {
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
     # Lets an import ask whether there is a GPU without starting CUDA, which would not fork.
@@ -149,9 +155,7 @@ def open_session(request: Request, logs: Path) -> Iterator[Session]:
     with contextlib.ExitStack() as cleanup:
         folder = tempfile.TemporaryDirectory(prefix="accuracy-bot-", ignore_cleanup_errors=True)
         scratch = Path(cleanup.enter_context(folder))
-        # Workers share cores, so a thread with nothing to do must sleep and not spin.
-        env = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ, **_SERVER_ENV}
-        server = Server(request.python, scratch, env)
+        server = Server(request.python, scratch, {**_DEFAULT_ENV, **os.environ, **_SERVER_ENV})
         cleanup.callback(server.close)
         if not all(map(is_factory, selection.models)):
             server.warm_up("timm", {})

@@ -17,13 +17,20 @@ import torch.utils._pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 _SLOW_IMPORTS = (
+    "sympy.physics.units",
+    "sympy.tensor.tensor",
     "torch._dynamo.backends.inductor",
+    "torch._dynamo.repro.after_dynamo",
     "torch._inductor.compile_fx",
+    "torch._inductor.choices",
     "torch._inductor.codegen.cpp",
     "torch._inductor.codegen.cpp_wrapper_cpu",
+    "torch._inductor.codegen.cuda_combined_scheduling",
     "torch._inductor.codegen.triton",
+    "torch._inductor.codegen.wrapper_fxir",
     "torch._inductor.scheduler",
-    "torch.testing._comparison",
+    "torch.distributed.tensor.experimental",
+    "torch.export._trace",
 )
 # These caches are keyed by the graph and torch's own files, so they would serve old code after
 # a patch or a change to an out-of-tree backend. Generated kernels are keyed by their source.
@@ -48,6 +55,9 @@ def preload() -> None:
     for name in _SLOW_IMPORTS:
         with contextlib.suppress(Exception):
             importlib.import_module(name)
+    with contextlib.suppress(Exception):
+        # Hashes all of Triton, and remembers the answer.
+        importlib.import_module("torch._inductor.codecache").triton_key()
 
 
 def warm_up_cpu() -> None:
