@@ -1,5 +1,98 @@
+"""`accuracy-bot init` and `github`."""
+
+import os
+import sys
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
 import typer
+
+from bot.cli import baseline
+from bot.records.errors import InputError
+from bot.report.escape import one_line
+
+NEXT_STEPS = """
+Next:
+  1. Put your build or install steps in {setup}.
+     Every GPU job runs them.
+  2. In the repository's Settings > Actions > General, require approval for all outside
+     contributors. Use ephemeral runners, with the labels {labels}.
+  3. Commit .github and merge it into {branch}. Comments start once it is there.
+  4. That merge runs the "Accuracy baseline" workflow, which you can also start from the Actions
+     tab. It creates the branch accuracy-data: keep that out of branch protection.
+  5. To gate merges, require the status "accuracy" in the rules for {branch}."""
+
+
+class Step(str, Enum):
+    plan = "plan"
+    measure = "measure"
+    import_ = "import"
+    report = "report"
+    command = "command"
+    baseline = "baseline"
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(help="Your repository.")] = Path(),
+    action: Annotated[
+        str | None,
+        typer.Option(
+            metavar="OWNER/REPO@REF",
+            help="Where GitHub finds this Action. Default: the clone that this program runs from.",
+        ),
+    ] = None,
+    runner: Annotated[
+        str, typer.Option(metavar="LABELS", help="The GPU runners' labels, with commas between.")
+    ] = "self-hosted,gpu",
+    shards: Annotated[int, typer.Option(min=1, max=256, help="Runners to spread a run over.")] = 1,
+    branch: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The default branch. Default: ask git.")
+    ] = None,
+    preset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The models: quick (default) or pytorch.")
+    ] = None,
+    models: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Take the models from this list.")
+    ] = None,
+    harness_yaml: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Take overrides from this timm_models.yaml.")
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace workflows that exist. Never the config.")
+    ] = False,
+) -> None:
+    """Write the workflows and a starter config into a repository."""
+    from bot.flows import init as flow
+    from bot.formats.harness_config import convert
+
+    root = flow.find_root(folder)
+    action = action or flow.own_action()
+    if action is None:
+        raise InputError(
+            "Say where GitHub finds this Action: add --action OWNER/REPO@REF, naming the "
+            "repository that holds accuracy-bot and a commit of it."
+        )
+    labels = [label.strip() for label in runner.strip("[]").split(",") if label.strip()]
+    choices = flow.Choices(action, labels, branch or flow.default_branch(root), shards)
+    config, notes = convert(models, harness_yaml, preset)
+    outcomes = flow.initialise(root, choices, config, force)
+    for name, outcome in outcomes.items():
+        fix = "--force replaces it" if "/workflows/" in name else "delete it to start again"
+        print(f"{outcome:<9} {name}" + (f" (yours differs; {fix})" if outcome == "kept" else ""))
+    for note in notes:
+        print(one_line(f"note: {note}", 4000), file=sys.stderr)
+    print(NEXT_STEPS.format(setup=flow.SETUP_PATH, labels=", ".join(labels), branch=choices.branch))
+
+
+def github(step: Annotated[Step, typer.Argument(help="The Action's `step` input.")]) -> None:
+    """Run a step of the GitHub Action. The Action calls this, inside a workflow."""
+    from bot.flows.action.steps import run_step
+
+    run_step(step.value, os.environ)
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(init)
+    app.add_typer(baseline.app, name="baseline")
+    app.command()(github)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import IO, Any, TypeVar
 
 import requests
@@ -71,8 +72,8 @@ class Api:
     def pages(self, path: str, key: str | None = None, **query: Any) -> Iterator[Any]:
         page, has_more = 1, True
         while has_more:
-            query |= {"per_page": PAGE_SIZE, "page": page}
-            headers, data = self._repeat(lambda: self._send("GET", path, query))
+            paged = query | {"per_page": PAGE_SIZE, "page": page}
+            headers, data = self._repeat(partial(self._send, "GET", path, paged))
             yield from data[key] if key else data
             page, has_more = page + 1, 'rel="next"' in headers.get("link", "")
 
@@ -82,16 +83,17 @@ class Api:
 
     def create(self, path: str, look: Callable[[], Any], /, **body: Any) -> Any:
         """A POST that must happen once. A failed one may have worked, so `look` is asked first."""
-        for pause in (*PAUSES, None):
+        pauses = list(PAUSES)
+        while True:
             try:
                 return self._send("POST", path, body=body)[1]
             except ApiError as error:
                 if not error.is_transient:
                     raise
-                time.sleep(pause or PAUSES[0])
+                time.sleep(pauses.pop(0))
                 if found := look():
                     return found
-                if pause is None:
+                if not pauses:
                     raise
 
     def download(self, path: str, file: IO[bytes], limit: int, source: str) -> None:

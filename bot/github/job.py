@@ -113,6 +113,12 @@ class Job:
             "Run `accuracy-bot init` to write the workflows."
         )
 
+    @property
+    def is_trusted(self) -> bool:
+        """Whether this run measures the default branch's own code."""
+        is_default = self.variable("GITHUB_REF") == f"refs/heads/{self.repository.default_branch}"
+        return is_default and self.event_name in ("push", "schedule", "workflow_dispatch")
+
     @cached_property
     def data_branch(self) -> Ref:
         return Ref(self._remote, DATA_BRANCH, keep_history=True)

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 from urllib.parse import quote
 
 from bot.github.api import PAGE_SIZE, Api, ApiError
@@ -21,8 +22,15 @@ class Repository:
         self._api = api
 
     @cached_property
+    def _details(self) -> Any:
+        return self._api.get("")
+
+    @property
     def default_branch(self) -> str:
-        return str(self._api.get("")["default_branch"])
+        return str(self._details["default_branch"])
+
+    def tip(self, branch: str) -> str:
+        return str(self._api.get(f"git/ref/heads/{quote(branch)}")["object"]["sha"])
 
     def pull(self, number: int) -> Pull:
         return Pull.model_validate(self._api.get(f"pulls/{number}"))
@@ -31,6 +39,16 @@ class Repository:
         head = f"{source.full_name.partition('/')[0]}:{branch}"
         pulls = map(Pull.model_validate, self._api.pages("pulls", state="open", head=head))
         return [pull for pull in pulls if pull.head.repo == source and pull.head.ref == branch]
+
+    def open_pull(self, branch: str) -> Pull | None:
+        return next(iter(self.pulls_from(Repo.model_validate(self._details), branch)), None)
+
+    def create_pull(self, branch: str, title: str, body: str) -> None:
+        fields = {"head": branch, "base": self.default_branch, "title": title, "body": body}
+        self._api.create("pulls", lambda: self.open_pull(branch), **fields)
+
+    def edit_pull(self, number: int, **fields: str) -> None:
+        self._api.write("PATCH", f"pulls/{number}", **fields)
 
     def run(self, run_id: int) -> Run | None:
         found = self._api.find(f"actions/runs/{run_id}")

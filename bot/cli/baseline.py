@@ -1,0 +1,73 @@
+"""`accuracy-bot baseline`: the baseline store, in a local folder."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.flows.baseline import add_to_folder, get_from_folder, open_folder
+from bot.github.store import KEEP_FIGURES
+from bot.judge.status import as_recorded
+from bot.records.results_file import check_replaceable, save_results
+from bot.report.escape import one_line
+from bot.report.wording import count
+
+app = typer.Typer(help="Keep main's results in a folder, by commit.", no_args_is_help=True)
+StoreOption = Annotated[Path, typer.Option(metavar="DIR", help="The store's folder.")]
+
+
+@app.command()
+def add(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="One commit's results. Shards merge.")
+    ],
+    store: StoreOption,
+    commit: Annotated[
+        str | None, typer.Option(metavar="REV", help="Default: the commit that the results name.")
+    ] = None,
+    keep_figures: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Commits that keep every tensor's figures.")
+    ] = KEEP_FIGURES,
+) -> None:
+    """Record results. Adding the same ones again changes nothing."""
+    results = add_to_folder(files, store, commit, keep_figures)
+    cases = count(len({attempt.case for attempt in results.attempts}), "case")
+    print(one_line(f"Recorded {cases} for {results.commit} in {store}."))
+
+
+@app.command()
+def get(
+    store: StoreOption,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The results file to write.")],
+    commit: Annotated[
+        str | None,
+        typer.Option(metavar="REV", help="This or its nearest ancestor. Default: the latest."),
+    ] = None,
+    target: Annotated[str | None, typer.Option(metavar="LABEL", help="Only this target.")] = None,
+) -> None:
+    """Write a baseline, for the --baseline of `run` and `report`."""
+    check_replaceable(out)
+    baseline = get_from_folder(store, commit, target)
+    save_results(baseline.results, out)
+    older = f" Older commits fill in {count(len(baseline.borrowed), 'case')}."
+    message = f"Wrote the baseline of {baseline.entry.commit} to {out}."
+    print(one_line(message + (older if baseline.borrowed else "")))
+
+
+@app.command("list")
+def list_(
+    store: StoreOption,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, help="How many commits.")] = 20,
+) -> None:
+    """Show the recorded commits, newest first."""
+    opened, entries = open_folder(store)
+    for entry, results in zip(entries, opened.load(entries[:limit]), strict=False):
+        cases = results.by_case()
+        outcomes = [as_recorded(attempts) for attempts in cases.values()]
+        passes = sum(bool(outcome and outcome.passed) for outcome in outcomes)
+        absent = outcomes.count(None)
+        targets = ", ".join(sorted({case.target or "unknown target" for case in cases}))
+        tally = f"{passes} pass, {len(cases) - passes - absent} fail, {absent} not measured"
+        print(
+            f"{entry.commit[:12]}  {entry.committed:%Y-%m-%d %H:%M}  {tally}  {one_line(targets)}"
+        )

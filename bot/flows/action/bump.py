@@ -1,0 +1,92 @@
+"""Apply the suggested overrides to a pull request."""
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bot.flows.action.review import Review
+from bot.github.api import ApiError
+from bot.github.config_edit import add_overrides
+from bot.github.job import DEFAULT_AUTHOR, Job
+from bot.github.objects import Pull
+from bot.judge.compare import Finding
+from bot.judge.suggest import Refusal, override_for
+from bot.records.config import CONFIG_PATH
+from bot.records.errors import InputError
+from bot.report.escape import one_line
+from bot.report.reproduce import overrides_snippet
+
+MAX_PATCH_BYTES = 40_000
+
+
+@dataclass(frozen=True)
+class Bump:
+    # The change, as a diff that `git apply` takes.
+    patch: str
+    commit: str = ""
+    needs_approval: bool = False
+    # Why there is no commit.
+    obstacle: str = ""
+
+
+def bump(job: Job, pull: Pull, judged: Review, models: Sequence[str], login: str) -> Bump:
+    if problems := judged.context.problems:
+        raise InputError(f"No bump while results may be missing. {problems[0]}")
+    findings = judged.comparison.findings
+    overrides = [each for model in models for each in _overrides_for(model, findings)]
+    original = judged.head_config.content
+    try:
+        edited = add_overrides(original, overrides)
+    except InputError as error:
+        raise InputError(f"{error} Add this by hand: {overrides_snippet(overrides)}") from None
+    proposed = Bump(_diff(original, edited))
+    if len(proposed.patch.encode()) > MAX_PATCH_BYTES:
+        raise InputError("That change is too large to show. Name fewer models.")
+    if pull.is_fork:
+        return replace(proposed, obstacle="The bot cannot push to a fork.")
+    if pull.head.ref == job.repository.default_branch:
+        return replace(proposed, obstacle="The bot does not push to the default branch.")
+    subject = one_line(f"Loosen the accuracy limits of {', '.join(models)}", 72)
+    message = f"{subject}\n\nRequested by {login}, on the results of {pull.head.sha}."
+    try:
+        commit = job.repository.commit_file(pull.head.sha, CONFIG_PATH, edited, message)
+        job.repository.advance(pull.head.ref, commit)
+    except ApiError as error:
+        if error.status not in (403, 409, 422):
+            raise
+        return replace(proposed, obstacle=f"The branch has moved, or refuses the push. {error}")
+    job.statuses.set(commit, "pending", "Waiting for the new limits to be measured")
+    return replace(proposed, commit=commit[:7], needs_approval=job.inputs.author == DEFAULT_AUTHOR)
+
+
+def _overrides_for(model: str, findings: Sequence[Finding]) -> list[dict[str, Any]]:
+    failing = [
+        finding
+        for finding in findings
+        if finding.case.model == model and finding.advice and finding.verdict != "pass"
+    ]
+    if not failing:
+        raise InputError(f"No bump for {model}: it has no failure that blocks this pull request.")
+    overrides = []
+    for finding in failing:
+        # A bug under one profile puts the model's other failures in doubt too.
+        if isinstance(advice := finding.advice, Refusal):
+            label = finding.case.label
+            raise InputError(f"No bump for {label}: {advice.reason}. {advice.next_step}")
+        if finding.outcome and finding.suggestion:
+            overrides.append(override_for(finding.case, finding.outcome, finding.suggestion))
+    # Two targets can share a scope. The later override wins, so the loosest goes last.
+    return sorted(overrides, key=lambda override: override.get("tolerance", 0))
+
+
+def _diff(original: bytes | None, edited: bytes) -> str:
+    before, after = (
+        [line.decode(errors="replace") for line in content.splitlines(keepends=True)]
+        for content in (original or b"", edited)
+    )
+    source = "/dev/null" if original is None else f"a/{CONFIG_PATH}"
+    lines = difflib.unified_diff(before, after, source, f"b/{CONFIG_PATH}")
+    return "".join(
+        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+    )

@@ -1,0 +1,104 @@
+"""The `plan`, `measure` and `import` steps. The last two run beside the code under test."""
+
+import json
+import subprocess
+import sys
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+from bot.flows.baseline import HISTORY, pick_baseline
+from bot.github.artifacts import FINISHED_FILE, RESULTS_FILE, artifact_name
+from bot.github.job import INPUT_PREFIX, Job, Plan
+from bot.github.objects import Pull
+from bot.records.errors import InputError
+from bot.records.files import write_atomically
+from bot.records.results import Results
+from bot.records.results_file import save_results
+
+# Enough recorded commits to reach every target, even one that is measured less often.
+PLANNED_COMMITS = 3 * HISTORY
+
+
+def plan(job: Job) -> None:
+    if pull := job.event.pull_request:
+        announce(job, plan_for(job, pull), job.inputs.shards)
+        return
+    commit = job.variable("GITHUB_SHA")
+    scope = "main" if job.is_trusted else f"run-{job.run_id}"
+    announce(job, _pin(job, Plan(commit=commit, cache_scope=scope), commit), job.inputs.shards)
+
+
+def plan_for(job: Job, pull: Pull) -> Plan:
+    whole_suite = Plan(commit=pull.head.sha, cache_scope=f"pr-{pull.number}")
+    return _pin(job, whole_suite, job.repository.merge_base(pull.base.ref, pull.head.sha))
+
+
+def announce(job: Job, planned: Plan, shards: int) -> None:
+    job.output(
+        plan=planned.model_dump_json(),
+        commit=planned.commit,
+        shards=json.dumps([f"{index + 1}/{shards}" for index in range(shards)]),
+    )
+
+
+def _pin(job: Job, planned: Plan, base: str | None) -> Plan:
+    lineage = job.repository.lineage(base, job.store.entries()) if base else []
+    commits = [entry.commit for entry in lineage[:PLANNED_COMMITS]]
+    return planned.model_copy(update={"store": job.data_branch.revision, "lineage": commits})
+
+
+def measure(job: Job) -> None:
+    inputs, planned = job.inputs, job.inputs.plan
+    if planned is None:
+        raise InputError("The `measure` step needs the `plan` input, from a planning step.")
+    folder = _upload_folder(job)
+    baseline = folder.with_suffix(".baseline.json")
+    save_results(_planned_baseline(job, planned), baseline)
+    options = [
+        *inputs.arguments,
+        *(["--target", inputs.target] if inputs.target else []),
+        *(f"--profile={profile}" for profile in planned.profiles),
+        *([] if planned.diagnose else ["--shard", inputs.shard]),
+        *("--python", inputs.python, "--baseline", str(baseline)),
+        *("--commit", planned.commit, "--cache-scope", planned.cache_scope),
+    ]
+    _run(job, folder, ["diagnose" if planned.diagnose else "run", *options], planned.models)
+
+
+def import_(job: Job) -> None:
+    pull, planned = job.event.pull_request, job.inputs.plan
+    commit = pull.head.sha if pull else job.variable("GITHUB_SHA")
+    arguments = ["import", *job.inputs.arguments, "--commit", planned.commit if planned else commit]
+    _run(job, _upload_folder(job), arguments, [])
+
+
+def _planned_baseline(job: Job, planned: Plan) -> Results:
+    store = job.store_at(planned.store)
+    recorded = {entry.commit: entry for entry in store.entries()}
+    lineage = [recorded[commit] for commit in planned.lineage if commit in recorded]
+    targets = [job.inputs.target] if job.inputs.target else []
+    baseline = pick_baseline(store, lineage, targets, figures=False)
+    return baseline.results if baseline else Results()
+
+
+def _upload_folder(job: Job) -> Path:
+    """Named before any work starts, so that a job that is cancelled still uploads."""
+    inputs = job.inputs
+    folder = Path(job.variable("RUNNER_TEMP")) / f"accuracy-results-{uuid.uuid4().hex}"
+    folder.mkdir(parents=True)
+    label = "-".join(filter(None, [job.variable("GITHUB_JOB"), inputs.target, inputs.shard]))
+    attempt = int(job.variable("GITHUB_RUN_ATTEMPT"))
+    job.output(artifact=artifact_name(label, attempt), folder=str(folder))
+    return folder
+
+
+def _run(job: Job, folder: Path, arguments: Sequence[str], models: Sequence[str]) -> None:
+    out = folder / RESULTS_FILE
+    environment = {k: v for k, v in job.environment.items() if not k.startswith(INPUT_PREFIX)}
+    command = [sys.executable, "-I", "-m", "bot", *arguments, "--out", str(out), "--", *models]
+    code = subprocess.run(command, env=environment).returncode
+    # 1 is a failing case, which is for the report to judge: main may fail it too.
+    if code not in (0, 1) or not out.is_file():
+        raise InputError(f"`accuracy-bot {arguments[0]}` ended with code {code}. See above.")
+    write_atomically(folder / FINISHED_FILE, "")

@@ -1,0 +1,118 @@
+"""Judge a pull request's head against main."""
+
+from dataclasses import dataclass
+from datetime import datetime, timezone
+
+from bot.flows.action.evidence import Evidence, gather
+from bot.flows.action.policy import ConfigFile, read_config
+from bot.flows.baseline import Baseline, pick_baseline
+from bot.github.job import Job
+from bot.github.objects import Pull
+from bot.github.statuses import State
+from bot.judge.compare import Comparison, compare
+from bot.records.config import CONFIG_PATH
+from bot.records.errors import InputError
+from bot.report.view import Context, verdict_of
+from bot.report.wording import count
+
+
+@dataclass(frozen=True)
+class Review:
+    comparison: Comparison
+    context: Context
+    evidence: Evidence
+    head_config: ConfigFile
+
+    @property
+    def state(self) -> State:
+        verdict = verdict_of(self.comparison, self.context)
+        if verdict == "incomplete":
+            return "pending" if any(gap.is_running for gap in self.evidence.gaps) else "error"
+        return "success" if verdict == "pass" else "failure"
+
+
+def review(job: Job, pull: Pull, main: ConfigFile) -> Review:
+    evidence = gather(job, pull)
+    results, head = evidence.results, read_config(job, pull.head.sha)
+    problems = [gap.message for gap in evidence.gaps]
+    problems += _config_problems(head, evidence)
+    notices = list(evidence.notices)
+    if main.error:
+        notices.append(f"The default branch's mention and drift policy are unknown: {main.error}")
+    merge_base = job.repository.merge_base(pull.base.ref, pull.head.sha)
+    baseline = None
+    if merge_base:
+        try:
+            lineage = job.repository.lineage(merge_base, job.store.entries())
+            baseline = pick_baseline(job.store, lineage, {c.target for c in results.by_case()})
+        except InputError as error:
+            problems.append(f"Main's baseline could not be read. {error}")
+        else:
+            notices += _baseline_notices(baseline, merge_base, evidence)
+    config = head.config and head.config.model_copy(update={"drift": main.or_default.drift})
+    comparison = compare(
+        results,
+        baseline.results if baseline else None,
+        config,
+        baseline.history if baseline else (),
+    )
+    if config is None and main.or_default.drift == "fail":
+        # With no config to carry the policy, drift still must not pass.
+        drifts = sum(finding.change == "drift" for finding in comparison.findings)
+        problems += [f"Main's config fails drift, and there is no {CONFIG_PATH}."] * bool(drifts)
+    is_exact = baseline is not None and baseline.entry.commit == merge_base
+    context = Context(
+        mention=main.or_default.mention,
+        baseline_name="merge base" if is_exact else "nearest recorded ancestor",
+        baseline_age=_age(baseline.entry.committed) if baseline else None,
+        notices=notices,
+        problems=problems,
+        details_url=job.run_url,
+    )
+    return Review(comparison, context, evidence, head)
+
+
+def _config_problems(head: ConfigFile, evidence: Evidence) -> list[str]:
+    results = evidence.results
+    if head.error:
+        return [f"The config cannot be used. {head.error}"]
+    if head.config is None:
+        hint = f"This branch has no {CONFIG_PATH}. Merge or rebase onto the default branch."
+        return [] if results.attempts else [hint]
+    if evidence.gaps or results.scope == "import":
+        return []
+    planned = {case.model for case in results.by_case()}
+    if absent := [model for model in head.config.models if model not in planned]:
+        return [f"The run left out {count(len(absent), 'configured model')}, such as {absent[0]}."]
+    return []
+
+
+def _baseline_notices(baseline: Baseline | None, merge_base: str, evidence: Evidence) -> list[str]:
+    cases = evidence.results.by_case()
+    if not cases:
+        return []
+    if baseline is None:
+        return [
+            f"Nothing is recorded for this hardware at or before the merge base {merge_base[:7]}. "
+            "Run the baseline workflow, then merge or rebase onto a commit that it measured."
+        ]
+    notices = []
+    if baseline.entry.commit != merge_base:
+        notices.append(
+            f"The merge base {merge_base[:7]} has no baseline. Changes on main since "
+            f"{baseline.entry.commit[:7]} may be the cause of any difference."
+        )
+    if borrowed := [commit for case, commit in baseline.borrowed.items() if case in cases]:
+        commits = ", ".join(commit[:7] for commit in list(dict.fromkeys(borrowed))[:3])
+        notices.append(
+            f"The baseline is partial, so older results stand in for {count(len(borrowed), 'case')}"
+            f" ({commits}). Main may be the cause of a difference there."
+        )
+    return notices
+
+
+def _age(moment: datetime) -> str:
+    hours = int((datetime.now(timezone.utc) - moment).total_seconds() // 3600)
+    if hours < 1:
+        return "under 1 h old"
+    return f"{hours} h old" if hours < 48 else f"{hours // 24} days old"

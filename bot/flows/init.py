@@ -1,0 +1,98 @@
+"""Write the workflows, the shared set-up action and a starter config into a repository."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from bot.flows.baseline import local_git
+from bot.records.config import CONFIG_PATH
+from bot.records.errors import InputError
+from bot.records.files import MIB, read_bytes, shipped, write_atomically
+
+# What the shipped workflows say where a repository's own values go.
+SHIPPED_ACTION = "OWNER/accuracy-bot@" + "0" * 40
+SHIPPED_RUNNER = "runs-on: [self-hosted, gpu]"
+SHIPPED_BRANCH = "branches: [main]"
+SHIPPED_SHARDS = "shards: 1"
+SETUP_PATH = ".github/actions/accuracy-setup/action.yml"
+Outcome = Literal["wrote", "replaced", "unchanged", "kept"]
+
+
+@dataclass(frozen=True)
+class Choices:
+    action: str
+    labels: Sequence[str]
+    branch: str
+    shards: int
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w.-]+/[\w./-]+@[\w./-]+", self.action, re.ASCII):
+            raise InputError(
+                f"--action {self.action}: write it as OWNER/REPO@REF, naming the repository that "
+                "holds accuracy-bot and a commit of it."
+            )
+        for option, names in (("--runner", self.labels), ("--branch", [self.branch])):
+            if not names or not all(re.fullmatch(r"\w[\w ./:=+-]*", name) for name in names):
+                raise InputError(f"{option}: use letters, digits, spaces and . / : = + - only.")
+
+
+def find_root(folder: Path) -> Path:
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder. Give the root of your repository.")
+    return Path(local_git("rev-parse", "--show-toplevel", folder=folder) or folder)
+
+
+def default_branch(root: Path) -> str:
+    remote = local_git("symbolic-ref", "--short", "refs/remotes/origin/HEAD", folder=root)
+    names = local_git("branch", "--list", "--format=%(refname:short)", folder=root).split()
+    local = "master" if "master" in names and "main" not in names else "main"
+    return remote.removeprefix("origin/") or local
+
+
+def own_action() -> str | None:
+    """OWNER/REPO@COMMIT, if this program runs from a clone of a repository on GitHub."""
+    source = shipped("workflows").parent
+    if not (source / "action.yml").is_file():
+        return None
+    origin = local_git("remote", "get-url", "origin", folder=source)
+    found = re.search(r"github\.com[:/]([\w.-]+/[\w.-]+?)(\.git)?/?$", origin)
+    commit = local_git("rev-parse", "HEAD", folder=source)
+    return f"{found[1]}@{commit}" if found and commit else None
+
+
+def initialise(root: Path, choices: Choices, config: str, force: bool) -> dict[str, Outcome]:
+    """`force` replaces the workflows. The config and the set-up action are the user's for good."""
+    source = shipped("workflows")
+    workflows = {
+        f".github/workflows/{path.name}": _fill(path.read_text(encoding="utf-8"), choices)
+        for path in sorted(source.glob("*.yml"))
+    }
+    own = {SETUP_PATH: (source / "setup/action.yml").read_text("utf-8"), CONFIG_PATH: config}
+    outcomes: dict[str, Outcome] = {}
+    for name, text in (workflows | own).items():
+        path = root / name
+        if not path.exists():
+            outcomes[name] = "wrote"
+        elif read_bytes(path, 16 * MIB) == text.encode():
+            outcomes[name] = "unchanged"
+        else:
+            outcomes[name] = "replaced" if force and name in workflows else "kept"
+        if outcomes[name] in ("wrote", "replaced"):
+            write_atomically(path, text)
+    return outcomes
+
+
+def _fill(text: str, choices: Choices) -> str:
+    def listed(names: Sequence[str]) -> str:
+        plain = r"(?!(true|false|null|yes|no|on|off|y|n)$)[a-z][\w./-]*"
+        return ", ".join(n if re.fullmatch(plain, n, re.I) else json.dumps(n) for n in names)
+
+    return (
+        text.replace(SHIPPED_ACTION, choices.action)
+        .replace(SHIPPED_RUNNER, f"runs-on: [{listed(choices.labels)}]")
+        .replace(SHIPPED_BRANCH, f"branches: [{listed([choices.branch])}]")
+        .replace(SHIPPED_SHARDS, f"shards: {choices.shards}")
+    )
