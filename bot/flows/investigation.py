@@ -151,5 +151,6 @@ class Investigation:
             self._evidence.append(f"{experiment}, there was no time or memory for a result.")
             return
         worst = judged.attempt.tensors.find(self._symptom.tensor or "") or judged.worst
-        ratio = f", with an RMSE ratio of {wording.ratio(worst.ratio)}" if worst else ""
+        ratio = wording.ratio(worst.ratio if worst else None)
+        ratio = "" if ratio == wording.UNKNOWN else f", with an RMSE ratio of {ratio}"
         self._evidence.append(f"{experiment}, the status is {judged.status}{ratio}.")

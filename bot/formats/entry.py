@@ -11,8 +11,6 @@ from bot.records.tensors import Figures
 
 MAX_ENTRIES = 10_000
 MAX_NAME = 200
-# Starts the name given to a model that a log does not name.
-UNNAMED = "unnamed in "
 
 _STATUSES: dict[str, Status] = {status.lower(): status for status in get_args(Status)}
 _OTHER_SPELLINGS: dict[str, Status] = {

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from bot.formats.entry import UNNAMED, Entry, check_count, mode_in_name
+from bot.formats.entry import Entry, check_count, mode_in_name
 from bot.formats.join import join
 from bot.formats.model_list import ModelList
 from bot.formats.sources import read_source
@@ -17,7 +17,7 @@ from bot.judge.status import PASSING
 from bot.records.errors import InputError
 from bot.records.results import Attempt, Planned, Results
 from bot.records.results_file import serialise_attempt
-from bot.records.settings import Case, Dtype, Mode, profile_name
+from bot.records.settings import UNNAMED, Case, Dtype, Mode, profile_name
 from bot.records.tensors import TensorTable
 
 UNFINISHED = "The log starts this model and never gives its status."

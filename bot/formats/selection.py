@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from bot.formats.entry import UNNAMED, mode_in_name
+from bot.formats.entry import mode_in_name
 from bot.judge.status import Outcome, as_recorded, recorded_limits
 from bot.records.errors import InputError, did_you_mean
 from bot.records.results import Attempt, Results
-from bot.records.settings import Case
+from bot.records.settings import UNNAMED, Case
 
 
 class Chosen(NamedTuple):

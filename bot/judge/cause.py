@@ -6,6 +6,7 @@ to show rounding, since some bugs exist only in 16 bits; the error must also fit
 """
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -27,6 +28,8 @@ class Excess:
 
     tensor: str
     factor: float
+    # The same on the input where it was least. What goes away was a flipped decision, and no bug.
+    steady: float
 
 
 def excess(
@@ -35,17 +38,16 @@ def excess(
     """The largest among `tensors`, or None where the envelope does not cover them."""
     limits, found = sensitivity(judged.attempt.case.dtype), []
     for tensor in tensors:
-        base = max(limits.base(tensor), envelope.get(tensor.name, math.nan))
-        error = tensor.compiled_rmse
-        if tensor.name not in envelope or error is None or not math.isfinite(error + base):
+        error, moved = tensor.compiled_rmse, envelope.get(tensor.name, math.nan)
+        if error is None or not math.isfinite(error + moved):
             continue
-        if tensor.least_ratio is not None:
-            # What goes away on other inputs is a decision that flipped, and no bug.
-            error = min(error, tensor.least_ratio * limits.base(tensor))
-        found.append(Excess(tensor.name, error / base if base else math.inf if error else 0.0))
-    top = max(found, key=lambda each: each.factor, default=None)
-    is_partial = len(found) < len(tensors)
-    return None if top and is_partial and top.factor < MIN_BUG_EXCESS else top
+        steady = error if tensor.least_ratio is None else tensor.least_ratio * limits.base(tensor)
+        base = max(limits.base(tensor), moved, sys.float_info.min)
+        found.append(Excess(tensor.name, error / base, steady / base))
+    steadiest = max(found, key=lambda each: each.steady, default=None)
+    if steadiest is None or steadiest.steady >= MIN_BUG_EXCESS:
+        return steadiest
+    return max(found, key=lambda each: each.factor) if len(found) == len(tensors) else None
 
 
 def raised_tensors(judged: Assessment) -> list[Figures]:
@@ -80,11 +82,11 @@ def shows_bug(found: Experiments) -> str | None:
         return f"{mismatch.name} is {mismatch.mismatch}."
     in_float32 = found.original.attempt.case.dtype == "float32"
     needed = MIN_FLOAT32_BUG_EXCESS if in_float32 else MIN_BUG_EXCESS
-    if found.excess and found.excess.factor >= needed:
+    if found.excess and found.excess.steady >= needed:
         return (
             f"The error in {found.excess.tensor} is {_times(found.excess)} what rounding explains."
         )
-    if (wide := found.float32_excess) and wide.factor >= MIN_FLOAT32_BUG_EXCESS:
+    if (wide := found.float32_excess) and wide.steady >= MIN_FLOAT32_BUG_EXCESS:
         return f"In float32 the error in {wide.tensor} is {_times(wide)} what rounding explains."
     wide_failures = found.suspects if in_float32 else found.float32.failing if found.float32 else ()
     for tensor in wide_failures:
@@ -100,7 +102,7 @@ def decide(found: Experiments) -> tuple[Cause, str]:
         return "undetermined", "The error could not be compared with what rounding explains."
     size = f"The error in {found.excess.tensor} is {_times(found.excess)} what rounding explains"
     if found.excess.factor > MAX_ROUNDING_EXCESS:
-        return "undetermined", f"{size}: too large to call rounding, too small to call a bug."
+        return "undetermined", f"{size}: too large to call rounding, yet no proof of a bug."
     in_float32 = found.original.attempt.case.dtype == "float32"
     if not in_float32 and not (found.float32 and found.float32.status == "pass"):
         return "undetermined", f"{size}, but it was not seen to pass in float32."
@@ -111,4 +113,4 @@ def decide(found: Experiments) -> tuple[Cause, str]:
 
 def _times(found: Excess) -> str:
     factor = found.factor
-    return f"{factor:.2g} times" if factor < 99 else f"{factor:,.0f} times"
+    return f"{factor:,.0f} times" if 10 <= factor < 1e9 else f"{factor:.2g} times"

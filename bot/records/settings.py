@@ -28,6 +28,8 @@ Failure = Literal[
 ]
 Status = Literal["pass", "pass_due_to_skip", Failure]
 
+# Starts the name given to a model that an imported log does not name.
+UNNAMED = "unnamed in "
 DEFAULT_TOLERANCE: dict[Mode, float] = {"inference": 0.001, "training": 0.01}
 
 

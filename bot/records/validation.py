@@ -58,7 +58,7 @@ def _explain(root: type[Record], problem: ErrorDetails) -> str:
             return f"unknown key. {did_you_mean(str(key), _keys_at(root, parents))}"
         case "missing":
             return "this key is required. Add it."
-        case "literal_error" if isinstance(value, str):
+        case "literal_error" if isinstance(value, str) and "'" in problem["ctx"]["expected"]:
             choices = re.findall(r"'([^']+)'", problem["ctx"]["expected"])
             return f"{shown} is not allowed. {did_you_mean(value, choices)}"
         case "value_error":

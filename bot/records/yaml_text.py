@@ -47,7 +47,8 @@ class Document:
 
 def parse_yaml(text: str, source: str) -> Document:
     try:
-        loader = _Loader(text)
+        # Text pasted from a web page may have no-break spaces.
+        loader = _Loader(text.replace("\xa0", " "))
         root = loader.get_single_node()
         if root is None:
             return Document(None, None)

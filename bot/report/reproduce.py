@@ -8,13 +8,13 @@ from typing import Any
 import yaml
 
 from bot.judge.status import Assessment
-from bot.records.settings import Settings, default_limits
+from bot.records.settings import UNNAMED, Settings, default_limits
 
 _OWN_FLAGS = ("backend", "weights", "seed", "setup")
 _NOT_SET = {*_OWN_FLAGS, "mode", "dtype", "inductor_options", "accept"}
 
 
-def command(assessment: Assessment, verb: str = "run") -> str:
+def command(assessment: Assessment) -> str:
     """Names every setting that is not a default, so it needs no config."""
     case, settings = assessment.attempt.case, assessment.attempt.settings or Settings()
     changed = settings.model_dump(exclude_defaults=True)
@@ -22,7 +22,7 @@ def command(assessment: Assessment, verb: str = "run") -> str:
     changed |= {k: v for k, v in assessment.limits.model_dump().items() if v != defaults[k]}
     flags = case.model_dump(include={"profile", "mode", "dtype", "device"}, exclude_none=True)
     flags |= {name: changed[name] for name in _OWN_FLAGS if name in changed}
-    words = ["accuracy-bot", verb, case.model]
+    words = ["accuracy-bot", "run", "MODEL" if case.model.startswith(UNNAMED) else case.model]
     for name, value in flags.items():
         words += [f"--{name}", str(value)]
     for name, value in settings.inductor_options.items():
@@ -30,7 +30,7 @@ def command(assessment: Assessment, verb: str = "run") -> str:
     for name, value in changed.items():
         if name not in _NOT_SET:
             words += ["--set", f"{name}={value if isinstance(value, str) else json.dumps(value)}"]
-    return shlex.join([*words, "--out", "results.json"] if verb == "run" else words)
+    return shlex.join([*words, "--out", "results.json"])
 
 
 def overrides_snippet(overrides: Iterable[dict[str, Any]]) -> str:

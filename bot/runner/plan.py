@@ -22,7 +22,7 @@ class Task:
     def slug(self) -> str:
         """A file name for this case."""
         name = f"{self.case.model}-{self.case.profile}"
-        safe = re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII).lstrip(".")[-120:]
+        safe = re.sub(r"[^\w.-]+", "_", name.rpartition("/")[2], flags=re.ASCII)[-120:].lstrip(".-")
         return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 

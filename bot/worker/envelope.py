@@ -47,7 +47,7 @@ def _disturbed_run(bench: Bench, unit: float, sample: int) -> dict[str, Any]:
 
     def disturb(operator: str, tensor: torch.Tensor) -> None:
         on_device = tensor.device.type == bench.device.type
-        if tensor.dtype == torch.float64 and on_device and operator not in _EXACT:
+        if tensor.is_floating_point() and on_device and operator not in _EXACT:
             noise = torch.empty_like(tensor).uniform_(1 - unit, 1 + unit, generator=generator)
             tensor.mul_(noise)
 

@@ -18,6 +18,8 @@ from .subject import Inputs
 from .trial import Trial
 
 MAX_FURTHER_INPUTS = 6
+# Enough to draw every rounding anew in bfloat16, and little enough to stay the same kind of input.
+SPREAD = 0.03
 
 
 def settle_doubts(bench: Bench, compiled: Trial, rows: list[figures.Row]) -> None:
@@ -34,6 +36,9 @@ def settle_doubts(bench: Bench, compiled: Trial, rows: list[figures.Row]) -> Non
         return bool(factor < row.get("least_ratio", ratio(row)) < math.inf)
 
     raised = [row for row in rows if "compiled_rmse" in row and is_raised(row)]
+    if any(ratio(row) > 50 and row["compiled_rmse"] > row["reference_rms"] / 2 for row in raised):
+        # A tensor that is mostly error leaves no doubt to settle.
+        return
     try:
         for number in range(1, MAX_FURTHER_INPUTS + 1):
             if not any(map(is_raised, raised)):
@@ -60,7 +65,7 @@ def _vary(inputs: Inputs, number: int) -> Inputs:
         changed = tensor.detach().clone()
         if tensor.is_floating_point():
             noise = torch.rand(tensor.shape, generator=generator, device="cpu")
-            changed.mul_((0.75 + noise / 2).to(tensor))
+            changed.mul_((1 + SPREAD * (2 * noise - 1)).to(tensor))
         elif tensor.dim():
             changed.copy_(tensor.roll(number, -1))
         return varied.setdefault(id(tensor), changed.requires_grad_(tensor.requires_grad))

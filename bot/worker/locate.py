@@ -97,12 +97,11 @@ def _departs(job: dict[str, Any], reference: Any, eager: Any, compiled: Any) -> 
 
 
 def _first_in_forward(job: dict[str, Any], *sightings: list[Sighting]) -> str | None:
-    seen: tuple[Sighting, ...]
     for seen in zip(*sightings, strict=False):
         name, is_input, _ = seen[0]
         if _departs(job, *(value for _, _, value in seen)):
             # A wrong input was made by the enclosing module's own code.
-            return name.rpartition(".")[0] if is_input else name
+            return str(name.rpartition(".")[0] if is_input else name)
     return None
 
 

@@ -23,13 +23,18 @@ Snapshot = dict[str, Any]
 MAX_DEPTH = 32
 
 
-def take(named: Iterable[tuple[str, Any]], device: torch.device) -> Snapshot:
+def take(named: Iterable[tuple[str, Any]], device: torch.device, widen: bool = False) -> Snapshot:
+    """`widen` is for the reference, whose tensors count even if the model casts them down."""
     snapshot: Snapshot = {}
     for prefix, value in named:
         for name, leaf in leaves(value, prefix):
             while name in snapshot:
                 name += "'"
-            snapshot[name] = _to_host(leaf) if isinstance(leaf, torch.Tensor) else leaf
+            if isinstance(leaf, torch.Tensor):
+                leaf = _to_host(leaf.double() if widen and leaf.is_floating_point() else leaf)
+            elif not isinstance(leaf, int | str):
+                leaf = torch.tensor(leaf)
+            snapshot[name] = leaf
     devices.synchronize(device)
     return snapshot
 
@@ -43,10 +48,8 @@ def leaves(value: Any, name: str, parents: tuple[int, ...] = ()) -> Iterator[tup
         return
     if len(parents) > MAX_DEPTH:
         raise ValueError(f"{name[:200]} is nested more than {MAX_DEPTH} deep")
-    if isinstance(value, torch.Tensor | bool | int | str):
+    if isinstance(value, (torch.Tensor, int, str, float, complex, *numpy_types)):
         yield name, value
-    elif isinstance(value, (float, complex, *numpy_types)):
-        yield name, torch.tensor(value)
     elif isinstance(value, Mapping):
         children = ((f"{name}.{key}", item) for key, item in value.items())
     elif isinstance(value, list | tuple | deque):

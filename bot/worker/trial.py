@@ -62,7 +62,7 @@ class Trial:
         for _ in range(iterations):
             # The copy is taken now because a CUDA graph's replay overwrites the last outputs.
             named = [("output", step(inputs)), *named_inputs(inputs), *self._state(False)]
-            yield snapshot.take(named, self._device)
+            yield self._snapshot(named)
 
     def _train(self, step: Callable[[Inputs], Any], inputs: Inputs, iterations: int) -> Snapshot:
         for _ in range(iterations):
@@ -82,7 +82,10 @@ class Trial:
             (f"{name}.grad", torch.zeros_like(tensor) if tensor.grad is None else tensor.grad)
             for name, tensor in differentiable
         ]
-        return snapshot.take([("loss", loss), *gradients, *self._state(True)], self._device)
+        return self._snapshot([("loss", loss), *gradients, *self._state(True)])
+
+    def _snapshot(self, named: list[tuple[str, Any]]) -> Snapshot:
+        return snapshot.take(named, self._device, widen=self._role == "reference")
 
     def _state(self, with_parameters: bool) -> list[tuple[str, torch.Tensor]]:
         parameters = self.model.named_parameters() if with_parameters else ()
