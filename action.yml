@@ -66,7 +66,7 @@ runs:
       env:
         PYTHON: ${{ inputs.python }}
       run: |
-        unset PIP_USER PIP_TARGET PIP_PREFIX PIP_CONSTRAINT PYTHONPATH
+        unset PIP_USER PIP_TARGET PIP_PREFIX PYTHONPATH
         "$PYTHON" -I -m venv "$RUNNER_TEMP/accuracy-bot"
         "$RUNNER_TEMP/accuracy-bot/bin/python" -I -m pip install --quiet --no-compile \
           --disable-pip-version-check "$GITHUB_ACTION_PATH"

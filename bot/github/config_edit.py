@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -57,8 +58,7 @@ def _edit(text: str, overrides: Sequence[dict[str, Any]]) -> tuple[int, int, str
         is_one_line = value.start_mark.line == last_item.start_mark.line
         gap = " " if is_one_line else "\n" + " " * last_item.start_mark.column
         return end, end, "".join(f",{gap}{_flow(each)}" for each in overrides)
-    dash = text.rindex("-", 0, last_item.start_mark.index)
-    indent = dash - text.rfind("\n", 0, dash) - 1
+    indent = len(re.findall(r"^( *)-\s", text[: last_item.start_mark.index], re.MULTILINE)[-1])
     end = _end_of_line(text, len(text[: _last_index(last_item)].rstrip()))
     if getattr(last_item, "flow_style", False):
         return end, end, "".join(f"\n{' ' * indent}- {_flow(each)}" for each in overrides)
@@ -80,8 +80,11 @@ def _end_of_line(text: str, index: int) -> int:
 
 def _pairs(override: dict[str, Any]) -> list[str]:
     def scalar(value: Any) -> str:
-        is_plain = isinstance(value, str) and re.fullmatch(r"[A-Za-z][\w./-]*", value, re.ASCII)
-        return value if is_plain and yaml.safe_load(value) == value else json.dumps(value)
+        if not isinstance(value, str):
+            return json.dumps(value)
+        if re.fullmatch(r"[A-Za-z][\w./-]*", value, re.ASCII) and yaml.safe_load(value) == value:
+            return value
+        return yaml.safe_dump(value, default_style='"', width=math.inf).strip()
 
     return [f"{key}: {scalar(value)}" for key, value in override.items()]
 

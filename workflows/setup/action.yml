@@ -9,7 +9,8 @@ runs:
     - name: Install torch and timm, unless the runner has them
       shell: bash
       run: | # zizmor: ignore[github-env] The path is the runner's own, with no outside text.
-        if ! python3 -c "import torch, timm" 2>/dev/null; then
+        found='from importlib.util import find_spec as f; exit(not (f("torch") and f("timm")))'
+        if ! python3 -c "$found"; then
           python3 -m venv --system-site-packages "$RUNNER_TEMP/under-test"
           "$RUNNER_TEMP/under-test/bin/pip" install --quiet torch timm
           echo "$RUNNER_TEMP/under-test/bin" >> "$GITHUB_PATH"

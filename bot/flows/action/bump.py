@@ -28,6 +28,8 @@ class Bump:
     needs_approval: bool = False
     # Why there is no commit.
     obstacle: str = ""
+    # The new overrides alone, where there is no patch either.
+    snippet: str = ""
 
 
 def bump(job: Job, pull: Pull, judged: Review, models: Sequence[str], login: str) -> Bump:
@@ -39,7 +41,7 @@ def bump(job: Job, pull: Pull, judged: Review, models: Sequence[str], login: str
     try:
         edited = add_overrides(original, overrides)
     except InputError as error:
-        raise InputError(f"{error} Add this by hand: {overrides_snippet(overrides)}") from None
+        return Bump("", obstacle=str(error), snippet=overrides_snippet(overrides))
     proposed = Bump(_diff(original, edited))
     if len(proposed.patch.encode()) > MAX_PATCH_BYTES:
         raise InputError("That change is too large to show. Name fewer models.")

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import uuid
 from collections.abc import Sequence
+from glob import glob
 from pathlib import Path
 
 from bot.flows.baseline import HISTORY, pick_baseline
@@ -69,7 +70,9 @@ def measure(job: Job) -> None:
 def import_(job: Job) -> None:
     pull, planned = job.event.pull_request, job.inputs.plan
     commit = pull.head.sha if pull else job.variable("GITHUB_SHA")
-    arguments = ["import", *job.inputs.arguments, "--commit", planned.commit if planned else commit]
+    # No shell sees the input, so patterns are expanded here.
+    words = [each for word in job.inputs.arguments for each in sorted(glob(word)) or [word]]  # noqa: PTH207
+    arguments = ["import", *words, "--commit", planned.commit if planned else commit]
     _run(job, _upload_folder(job), arguments, [])
 
 

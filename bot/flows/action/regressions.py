@@ -37,10 +37,10 @@ def find_regressions(history: Sequence[Results], known: Sequence[Regression]) ->
         for case, attempts in cases.items():
             if (outcome := as_recorded(attempts)) is None:
                 continue
-            if outcome.passed:
+            if outcome.status == "pass":
                 last_good[case] = commit
                 found.pop(case, None)
-            elif outcome.status == outcome.shown.limits.accept:
+            elif outcome.passed or outcome.status == outcome.shown.limits.accept:
                 last_good.pop(case, None)
                 found.pop(case, None)
             elif good := last_good.pop(case, None):

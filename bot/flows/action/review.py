@@ -49,17 +49,13 @@ def review(job: Job, pull: Pull, main: ConfigFile) -> Review:
             problems.append(f"Main's baseline could not be read. {error}")
         else:
             notices += _baseline_notices(baseline, merge_base, evidence)
-    config = head.config and head.config.model_copy(update={"drift": main.or_default.drift})
+    config = head.or_default.model_copy(update={"drift": main.or_default.drift})
     comparison = compare(
         results,
         baseline.results if baseline else None,
-        config,
+        None if head.error else config,
         baseline.history if baseline else (),
     )
-    if config is None and main.or_default.drift == "fail":
-        # With no config to carry the policy, drift still must not pass.
-        drifts = sum(finding.change == "drift" for finding in comparison.findings)
-        problems += [f"Main's config fails drift, and there is no {CONFIG_PATH}."] * bool(drifts)
     is_exact = baseline is not None and baseline.entry.commit == merge_base
     context = Context(
         mention=main.or_default.mention,

@@ -1,0 +1,38 @@
+# What the tests of the Action need besides Python packages: node, npm, git and micromamba.
+TOOLS := .tools
+
+.PHONY: benchmark-scale
+
+$(TOOLS)/conda.stamp: make/github.mk
+	rm -rf $(TOOLS)/conda
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(TOOLS)/conda --channel conda-forge \
+		act=0.2.87 actionlint=1.7.12 shellcheck
+	touch $@
+
+$(TOOLS)/emulate.stamp: make/github.mk
+	npm install --silent --no-audit --no-fund --prefix $(TOOLS)/emulate emulate@0.12.2
+	touch $@
+
+# The package unpacks to 400 MB, so only the paths that the fake GitHub serves are kept.
+$(TOOLS)/openapi.json: tests/github/fake/routes.py tests/github/fake/description.py | .venv/dev.stamp
+	mkdir -p $(TOOLS)
+	npm pack --silent --pack-destination $(TOOLS) @octokit/openapi@24.0.0
+	$(BIN)/python -m tests.github.fake.description $(TOOLS)/octokit-openapi-24.0.0.tgz
+	rm $(TOOLS)/octokit-openapi-24.0.0.tgz
+
+# The workflows run with no network, so the Action installs from this folder.
+$(TOOLS)/wheels.stamp: pyproject.toml | .venv/dev.stamp
+	rm -rf $(TOOLS)/wheels
+	$(BIN)/pip wheel --quiet --wheel-dir $(TOOLS)/wheels . hatchling
+	rm $(TOOLS)/wheels/accuracy_bot-*.whl
+	touch $@
+
+test: $(TOOLS)/conda.stamp $(TOOLS)/emulate.stamp $(TOOLS)/openapi.json
+
+# act opens a socket to a public address when it starts, so it gets nothing but loopback.
+e2e: .venv/dev.stamp $(TOOLS)/conda.stamp $(TOOLS)/openapi.json $(TOOLS)/wheels.stamp
+	unshare --net --map-root-user sh -c \
+		'ip link set lo up && exec $(BIN)/pytest --capture=no tests/e2e/scenario.py'
+
+benchmark-scale: .venv/dev.stamp $(TOOLS)/openapi.json
+	$(BIN)/python -m benchmarks.scale

@@ -1,0 +1,134 @@
+"""The whole product under act, with real torch.compile. `make e2e` runs this; pytest alone does not."""
+
+import io
+import zipfile
+
+import pytest
+
+from bot.records.config import CONFIG_PATH
+from bot.records.results_file import parse_results
+from tests.e2e.actions import ACTION, Actions
+from tests.github.fake.server import serve
+
+CONFIG = """\
+# The suite.
+models: [models.py:summed, models.py:rectified]
+profiles:
+  tight: {tolerance: 1e-7, setup: compiler.py}  # so that float32 rounding matters
+"""
+MODELS = """\
+import torch
+
+
+class Summed(torch.nn.Module):
+    def forward(self, x):
+        return torch.sum(x, 1)
+
+
+def summed():
+    return Summed(), (torch.randn(1024, 512),)
+
+
+def rectified():
+    return torch.nn.ReLU(), (torch.randn(64, 64),)
+"""
+# Correct, but adds with more rounding.
+ROUNDING = """\
+import torch
+import torch._inductor.config
+
+
+def shifted_sum(x, dimension):
+    return torch.sum(x + 16 - 16, dimension)
+
+
+def rewrite(graph):
+    for node in graph.nodes:
+        if node.target is torch.sum:
+            node.target = shifted_sum
+
+
+torch._inductor.config.pre_grad_custom_pass = rewrite
+"""
+BUG = """\
+import torch._inductor.config
+
+torch._inductor.config.cpp.inject_relu_bug_TESTING_ONLY = "accuracy"
+"""
+
+
+@pytest.fixture
+def hub(tmp_path):
+    with serve(tmp_path / "hub") as served:
+        yield served
+
+
+def measured(hub, run):
+    """The models in each artifact of a run."""
+    models = []
+    for owner, _, content in hub.artifacts.values():
+        if owner == run["id"]:
+            results = parse_results(zipfile.ZipFile(io.BytesIO(content)).read("results.json"), "")
+            models.append({attempt.case.model for attempt in results.attempts})
+    return sorted(models, key=sorted)
+
+
+def report(hub, number):
+    (comment,) = hub.said_by_bot(number, "report")
+    return comment, hub.states(hub.pull(number)["head"]["sha"])[-1]
+
+
+def test_from_init_to_a_bump_and_a_refusal(hub, cli, tmp_path):
+    checkout = tmp_path / "checkout"
+    checkout.mkdir()
+    assert cli("init", checkout, "--action", ACTION, "--shards", 2).returncode == 0
+    files = {str(path.relative_to(checkout)): path.read_text() for path in checkout.rglob("*.yml")}
+    main = hub.push("main", files | {CONFIG_PATH: CONFIG, "models.py": MODELS, "compiler.py": ""})
+    actions = Actions(hub, tmp_path / "runner")
+    both_shards = [{"models.py:rectified"}, {"models.py:summed"}]
+
+    assert measured(hub, actions.on_push()) == both_shards
+    assert main in hub.git("ls-tree", "-r", "accuracy-data")
+    assert main in hub.git("ls-tree", "-r", "refs/accuracy/figures")
+
+    hub.push("rounding", {"compiler.py": ROUNDING})
+    number = hub.open_pull("rounding")
+    assert measured(hub, actions.on_pull_request(number)) == both_shards
+    comment, state = report(hub, number)
+    print(comment)
+    assert state == "failure"
+    assert f"against merge base `{main[:7]}`" in comment
+    assert "1 new failure" in comment
+    assert "| 2/2 | 1e-07 → 0.001" in comment
+
+    rerun = actions.on_comment(number, "@bot rerun accuracy models.py:summed")
+    assert measured(hub, rerun) == [{"models.py:summed"}]
+    comment, state = report(hub, number)
+    assert state == "failure"
+    assert "| 4/4 |" in comment
+
+    actions.on_comment(number, "@bot bump tolerance models.py:summed")
+    config = hub.read("rounding", CONFIG_PATH).decode()
+    assert config.startswith(CONFIG)
+    assert "tolerance: 0.001" in config
+    assert report(hub, number)[1] == "pending"
+
+    actions.on_pull_request(number)
+    comment, state = report(hub, number)
+    print(comment)
+    assert state == "success"
+    assert "It would fail without this" in comment
+
+    head = hub.push("bug", {"compiler.py": BUG})
+    number = hub.open_pull("bug")
+    actions.on_pull_request(number)
+    comment, state = report(hub, number)
+    print(comment)
+    assert state == "failure"
+    assert "`models.py:rectified` | tight | pass → fail_accuracy" in comment.replace("\\_", "_")
+
+    actions.on_comment(number, "@bot bump tolerance models.py:rectified")
+    (reply,) = hub.said_by_bot(number, "reply")
+    assert "No bump for" in reply
+    assert hub.tip("bug") == head
+    assert report(hub, number)[1] == "failure"

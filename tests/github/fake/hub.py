@@ -1,0 +1,183 @@
+"""The state of a fake GitHub: one repository, its forks, and a real git repository under them."""
+
+import io
+import itertools
+import os
+import subprocess
+import time
+import zipfile
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+
+NAME = "acme/compiler"
+BOT = "github-actions[bot]"
+REPO = {"id": 1, "full_name": NAME}
+FORK = {"id": 2, "full_name": "outsider/compiler"}
+
+
+class Refused(Exception):
+    def __init__(self, status, message, **headers):
+        self.status, self.message, self.headers = status, message, headers
+
+
+@dataclass
+class Token:
+    permissions: dict
+    login: str = BOT
+
+
+@dataclass
+class Fault:
+    """Fails the next requests that match, before or after they take effect."""
+
+    verb: str
+    part: str
+    status: int = 502
+    times: int = 1
+    after: bool = False
+    message: str = "Bad Gateway"
+    headers: dict = field(default_factory=dict)
+
+
+def user(login):
+    return {"login": login, "type": "Bot" if login.endswith("[bot]") else "User"}
+
+
+def archive(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file:
+        for name, content in files.items():
+            file.writestr(name, content)
+    return buffer.getvalue()
+
+
+class Hub:
+    def __init__(self, folder):
+        self.folder = folder
+        self.git_dir = folder / f"{NAME}.git"
+        self.git_dir.mkdir(parents=True)
+        self.ids = itertools.count(1000)
+        self.numbers = itertools.count(1)
+        self.clock = int(time.time()) - 6 * 3600 - 1800
+        self.tokens, self.roles = {}, {"maintainer": "write", "owner": "admin"}
+        self.issues, self.pulls, self.runs, self.artifacts = {}, {}, {}, {}
+        self.comments, self.statuses, self.reactions = [], [], []
+        self.faults, self.hooks, self.protected = [], [], set()
+        # Each API request as (verb, path), and each exchange in full for validation.
+        self.requests, self.exchanges, self.errors = [], [], []
+        self.git_bytes = 0
+        self.git("init", "--quiet", "--bare", "--initial-branch=main", "--template=")
+        with (self.git_dir / "config").open("a") as config:
+            config.write("[uploadpack]\nallowFilter = true\nallowAnySHA1InWant = true\n")
+            config.write("[receive]\nautogc = false\n[http]\nreceivepack = true\n")
+
+    def now(self):
+        self.clock += 1
+        return f"{datetime.fromtimestamp(self.clock, timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
+
+    def git(self, *arguments, given=b"", raw=False):
+        """What git prints, or None if it fails."""
+        who = {"NAME": "Test", "EMAIL": "test@invalid", "DATE": f"{self.clock} +0000"}
+        environment = {f"GIT_{r}_{k}": v for r in ("AUTHOR", "COMMITTER") for k, v in who.items()}
+        environment |= {"PATH": os.environ["PATH"], "GIT_DIR": str(self.git_dir)}
+        done = subprocess.run(
+            ["git", *arguments], input=given, env=environment, capture_output=True
+        )
+        if done.returncode:
+            return None
+        return done.stdout if raw else done.stdout.decode().strip()
+
+    def tip(self, ref):
+        return self.git("rev-parse", "--verify", "--quiet", ref)
+
+    def read(self, ref, path):
+        return self.git("cat-file", "blob", f"{ref}:{path}", raw=True)
+
+    def tree(self, base, blobs):
+        self.git("read-tree", base or "--empty")
+        lines = "".join(f"100644 {blob}\t{path}\n" for path, blob in blobs.items())
+        self.git("update-index", "--index-info", given=lines.encode())
+        return self.git("write-tree")
+
+    def push(self, branch, files=None, start="main"):
+        """Commit files. A fork's branch is written as OWNER:BRANCH."""
+        self.now()
+        ref = self.ref_of(branch)
+        parent = self.tip(ref) or self.tip(start)
+        contents = {p: c if isinstance(c, bytes) else c.encode() for p, c in (files or {}).items()}
+        blobs = {p: self.git("hash-object", "-w", "--stdin", given=c) for p, c in contents.items()}
+        parents = ["-p", parent] if parent else []
+        commit = self.git("commit-tree", self.tree(parent, blobs), *parents, "-m", "Change")
+        self.git("update-ref", ref, commit)
+        return commit
+
+    @staticmethod
+    def ref_of(branch):
+        return f"refs/forks/{branch.replace(':', '/')}" if ":" in branch else f"refs/heads/{branch}"
+
+    def open_issue(self, login, title, body):
+        number = next(self.numbers)
+        fields = {"number": number, "title": title, "body": body, "user": user(login)}
+        self.issues[number] = fields | {"state": "open"}
+        return number
+
+    def open_pull(self, branch, base="main", login="contributor", title="Change", body=""):
+        number = self.open_issue(login, title, body)
+        self.issues[number]["pull_request"] = {"url": None}
+        self.pulls[number] = (branch, base)
+        return number
+
+    def pull(self, number):
+        branch, base = self.pulls[number]
+        head = {"ref": branch.rpartition(":")[2], "sha": self.tip(self.ref_of(branch))}
+        return {
+            **{key: self.issues[number][key] for key in ("number", "state", "title", "body")},
+            "head": head | {"repo": FORK if ":" in branch else REPO},
+            "base": {"ref": base, "sha": self.tip(base), "repo": REPO},
+        }
+
+    def add_comment(self, number, login, body):
+        comment = {"id": next(self.ids), "body": body, "user": user(login)}
+        self.comments.append((number, comment | {"created_at": self.now()}))
+        return self.comments[-1][1]
+
+    def start_run(self, workflow, event, number=None):
+        head = {"ref": "main", "sha": self.tip("main"), "repo": REPO}
+        head = self.pull(number)["head"] if event == "pull_request" else head
+        run = {
+            "id": next(self.ids),
+            "path": f".github/workflows/{workflow}",
+            "event": event,
+            "status": "in_progress",
+            "conclusion": None,
+            "head_sha": head["sha"],
+            "head_branch": head["ref"],
+            "head_repository": head["repo"],
+            "created_at": self.now(),
+        }
+        self.runs[run["id"]] = run
+        return run
+
+    def upload(self, run_id, name, content):
+        if any((run_id, name) == (run, each["name"]) for run, each, _ in self.artifacts.values()):
+            raise Refused(409, "An artifact with this name already exists in the run")
+        fields = {"name": name, "size_in_bytes": len(content), "expired": False}
+        artifact = {"id": next(self.ids), **fields}
+        self.artifacts[artifact["id"]] = (run_id, artifact, content)
+        return artifact
+
+    def token(self, permissions, login=BOT):
+        secret = f"token-{next(self.ids)}"
+        self.tokens[secret] = Token(permissions, login)
+        return secret
+
+    def said_by_bot(self, number, kind=""):
+        return [
+            comment["body"]
+            for issue, comment in self.comments
+            if issue == number and comment["user"]["login"] == BOT
+            if comment["body"].startswith(f"<!-- accuracy-bot:{kind}")
+        ]
+
+    def states(self, commit):
+        return [status["state"] for sha, status in self.statuses if sha == commit]

@@ -1,0 +1,166 @@
+"""Plays the shipped workflows against the fake GitHub, with made-up figures in place of a GPU."""
+
+import json
+import re
+import uuid
+from functools import cache
+from pathlib import Path
+
+import yaml
+
+from bot.flows.action.steps import run_step
+from bot.github.artifacts import artifact_name
+from bot.records.config import CONFIG_PATH
+from bot.records.files import shipped
+from bot.records.results_file import serialise
+from tests.builders import passing, results
+from tests.github.fake.hub import BOT, NAME, archive
+
+MODELS = ("dpn107", "resnet18")
+CONFIG = "# The suite.\nmodels: [dpn107, resnet18]\nprofiles:\n  infer: {}\n"
+
+
+@cache
+def workflow(name):
+    return yaml.safe_load((shipped("workflows") / name).read_text())
+
+
+def suite(*attempts, **fields):
+    """A full run, in which every model that is not given passes."""
+    given = {a.case.model for a in attempts} | {case.model for case in fields.get("missing", ())}
+    rest = [passing(model) for model in MODELS if model not in given]
+    return results(*attempts, *rest, scope="suite", **fields)
+
+
+def zipped(part, commit, finished=True):
+    text = "".join(serialise(part.model_copy(update={"commit": commit})))
+    return archive({"results.json": text} | ({"finished": ""} if finished else {}))
+
+
+class Stage:
+    def __init__(self, hub, folder):
+        self.hub, self.folder = hub, folder
+        self.summary = ""
+
+    def environment(self, run, job, event, permissions=None, login=BOT, **inputs):
+        """A job's environment. Its token has the permissions that the shipped workflow gives it."""
+        name = run["path"].rpartition("/")[2]
+        token = self.hub.token(permissions or workflow(name)["jobs"][job]["permissions"], login)
+        temporary = self.folder / uuid.uuid4().hex
+        temporary.mkdir(parents=True)
+        files = {name: temporary / name for name in ("EVENT_PATH", "OUTPUT", "STEP_SUMMARY")}
+        for name, path in files.items():
+            path.write_text(json.dumps(event) if name == "EVENT_PATH" else "")
+        variables = {
+            "API_URL": self.hub.api_url,
+            "SERVER_URL": self.hub.url,
+            "REPOSITORY": NAME,
+            "EVENT_NAME": run["event"],
+            "RUN_ID": run["id"],
+            "RUN_ATTEMPT": 1,
+            "JOB": job,
+            "SHA": run["head_sha"],
+            "REF": f"refs/heads/{run['head_branch']}",
+        }
+        inputs["github_token"] = token
+        return {
+            "RUNNER_TEMP": str(temporary),
+            **{f"GITHUB_{name}": str(value) for name, value in (variables | files).items()},
+            **{f"ACCURACY_INPUT_{name.upper()}": str(value) for name, value in inputs.items()},
+        }
+
+    def step(self, step, run, job, event, variables=None, **options):
+        """Run a step of the Action, and return its outputs."""
+        environment = self.environment(run, job, event, **options) | (variables or {})
+        try:
+            run_step(step, environment)
+        finally:
+            self.summary = Path(environment["GITHUB_STEP_SUMMARY"]).read_text()
+            written = Path(environment["GITHUB_OUTPUT"]).read_text()
+            found = re.findall(r"(\w+)<<(\w+)\n(.*?)\n\2\n", written, re.DOTALL)
+            self.outputs = {name: value for name, _, value in found}
+        return self.outputs
+
+    def upload(self, run, commit, parts, attempt=1):
+        """A part is `Results`, or the bytes of an archive."""
+        for index, part in enumerate(parts):
+            content = part if isinstance(part, bytes) else zipped(part, commit)
+            self.hub.upload(run["id"], artifact_name(f"measure-{index}", attempt), content)
+
+    def record(self, *parts, commit=None, **options):
+        run = self.hub.start_run("accuracy-baseline.yml", "push")
+        run["head_sha"] = commit or run["head_sha"]
+        self.upload(run, run["head_sha"], parts)
+        self.step("baseline", run, "record", {}, **options)
+        return run["head_sha"]
+
+    def advance_main(self, *attempts, files=None, **options):
+        """A new commit on main, with its baseline."""
+        self.hub.push("main", files)
+        return self.record(suite(*attempts), **options)
+
+    def open_pull(self, branch="change", files=None):
+        self.hub.push(branch, files)
+        return self.hub.open_pull(branch)
+
+    def head(self, number):
+        return self.hub.pull(number)["head"]["sha"]
+
+    def measure(self, number, *parts, conclusion="success"):
+        run = self.hub.start_run("accuracy.yml", "pull_request", number)
+        self.upload(run, run["head_sha"], parts)
+        run |= {"status": "completed", "conclusion": conclusion}
+        return run
+
+    def report(self, measured, **options):
+        run = self.hub.start_run("accuracy-report.yml", "workflow_run")
+        return self.step("report", run, "report", {"workflow_run": measured}, **options)
+
+    def check(self, number, *parts, conclusion="success"):
+        """Measure a pull request and report on it."""
+        self.report(self.measure(number, *parts, conclusion=conclusion))
+        return self.seen(number)
+
+    def say(self, number, body, login="maintainer", **options):
+        return self.hear(number, self.hub.add_comment(number, login, body), **options)
+
+    def hear(self, number, comment, action="created", **options):
+        """The first job of the command workflow."""
+        run = self.hub.start_run("accuracy-command.yml", "issue_comment")
+        event = {"action": action, "issue": self.hub.issues[number], "comment": comment}
+        return Said(self, run, event, self.step("command", run, "plan", event, **options))
+
+    def seen(self, number):
+        """The head's status, and our one report without Markdown's escapes."""
+        (comment,) = self.hub.said_by_bot(number, "report")
+        return self.hub.states(self.head(number))[-1], plain(comment)
+
+
+class Said:
+    def __init__(self, stage, run, event, outputs):
+        self.stage, self.run, self.event, self.outputs = stage, run, event, outputs
+        self.plan = json.loads(outputs["plan"]) if outputs else None
+
+    @property
+    def reply(self):
+        kind = f"reply-{self.event['comment']['id']}"
+        (reply,) = self.stage.hub.said_by_bot(self.event["issue"]["number"], kind)
+        return plain(reply)
+
+    def upload(self, *parts):
+        self.stage.upload(self.run, self.plan["commit"], parts)
+
+    def finish(self, *parts, conclusion="success"):
+        """The other two jobs."""
+        self.upload(*parts)
+        self.stage.step("report", self.run, "report", self.event, plan=self.outputs["plan"])
+        self.run |= {"status": "completed", "conclusion": conclusion}
+
+
+def plain(markdown):
+    return re.sub(r"\\(?=[^\w\s]|_)|\u200b", "", markdown)
+
+
+def start(hub, folder):
+    hub.push("main", {CONFIG_PATH: CONFIG, ".github/workflows/accuracy.yml": "name: Accuracy\n"})
+    return Stage(hub, folder)

@@ -1,0 +1,62 @@
+import subprocess
+
+import pytest
+import yaml
+
+from bot.flows.init import SETUP_PATH, SHIPPED_ACTION
+from bot.records.config import CONFIG_PATH, load_config
+
+ACTION = ("--action", "acme/bot@v1")
+
+
+def test_init_fills_in_the_repositorys_values(cli, tmp_path):
+    subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "list.txt").write_text("dpn107 32\nresnet18 8\n")
+    (tmp_path / "timm.yaml").write_text("tolerance:\n  even_higher:\n    - dpn107\n")
+    done = cli(
+        *("init", "inner", *ACTION, "--runner", "self-hosted, 4090,on", "--branch", "trunk"),
+        *("--shards", 4, "--models", "list.txt", "--harness-yaml", "timm.yaml"),
+    )
+    assert done.returncode == 0
+    assert done.stdout.count("wrote") == 6
+    assert "merge it into trunk" in done.stdout
+    assert "batch sizes were not carried over" in done.stderr
+    config = load_config(tmp_path / CONFIG_PATH)
+    assert config.models == ["dpn107", "resnet18"]
+    assert config.overrides[0].tolerance == 0.08
+    texts = {path.name: path.read_text() for path in tmp_path.glob(".github/workflows/*")}
+    assert not any(SHIPPED_ACTION in text for text in texts.values())
+    for name in ("accuracy.yml", "accuracy-command.yml", "accuracy-baseline.yml"):
+        jobs = yaml.safe_load(texts[name])["jobs"]
+        assert jobs["measure"]["runs-on"] == ["self-hosted", "4090", "on"]
+        assert jobs["plan"]["steps"][0]["with"]["shards"] == 4
+    assert "branches: [trunk]" in texts["accuracy-baseline.yml"]
+
+
+def test_init_overwrites_only_workflows_and_only_when_forced(cli, tmp_path):
+    paths = [
+        tmp_path / name for name in (".github/workflows/accuracy.yml", CONFIG_PATH, SETUP_PATH)
+    ]
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("mine")
+    assert cli("init", *ACTION).stdout.count("kept") == 3
+    assert [path.read_text() == "mine" for path in paths] == [True, True, True]
+    assert cli("init", *ACTION, "--force").stdout.count("unchanged") == 3
+    assert [path.read_text() == "mine" for path in paths] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--action", "acme/bot"], "OWNER/REPO@REF"),
+        ([*ACTION, "--runner", "${{ secrets.X }}"], "--runner: use letters"),
+        ([*ACTION, "--preset", "pytroch"], "Did you mean 'pytorch'"),
+        ([*ACTION, "absent"], "no such folder"),
+    ],
+)
+def test_bad_options_write_nothing(cli, tmp_path, arguments, words):
+    done = cli("init", *arguments)
+    assert (done.returncode, words in done.stderr) == (2, True)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,80 @@
+"""The steps that run on the user's runner, short of compiling. `make e2e` covers that."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from bot.records.errors import InputError
+from tests.github.fake.hub import archive
+
+CSV = "dev,name,batch_size,accuracy\ncuda,dpn107,8,{}\ncuda,resnet18,8,pass\n"
+LOG = """\
+cuda train dpn107
+RMSE (res-fp64): 0.09441, (ref-fp64): 0.02971 and shape=torch.Size([1536]). \
+res.dtype: torch.float32, multiplier: 3.000000, tol: 0.040000
+Accuracy failed for key name stem.weight.grad
+fail_accuracy
+"""
+
+
+def test_a_job_that_runs_pytorchs_harness_gets_a_report(stage, hub, tmp_path):
+    def import_and_upload(run, event, status, log):
+        (tmp_path / "out put.csv").write_text(CSV.format(status))
+        (tmp_path / "job.log").write_text(log)
+        arguments = f"'{tmp_path}/out put.csv' {tmp_path}/*.log --mode training --dtype amp_fp16"
+        outputs = stage.step("import", run, "measure", event, arguments=arguments)
+        files = {path.name: path.read_bytes() for path in Path(outputs["folder"]).iterdir()}
+        hub.upload(run["id"], outputs["artifact"], archive(files))
+        run |= {"status": "completed", "conclusion": "success"}
+
+    run = hub.start_run("accuracy-baseline.yml", "push")
+    import_and_upload(run, {}, "pass", "cuda train dpn107\npass\n")
+    stage.step("baseline", run, "record", {})
+    number = stage.open_pull()
+    run = hub.start_run("accuracy.yml", "pull_request", number)
+    import_and_upload(run, {"pull_request": hub.pull(number)}, "fail_accuracy", LOG)
+    stage.report(run)
+    state, comment = stage.seen(number)
+    assert state == "failure"
+    assert "0.04 → 0.08" in comment
+
+
+def test_the_code_under_test_gets_no_token_and_a_crash_is_not_finished(stage, hub, tmp_path, pull):
+    python = tmp_path / "python"
+    python.write_text(f"#!/bin/sh\nenv > {tmp_path}/seen\nexit 3\n")
+    python.chmod(0o755)
+    run, event = (
+        hub.start_run("accuracy.yml", "pull_request", pull),
+        {"pull_request": hub.pull(pull)},
+    )
+    plan = stage.step("plan", run, "plan", event)["plan"]
+    plan = json.dumps(json.loads(plan) | {"models": ["resnet18"]})
+    variables = {"PATH": os.environ["PATH"], "PYTHONPATH": "/their/torch", "HOME": str(tmp_path)}
+    with pytest.raises(InputError, match="ended with code 2"):
+        stage.step("measure", run, "measure", event, variables, plan=plan, python=python)
+    seen = (tmp_path / "seen").read_text()
+    assert "PYTHONPATH=/their/torch" in seen
+    assert "token-" not in seen
+    assert stage.outputs["artifact"] == "accuracy-results-measure-1-1-attempt-1"
+    assert not (Path(stage.outputs["folder"]) / "finished").exists()
+
+
+@pytest.mark.parametrize(
+    ("inputs", "words"),
+    [
+        ({"shards": "300"}, "shards: should be less than or equal to 256"),
+        ({"plan": "{"}, "pass the `plan` output"),
+        ({"arguments": "'open"}, "arguments: No closing quotation"),
+        ({}, "needs the `plan` input"),
+    ],
+)
+def test_a_bad_input_is_named(stage, hub, inputs, words):
+    with pytest.raises(InputError, match=words):
+        stage.step("measure", hub.start_run("accuracy.yml", "push"), "measure", {}, **inputs)
+
+
+def test_outside_a_workflow_the_command_says_what_it_is_for(cli):
+    done = cli("github", "report", env={"PATH": os.environ["PATH"]})
+    assert (done.returncode, "inside a GitHub workflow" in done.stderr) == (2, True)

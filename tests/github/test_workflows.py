@@ -1,0 +1,107 @@
+"""The shipped workflows and action.yml, linted and read."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+from bot.cli.github import Step
+from bot.flows.action.steps import STEPS
+from bot.flows.init import SETUP_PATH, SHIPPED_ACTION, Choices, initialise
+from bot.github.job import INPUT_PREFIX, Inputs
+from tests.github.fake.description import TOOLS
+from tests.github.stage import workflow
+
+ROOT = TOOLS.parent
+SHIPPED = sorted((ROOT / "workflows").glob("*.yml"))
+ACTIONS = [ROOT / "action.yml", ROOT / "workflows/setup/action.yml"]
+ACTION = yaml.safe_load(ACTIONS[0].read_text())
+JOBS = [(path.name, job) for path in SHIPPED for job in workflow(path.name)["jobs"].values()]
+
+
+def run(*command, **options):
+    folders = [TOOLS / "conda/bin", Path(sys.executable).parent, os.environ["PATH"]]
+    environment = os.environ | {"PATH": os.pathsep.join(map(str, folders))}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_linters_and_schemas_accept_the_files_as_shipped_and_as_filled_in(tmp_path):
+    choices = Choices("acme/bot@" + "a" * 40, ["self-hosted", "gpu", "Linux"], "release/2.1", 8)
+    initialise(tmp_path, choices, "", force=False)
+    files = [*SHIPPED, *sorted(tmp_path.glob(".github/workflows/*.yml"))]
+    assert len(files) == 8
+    labels = tmp_path / "actionlint.yml"
+    labels.write_text("self-hosted-runner: {labels: [gpu]}")
+    # actionlint 1.7.12 is older than these two keys. The schema below checks them.
+    newer = 'unexpected key "(queue|cache-mode)"'
+    run("actionlint", "-config-file", labels, "-ignore", newer, *files)
+    run("zizmor", "--offline", "--strict-collection", *files, *ACTIONS, tmp_path / SETUP_PATH)
+    run("check-jsonschema", "--builtin-schema", "vendor.github-workflows", *files)
+    run("check-jsonschema", "--builtin-schema", "vendor.github-actions", *ACTIONS)
+    for path in ACTIONS:
+        for step in yaml.safe_load(path.read_text())["runs"]["steps"]:
+            run("shellcheck", "--shell=bash", "-", input=step.get("run", ""))
+
+
+def test_no_self_hosted_job_can_write_or_holds_a_secret():
+    own = [(name, job) for name, job in JOBS if job["runs-on"] != "ubuntu-latest"]
+    assert len(own) == 3
+    for name, job in own:
+        assert job["runs-on"] == ["self-hosted", "gpu"]
+        assert job["permissions"] == {"contents": "read"}
+        assert "environment" not in job
+        checkout, setup, _ = job["steps"]
+        assert checkout["with"] == {
+            "ref": "${{ needs.plan.outputs.commit }}",
+            "persist-credentials": False,
+        }
+        assert f"{setup['uses']}/action.yml" == f"./{SETUP_PATH}"
+        assert workflow(name)["permissions"] == {}
+    for path in (*SHIPPED, *ACTIONS):
+        assert "secrets" not in json.dumps(yaml.safe_load(path.read_text()))
+    assert workflow("accuracy-command.yml")["jobs"]["measure"]["cache-mode"] == "none"
+
+
+def test_a_job_that_can_write_runs_nothing_but_the_action():
+    writers = [(name, job) for name, job in JOBS if "write" in job["permissions"].values()]
+    assert len(writers) == 4
+    for name, job in writers:
+        assert name != "accuracy.yml"
+        assert [step.get("uses") for step in job["steps"]] == [SHIPPED_ACTION]
+
+
+def test_triggers_and_queues_fit_together():
+    # YAML 1.1 reads the key `on` as true.
+    report, command = workflow("accuracy-report.yml"), workflow("accuracy-command.yml")
+    trigger = {"workflows": [workflow("accuracy.yml")["name"]], "types": ["completed"]}
+    assert report[True] == {"workflow_run": trigger}
+    assert command[True] == {"issue_comment": {"types": ["created"]}}
+    assert "concurrency" not in command | command["jobs"]["plan"]
+    assert command["jobs"]["report"]["if"].startswith("always()")
+    for each in (report, command):
+        queue = each["jobs"]["report"]["concurrency"]
+        assert queue["queue"] == "max"
+        assert queue["group"].startswith("accuracy-report-${{")
+
+
+def test_the_workflows_the_action_and_the_program_agree():
+    assert [step.value for step in Step] == list(STEPS)
+    passed = ACTION["runs"]["steps"][1]["env"]
+    for name, field in Inputs.model_fields.items():
+        assert passed[INPUT_PREFIX + name.upper()] == f"${{{{ inputs.{name.replace('_', '-')} }}}}"
+        if isinstance(field.default, str | int):
+            assert ACTION["inputs"][name.replace("_", "-")]["default"] == str(field.default)
+    assert len(passed) == len(ACTION["inputs"])
+    for _, job in JOBS:
+        assert set(job["steps"][-1]["with"]) <= set(ACTION["inputs"])
+        assert set(job.get("outputs", {})) <= set(ACTION["outputs"])
+
+
+def test_the_docs_describe_each_step_input_and_output():
+    rows = re.findall(r"^\| `([\w-]+)` \|", (ROOT / "docs/action.md").read_text(), re.MULTILINE)
+    assert rows == [*STEPS, *ACTION["inputs"], *ACTION["outputs"]]
