@@ -22,7 +22,7 @@ lint: .venv/dev.stamp
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Each area's own targets, and what its tests need installed.
 include $(wildcard make/*.mk)

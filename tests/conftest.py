@@ -1,8 +1,12 @@
-import subprocess
-import sys
+import functools
+import os
+import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.command import accuracy_bot
 
 settings.register_profile(
     "seeded",
@@ -14,16 +18,18 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """One kernel cache for each test process, apart from the user's."""
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface")))
+        patch.setenv("XDG_CACHE_HOME", str(folder))
+        yield
+    shutil.rmtree(folder)
+
+
 @pytest.fixture
 def cli(tmp_path):
-    """Runs the real command in `tmp_path`. No input may ever end in a traceback."""
-
-    def run(*arguments, **options):
-        done = subprocess.run(
-            [sys.executable, "-m", "bot", *map(str, arguments)],
-            **{"cwd": tmp_path, "capture_output": True, "text": True, "timeout": 900} | options,
-        )
-        assert "Traceback" not in done.stderr, done.stderr
-        return done
-
-    return run
+    """Runs the real command in `tmp_path`."""
+    return functools.partial(accuracy_bot, cwd=tmp_path)

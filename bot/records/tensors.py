@@ -151,7 +151,7 @@ def _pack(columns: dict[str, list[Any]]) -> dict[str, Sequence[Any]]:
         if name in _FLOAT_COLUMNS:
             packed[name] = _Floats(values)
         elif name == "shape":
-            packed[name] = list(map(_shared, values))
+            packed[name] = [None if shape is None else _shared(tuple(shape)) for shape in values]
         elif name in ("name", "dtype"):
             packed[name] = [value and sys.intern(value) for value in values]
         else:
@@ -160,7 +160,7 @@ def _pack(columns: dict[str, list[Any]]) -> dict[str, Sequence[Any]]:
 
 
 @lru_cache(maxsize=65536)
-def _shared(shape: tuple[int, ...] | None) -> tuple[int, ...] | None:
+def _shared(shape: tuple[int, ...]) -> tuple[int, ...]:
     return shape
 
 

@@ -39,7 +39,7 @@ def read_attempts(
         fields = facts | report
         fields["warnings"] = [*facts.get("warnings", ()), *report.get("warnings", ())]
         for table in fields.keys() & {"tensors", "first_call"}:
-            fields[table] = TensorTable(map(_figures, fields[table]))
+            fields[table] = TensorTable(Figures(**row) for row in fields[table])
         seconds = finished.seconds / len(reports)
         attempts.append(new_attempt(task, commit, log=log, seconds=seconds, **fields))
     return attempts
@@ -49,12 +49,6 @@ def ran_out_of_memory(finished: Finished) -> bool:
     statuses = [report["status"] for report in finished.all("attempt")]
     is_reported = finished.all("out_of_memory") or any(s.endswith("OOM") for s in statuses)
     return bool(is_reported or finished.killed_for_memory)
-
-
-def _figures(row: dict[str, Any]) -> Figures:
-    if "shape" in row:
-        row["shape"] = tuple(row["shape"])
-    return Figures(**row)
 
 
 def _death(finished: Finished, log_tail: str) -> dict[str, str]:
