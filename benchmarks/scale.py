@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from datetime import datetime, timezone
+from hashlib import sha256
 from pathlib import Path
 
 from bot.github.job import DATA_BRANCH, FIGURES_REF
@@ -39,11 +40,13 @@ ENVIRONMENT = {
     "timm": "1.0.32",
     "accuracy_bot": "0.1.0",
 }
-# Prints the peak memory of the command that it starts, apart from this large process's own.
-PEAK = (
-    "import resource, subprocess, sys; code = subprocess.call(sys.argv[1:], stdout=-3);"
-    "print(code, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
+# Starts a command from a small process, so that this large one's memory is not counted.
+USAGE = """
+import resource, subprocess, sys
+code = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(code, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e9)
+"""
 noise = random.Random(0)
 
 
@@ -88,13 +91,13 @@ def run(commit: str, models: int, tensors: int, failing_every: int | None = None
                 settings=Settings(),
                 limits=Limits(),
                 environment=ENVIRONMENT | {"torch": ENVIRONMENT["torch"] + commit[:7]},
-                weights_hash=random.Random(f"w{index}").randbytes(32).hex(),
-                inputs_hash=random.Random(f"i{index}").randbytes(32).hex(),
+                weights_hash=sha256(b"weights %d" % index).hexdigest(),
+                inputs_hash=sha256(b"inputs %d" % index).hexdigest(),
                 outputs_hash=noise.randbytes(32).hex(),
                 seconds=noise.uniform(20, 200),
                 torch_seconds=noise.uniform(20, 200),
                 log=f"results.logs/model_{model}-{PROFILES[profile]}.log",
-                complete=True,
+                complete=tensors > 1,
                 tensors=figures(tensors, fails),
             )
         )
@@ -116,10 +119,11 @@ def open_store(hub: Hub, scratch: Path) -> Store:
 
 def timed(label: str, arguments: list[str], environment: dict[str, str], code: int) -> None:
     started = time.perf_counter()
-    command = [sys.executable, "-c", PEAK, sys.executable, "-m", "bot", *arguments]
-    ended, kib = subprocess.check_output(command, env=os.environ | environment).split()
-    assert int(ended) == code
-    print(f"{label}: {time.perf_counter() - started:.1f} s, {int(kib) * 1024 / 1e9:.2f} GB at peak")
+    command = [sys.executable, "-c", USAGE, sys.executable, "-m", "bot", *arguments]
+    printed = subprocess.check_output(command, env=os.environ | environment)
+    ended, cpu, peak = map(float, printed.split())
+    assert ended == code
+    print(f"{label}: {time.perf_counter() - started:.1f} s ({cpu:.1f} s of CPU), {peak:.2f} GB")
 
 
 def report(stage: Stage, number: int, head: Results, label: str) -> None:
@@ -152,10 +156,11 @@ def history(stage: Stage, folder: Path) -> None:
     hub.clock -= 365 * 86400
     for day in range(1, 366):
         hub.clock += 86400
-        # A summary keeps the worst tensor, so two of them give the same size as 1,500.
-        daily = run(configure(hub, 65), 65, 2)
-        store.add(daily, datetime.fromtimestamp(hub.clock, timezone.utc), keep_figures=1)
-        if day in (1, 365):
+        # A summary keeps the worst tensor, so it is as large for one as for 1,500.
+        is_reported = day in (1, 365)
+        daily = run(configure(hub, 65), 65, 2 if is_reported else 1)
+        store.add(daily, datetime.fromtimestamp(hub.clock, timezone.utc))
+        if is_reported:
             number = stage.open_pull(f"day-{day}")
             head = run(stage.head(number), 65, 2, failing_every=100)
             report(stage, number, head, f"The report step on day {day}, 260 cases, {SHARDS} shards")

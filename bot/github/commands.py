@@ -48,7 +48,8 @@ def parse_comment(body: str, mention: str) -> Command | Mistake | None:
         return None
     found: dict[Command | Mistake, None] = {}
     for line in _spoken_lines(body):
-        first, *words = re.split(r"[\s,;]+", line.strip())
+        # A name copied from one of our replies has the invisible breaks that escaping adds.
+        first, *words = re.split(r"[\s,;]+", line.replace("\u200b", "").strip())
         if first.rstrip(":").casefold() == mention.casefold():
             found[_parse_words(words)] = None
     if len(found) > 1:

@@ -1,4 +1,4 @@
-"""The whole product under act, with real torch.compile. `make e2e` runs this; pytest alone does not."""
+"""The whole product under act, with real torch.compile. Only `make e2e` runs this."""
 
 import io
 import zipfile

@@ -146,7 +146,7 @@ def test_fork_code_from_after_the_comment_is_not_run(stage, hub):
     for each in (comment, named):
         said = stage.hear(number, each)
         assert said.plan is None
-        assert pushed in said.reply
+        assert f"`{pushed}`" in said.reply
 
     pushed = hub.push("outsider:change")
     for conclusion in ("action_required", "failure"):
@@ -181,10 +181,15 @@ def test_a_bump_with_an_apps_token_needs_no_approval(stage, hub, pull):
     assert "approval" not in reply
 
 
-@pytest.mark.parametrize("obstacle", ["fork", "protected", "moved"])
-def test_a_bump_that_cannot_be_pushed_is_a_patch_that_applies(stage, hub, tmp_path, obstacle):
-    stage.advance_main()
-    original = CONFIG.rstrip()
+@pytest.mark.parametrize(
+    ("obstacle", "original"),
+    [
+        ("fork", CONFIG.rstrip()),
+        ("protected", "overrides:\n\n\n\n" + CONFIG),
+        ("moved", CONFIG.replace("\n", "\r\n")),
+    ],
+)
+def test_a_bump_that_cannot_be_pushed_is_a_patch(stage, hub, tmp_path, obstacle, original):
     branch = "outsider:change" if obstacle == "fork" else "change"
     number = stage.open_pull(branch, {CONFIG_PATH: original})
     stage.measure(number, suite(rounding()))
@@ -200,7 +205,10 @@ def test_a_bump_that_cannot_be_pushed_is_a_patch_that_applies(stage, hub, tmp_pa
     config.parent.mkdir(parents=True)
     config.write_text(original)
     patch = hub.said_by_bot(number)[0].split("```diff\n")[1].partition("```")[0]
-    subprocess.run(["git", "apply"], input=patch, text=True, cwd=tmp_path / "fork", check=True)
+    options = said.reply.split("`git apply")[1].partition("`")[0].split()
+    subprocess.run(
+        ["git", "apply", *options], input=patch, text=True, cwd=tmp_path / "fork", check=True
+    )
     assert "tolerance: 0.005" in config.read_text()
 
 

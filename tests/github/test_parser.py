@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.github.commands import Command, Mistake, parse_comment
+from bot.report.escape import text
 
 SHA = "0123456789abcdef" * 2 + "01234567"
 RERUN = "@bot rerun accuracy a"
@@ -16,6 +17,7 @@ RERUN = "@bot rerun accuracy a"
         ("Looks flaky.\r\n@bot rerun accuracy a\r\nThanks!", Command("rerun", ("a",))),
         ("> @bot help\n\n@bot please rerun `a_b_` a_b_", Command("rerun", ("a_b_",))),
         ("@bot\u00a0rerun accuracy x/__init__.py:f", Command("rerun", ("x/__init__.py:f",))),
+        (f"@bot rerun {text('m.py:f')}", Command("rerun", ("m.py:f",))),
         ("@bot rerun accuracy", Command("rerun")),
         ("@bot rerun accuracy all", Command("rerun")),
         ("@bot rerun accuracy Failed", Command("rerun", only_failed=True)),

@@ -89,6 +89,7 @@ def _diff(original: bytes | None, edited: bytes) -> str:
     )
     source = "/dev/null" if original is None else f"a/{CONFIG_PATH}"
     lines = difflib.unified_diff(before, after, source, f"b/{CONFIG_PATH}")
-    return "".join(
-        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
-    )
+    ended = (n if n.endswith("\n") else f"{n}\n\\ No newline at end of file\n" for n in lines)
+    patch = "".join(ended)
+    # A code block drops blank lines at its end, and a hunk needs them. git ignores this last line.
+    return patch if patch.splitlines()[-1].strip() else f"{patch}(end of patch)\n"

@@ -18,6 +18,14 @@ from bot.records.errors import InputError, did_you_mean
 from bot.report.markdown import render
 
 
+class NeedsCommit(InputError):
+    """The command can go ahead only if it names the head."""
+
+    def __init__(self, message: str, pull: Pull) -> None:
+        super().__init__(f"{message} Review the head, then repeat the command with its SHA:")
+        self.head = pull.head.sha
+
+
 @dataclass(frozen=True)
 class Request:
     job: Job
@@ -52,6 +60,8 @@ def command(job: Job) -> None:
         with contextlib.suppress(InputError):
             request.reply("reply.md.j2", message=f"The command did not finish. {error}")
         raise
+    except NeedsCommit as refusal:
+        request.reply("reply.md.j2", message=str(refusal), commit=refusal.head)
     except InputError as refusal:
         request.reply("reply.md.j2", message=str(refusal))
 
@@ -67,7 +77,7 @@ def _carry_out(request: Request, parsed: Command, login: str) -> None:
         if pull.state != "open":
             raise InputError("This pull request is closed. Reopen it first.")
         if parsed.commit not in (None, pull.head.sha):
-            raise InputError(f"That commit is not the head, which is now {pull.head.sha}.")
+            raise NeedsCommit("That commit is not the head.", pull)
         if parsed.verb == "bump":
             judged = review(job, pull, request.main)
             known = [finding.case.model for finding in judged.comparison.findings]
@@ -83,10 +93,7 @@ def _carry_out(request: Request, parsed: Command, login: str) -> None:
 def _start(request: Request, parsed: Command, pull: Pull) -> None:
     job = request.job
     if pull.is_fork and parsed.commit is None and not _was_approved_before(request, pull):
-        raise InputError(
-            "This fork's head has no approved run from before your comment. Review its code, "
-            f"then repeat the command with the commit at the end: {pull.head.sha}"
-        )
+        raise NeedsCommit("This fork's head has no approved run from before your comment.", pull)
     head = read_config(job, pull.head.sha)
     if head.config is None:
         raise InputError(head.error or f"This branch has no {CONFIG_PATH}. Merge or rebase first.")

@@ -28,7 +28,7 @@ class Token:
 
 @dataclass
 class Fault:
-    """Fails the next requests that match, before or after they take effect."""
+    """Fails the next requests that match, before or after they take effect. Status 0 hangs up."""
 
     verb: str
     part: str

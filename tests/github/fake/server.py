@@ -87,10 +87,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def _inject(self, path, after):
         for fault in self.server.hub.faults:
-            if fault.times and (fault.verb, fault.after) == (self.command, after):
-                if fault.part in path:
-                    fault.times -= 1
-                    raise Refused(fault.status, fault.message, **fault.headers)
+            is_due = (fault.verb, fault.after) == (self.command, after) and fault.part in path
+            if is_due and fault.times:
+                fault.times -= 1
+                raise Refused(fault.status, fault.message, **fault.headers)
 
     def _token(self):
         kind, _, secret = self.headers.get("Authorization", "").partition(" ")
