@@ -23,6 +23,10 @@ MAX_ARTIFACTS = 512
 _NAME = re.compile(r"accuracy-results-(?P<job>.+)-attempt-(?P<attempt>\d{1,6})")
 
 
+class _Expired(InputError):
+    pass
+
+
 @dataclass
 class Uploads:
     parts: list[Results] = field(default_factory=list)
@@ -56,17 +60,20 @@ def read_uploads(api: Api, run_id: int, commit: str) -> Uploads:
             room -= len(content)
             uploads.parts.append(_parse(content, artifact.name, commit))
             unusable.pop(job, None)
+        except ApiError:
+            raise
+        except _Expired as error:
+            # It may have held a failure, which a later attempt of the job cannot outvote unseen.
+            uploads.unusable.append(str(error))
         except InputError as error:
-            if isinstance(error, ApiError):
-                raise
             unusable[job] = str(error)
-    uploads.unusable = list(unusable.values())
+    uploads.unusable += unusable.values()
     uploads.unfinished = sum(not done for job, done in finished.items() if job not in unusable)
     return uploads
 
 
 def _download(api: Api, artifact: Artifact, limit: int) -> tuple[bytes, bool]:
-    expired = InputError(f"{artifact.name} has expired.")
+    expired = _Expired(f"{artifact.name} has expired.")
     if artifact.expired:
         raise expired
     check_size(artifact.size_in_bytes, MAX_ARCHIVE_BYTES, artifact.name)

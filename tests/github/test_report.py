@@ -6,6 +6,7 @@ import pytest
 
 from bot.records.config import CONFIG_PATH
 from bot.records.errors import InputError
+from bot.records.settings import Limits
 from tests.builders import attempt, broken, case, crashed, passing, results, rounding, tensor
 from tests.github.fake.hub import BOT, Fault, archive
 from tests.github.stage import CONFIG, suite, zipped
@@ -37,6 +38,13 @@ def test_a_first_pull_request_has_no_baseline(stage):
     assert "0.001 → 0.005" in comment
 
 
+def test_a_loosened_limit_is_shown_even_with_no_baseline(stage):
+    own = CONFIG + "overrides: [{model: dpn107, tolerance: 0.16}]\n"
+    number = stage.open_pull(files={CONFIG_PATH: own})
+    comment = stage.check(number, suite(rounding(limits=Limits(tolerance=0.16))))[1]
+    assert "`dpn107` (infer): tolerance 0.001 → 0.16" in comment
+
+
 def test_mains_failure_is_not_blamed_on_the_pull_request(stage):
     stage.advance_main(broken())
     number = stage.open_pull()
@@ -54,7 +62,9 @@ def test_the_nearest_recorded_ancestor_stands_in(stage, hub, unrecorded):
         hub.push("main")
     number = stage.open_pull()
     stage.advance_main(broken())
-    state, comment = stage.check(number, suite(broken()))
+    hub.requests.clear()
+    state, comment = stage.check(number, *[suite(broken())] * 8)
+    assert len(hub.requests) <= 25
     assert state == "failure"
     assert f"against nearest recorded ancestor `{recorded[:7]}`" in comment
     assert "may be the cause" in comment
@@ -130,13 +140,16 @@ def test_only_this_pull_requests_own_workflow_counts(stage, hub, pull):
     assert "has not been run" in comment
 
 
-def test_running_a_failed_job_again_adds_to_its_first_attempt(stage, pull):
+def test_running_a_failed_job_again_adds_to_its_first_attempt(stage, hub, pull):
     run = stage.measure(pull, zipped(suite(crashed()), stage.head(pull), finished=False))
     stage.upload(run, stage.head(pull), [suite()], attempt=2)
     stage.report(run)
     state, comment = stage.seen(pull)
     assert state == "failure"
     assert "Incomplete" not in comment
+    hub.artifacts[sorted(hub.artifacts)[-2]][1]["expired"] = True
+    stage.report(run)
+    assert stage.seen(pull)[0] == "error"
 
 
 def test_an_older_head_never_replaces_a_newer(stage, hub, pull):

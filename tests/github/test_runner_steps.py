@@ -1,12 +1,15 @@
-"""The steps that run on the user's runner, short of compiling. `make e2e` covers that."""
+"""The steps that run on the user's runner, short of Inductor. `make e2e` covers that."""
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
+from bot.records.config import CONFIG_PATH
 from bot.records.errors import InputError
+from bot.records.results_file import load_results
 from tests.github.fake.hub import archive
 
 CSV = "dev,name,batch_size,accuracy\ncuda,dpn107,8,{}\ncuda,resnet18,8,pass\n"
@@ -19,14 +22,35 @@ fail_accuracy
 """
 
 
+def upload(hub, run, outputs):
+    folder = Path(outputs["folder"])
+    files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+    hub.upload(run["id"], outputs["artifact"], archive(files))
+
+
+def test_a_diagnosis_is_run_and_read_back(stage, hub, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("m.py").write_text("import torch\ndef f(): return torch.nn.ReLU(), (torch.ones(2),)\n")
+    number = stage.open_pull(files={CONFIG_PATH: "models: [m.py:f]\n"})
+    said = stage.say(number, "@bot diagnose accuracy m.py:f")
+    inputs = {"plan": said.outputs["plan"], "python": sys.executable}
+    inputs["arguments"] = f"--backend eager --device cpu --cache-dir {tmp_path / 'cache'}"
+    variables = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+    outputs = stage.step("measure", said.run, "measure", said.event, variables, **inputs)
+    upload(hub, said.run, outputs)
+    (diagnosis,) = load_results(Path(outputs["folder"]) / "results.json").diagnoses
+    assert diagnosis.cause == "not_reproduced"
+    said.finish()
+    assert "gave no answer" not in stage.seen(number)[1]
+
+
 def test_a_job_that_runs_pytorchs_harness_gets_a_report(stage, hub, tmp_path):
     def import_and_upload(run, event, status, log):
         (tmp_path / "out put.csv").write_text(CSV.format(status))
         (tmp_path / "job.log").write_text(log)
         arguments = f"'{tmp_path}/out put.csv' {tmp_path}/*.log --mode training --dtype amp_fp16"
         outputs = stage.step("import", run, "measure", event, arguments=arguments)
-        files = {path.name: path.read_bytes() for path in Path(outputs["folder"]).iterdir()}
-        hub.upload(run["id"], outputs["artifact"], archive(files))
+        upload(hub, run, outputs)
         run |= {"status": "completed", "conclusion": "success"}
 
     run = hub.start_run("accuracy-baseline.yml", "push")

@@ -1,6 +1,6 @@
 """Judge a pull request's head against main."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 
 from bot.flows.action.evidence import Evidence, gather
@@ -9,8 +9,9 @@ from bot.flows.baseline import Baseline, pick_baseline
 from bot.github.job import Job
 from bot.github.objects import Pull
 from bot.github.statuses import State
-from bot.judge.compare import Comparison, compare
-from bot.records.config import CONFIG_PATH
+from bot.judge.compare import Comparison, Finding, compare
+from bot.judge.differences import loosened_limits
+from bot.records.config import CONFIG_PATH, Config
 from bot.records.errors import InputError
 from bot.report.view import Context, verdict_of
 from bot.report.wording import count
@@ -56,6 +57,8 @@ def review(job: Job, pull: Pull, main: ConfigFile) -> Review:
         None if head.error else config,
         baseline.history if baseline else (),
     )
+    if merge_base and head.config and any(f.baseline is None for f in comparison.findings):
+        comparison = _with_loosening(comparison, read_config(job, merge_base).config, head.config)
     is_exact = baseline is not None and baseline.entry.commit == merge_base
     context = Context(
         mention=main.or_default.mention,
@@ -66,6 +69,18 @@ def review(job: Job, pull: Pull, main: ConfigFile) -> Review:
         details_url=job.run_url,
     )
     return Review(comparison, context, evidence, head)
+
+
+def _with_loosening(comparison: Comparison, before: Config | None, after: Config) -> Comparison:
+    """Where no baseline recorded main's limits, the merge base's config gives them."""
+
+    def marked(finding: Finding) -> Finding:
+        if finding.baseline or before is None:
+            return finding
+        limits = before.limits_for(finding.case), after.limits_for(finding.case)
+        return replace(finding, loosened=tuple(loosened_limits(*limits)) or finding.loosened)
+
+    return replace(comparison, findings=tuple(map(marked, comparison.findings)))
 
 
 def _config_problems(head: ConfigFile, evidence: Evidence) -> list[str]:
