@@ -67,6 +67,15 @@ class Rule:
             return Check(True, 1.0)
         return Check(False, load)
 
+    def is_surely_under(self, tensor: Figures, load: float) -> bool:
+        """A quick proof that a tensor passes with less than `load`, which is at most 1."""
+        compiled, eager = tensor.compiled_rmse, tensor.eager_rmse
+        if compiled is None or eager is None or tensor.mismatch is not None or self.cosine:
+            return False
+        # No multiplier is under 2.
+        least_allowed = 2 * eager + self.tolerance / 10
+        return eager >= 0 and tensor.dtype != "bool" and 0 <= compiled < load * least_allowed
+
     def multiplier(self, tensor: Figures) -> float:
         if self.conv_folding:
             return 10.0
@@ -90,6 +99,9 @@ class Rule:
         if tensor.zeros_close_at is not None and tensor.zeros_close_at <= self.tolerance:
             return True
         if self.cosine or tensor.reference_rms is None or tensor.eager_rmse is None:
+            return False
+        largest = 10 + (tensor.multiplier or 0)
+        if tensor.reference_rms > largest * tensor.eager_rmse + self.tolerance:
             return False
         allowed = self.multiplier(tensor) * tensor.eager_rmse + self.tolerance / 10
         return tensor.reference_rms <= allowed

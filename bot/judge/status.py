@@ -89,12 +89,17 @@ def assess(attempt: Attempt, limits: Limits | None = None) -> Assessment:
     limits = limits or recorded_limits(attempt)
     rule = Rule.for_attempt(attempt, limits)
     worst, worst_check, failing = None, Check(True, -1.0), []
+    bar = 0.0
     for tensor in attempt.tensors:
+        # Most tensors neither fail nor beat the worst so far, and the whole rule is slow.
+        if rule.is_surely_under(tensor, bar):
+            continue
         check = rule.check(tensor)
         if not check.passed:
             failing.append(tensor)
         if (not check.passed, check.load) > (not worst_check.passed, worst_check.load):
             worst, worst_check = tensor, check
+            bar = min(check.load, 1.0) if check.passed else 1.0
     status = _status(attempt, limits, tensors_pass=not failing)
     # A log may name a tensor and give no figure, which is unknown rather than hopeless.
     has_figures = worst and (attempt.complete or worst[3:] != Figures("")[3:])

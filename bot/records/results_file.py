@@ -1,6 +1,7 @@
 """Results as JSON files."""
 
 import contextlib
+import io
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from bot.records.errors import InputError
 from bot.records.files import MIB, check_size, decode, read_bytes, write_atomically
@@ -18,12 +20,12 @@ MAX_RESULTS_BYTES = 768 * MIB
 
 
 def load_results(path: Path) -> Results:
-    return _parse(decode(read_bytes(path, MAX_RESULTS_BYTES), str(path)), str(path))
+    return parse_results(read_bytes(path, MAX_RESULTS_BYTES), str(path))
 
 
 def parse_results(data: bytes, source: str) -> Results:
     check_size(len(data), MAX_RESULTS_BYTES, source)
-    return _parse(decode(data, source), source)
+    return _parse_lines(data) or _parse(decode(data, source), source)
 
 
 def save_results(results: Results, path: Path) -> None:
@@ -55,6 +57,25 @@ def check_replaceable(path: Path) -> None:
                 start = file.read(4096)
             if start.strip() and not re.match(rb'\s*\{\s*"(format|attempts)"', start):
                 raise InputError(f"{path}: exists and is not a results file. Choose another --out.")
+
+
+def _parse_lines(data: bytes) -> Results | None:
+    """A faster way to read what `serialise` writes. Anything else is left to `_parse`."""
+    lines = io.BytesIO(data)
+    first = lines.readline()
+    if not (first.endswith(b', "attempts": [\n') and data.endswith(b"}\n]}\n")):
+        return None
+    try:
+        head = from_json(first + b"]}")
+        attempts, line = [], b",\n"
+        while line.endswith(b",\n"):
+            line = lines.readline()
+            attempts.append(Attempt.model_validate(from_json(line.removesuffix(b",\n"))))
+        if lines.read() != b"]}\n" or type(head.get("format")) is not int:
+            return None
+        return Results.model_validate(head | {"attempts": attempts})
+    except ValueError:
+        return None
 
 
 def _parse(text: str, source: str) -> Results:

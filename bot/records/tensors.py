@@ -113,7 +113,8 @@ class TensorTable:
             self._columns.get(name) or repeat(Figures._field_defaults.get(name), len(self))
             for name in Figures._fields
         ]
-        return map(Figures._make, zip(*columns, strict=True))
+        # Figures._make does the same, at twice the cost.
+        return map(tuple.__new__, repeat(Figures), zip(*columns, strict=True))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TensorTable) and self.to_columns() == other.to_columns()
@@ -146,7 +147,8 @@ def _pack(columns: dict[str, list[Any]]) -> dict[str, Sequence[Any]]:
     """Drop columns of defaults, unbox floats, and share names and shapes between tables."""
     packed: dict[str, Sequence[Any]] = {}
     for name, values in columns.items():
-        if values.count(Figures._field_defaults.get(name)) == len(values):
+        default = Figures._field_defaults.get(name)
+        if not values or (values[0] == default and values.count(default) == len(values)):
             continue
         if name in _FLOAT_COLUMNS:
             packed[name] = _Floats(values)
@@ -168,8 +170,11 @@ class _Floats(Sequence[float | None]):
     """Floats at eight bytes each, with the places of the unknown ones."""
 
     def __init__(self, values: list[Any]) -> None:
-        self._unknown = array("L", [index for index, v in enumerate(values) if v is None])
-        self._values = array("d", [0 if v is None else v for v in values])
+        try:
+            self._unknown, self._values = array("L"), array("d", values)
+        except TypeError:
+            self._unknown = array("L", [index for index, v in enumerate(values) if v is None])
+            self._values = array("d", [0 if v is None else v for v in values])
 
     def __len__(self) -> int:
         return len(self._values)
@@ -178,7 +183,7 @@ class _Floats(Sequence[float | None]):
         return None if index in self._unknown else self._values[index]
 
     def __iter__(self) -> Iterator[float | None]:
-        values: list[float | None] = [*self._values]
+        values: list[float | None] = list(self._values)
         for index in self._unknown:
             values[index] = None
         return iter(values)

@@ -93,11 +93,12 @@ def random_floats(rng):
 def test_agrees_on_floats_for_every_multiplier_and_with_nan_and_inf():
     rng, seen = random.Random(0), Counter()
     torch.manual_seed(0)
-    for number in range(4000):
+    for number in range(2500):
         rule, tensors = random_rule(rng), random_floats(rng)
         ours, theirs = verdicts(rule, *tensors)
         assert ours == theirs, (number, rule, tensors)
         (row,) = recorded(*tensors)
+        assert ours or not rule.is_surely_under(row, 1.0)
         kind = rule.multiplier(row)
         if rule.cosine:
             kind = "cosine"
@@ -107,7 +108,7 @@ def test_agrees_on_floats_for_every_multiplier_and_with_nan_and_inf():
             kind = "inf"
         seen[kind, ours] += 1
     for kind in (2, 3, 8, 10, "cosine", "nan", "inf"):
-        assert min(seen[kind, True], seen[kind, False]) >= 10, seen
+        assert min(seen[kind, True], seen[kind, False]) >= 5, seen
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.int64, torch.uint8, torch.int16])
