@@ -32,6 +32,10 @@ _SERVER_ENV = {
     # Lets an import ask whether there is a GPU without starting CUDA, which would not fork.
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     "PYTHONUNBUFFERED": "1",
+    # The worker turns these off too, but a variable that a CI job exports would outrank it.
+    "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
+    "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
+    "TORCH_DYNAMO_AUTOMATIC_DYNAMIC_LOCAL_PGO": "0",
 }
 _DETERMINISM_ENV = {"TORCHINDUCTOR_FORCE_DISABLE_CACHES": "1", "TORCHINDUCTOR_DETERMINISTIC": "1"}
 # Makes autotuning choose differently, so that a result that depends on its choice shows.

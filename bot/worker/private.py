@@ -85,6 +85,8 @@ def make_compiles_trustworthy() -> None:
         for name in names:
             if hasattr(config, name):
                 setattr(config, name, False)
+                if getattr(config, name):
+                    raise RuntimeError(f"{name} would hide regressions, and something forces it on")
     torch._dynamo.config.suppress_errors = False
     _keep_headers_in_cache()
 

@@ -1,0 +1,97 @@
+import os
+import time
+from pathlib import Path
+
+import torch
+
+from bot.records.results_file import load_results
+from bot.runner.cache import Cache
+
+MODEL = """\
+import torch
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.load("weight.pt"))
+
+    def forward(self, x):
+        return (x * self.weight).{activation}()
+
+def make():
+    return Model(), (torch.randn(64),)
+"""
+SIGMOID_AS_TANH = """\
+import torch
+from torch._inductor.lowering import lowerings
+
+lowerings[torch.ops.aten.sigmoid.default] = lowerings[torch.ops.aten.tanh.default]
+"""
+
+
+def test_warm_caches_hide_no_change_and_survive_damage(cli, tmp_path):
+    def run(activation="sigmoid", weight=1.0, setup=""):
+        (tmp_path / "model.py").write_text(MODEL.format(activation=activation))
+        (tmp_path / "setup.py").write_text(setup)
+        torch.save(torch.full((64,), weight), tmp_path / "weight.pt")
+        # Asking for the graph caches must not turn them on.
+        env = {**os.environ, "TORCHINDUCTOR_FX_GRAPH_CACHE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+        cli("run", "model.py:make", "--setup", "setup.py", "--cache-scope", "warm", env=env)
+        return load_results(tmp_path / "results.json").attempts[0]
+
+    clean = run()
+    assert (clean.case.model, clean.status) == ("model.py:make", "pass")
+    assert run(setup=SIGMOID_AS_TANH).status == "fail_accuracy"
+    # A stale kernel or reference would make these fail, or repeat the first outputs.
+    other_code, other_weights = run(activation="cos"), run(weight=2.0)
+    assert (other_code.status, other_weights.status) == ("pass", "pass")
+    assert len({each.outputs_hash for each in (clean, other_code, other_weights)}) == 3
+    assert other_weights.weights_hash != clean.weights_hash
+
+    cache = os.environ["XDG_CACHE_HOME"]
+    libraries = list(Path(cache).glob("accuracy-bot/kernels/warm-*/*/*.main.so"))
+    assert libraries
+    for library in libraries:
+        library.write_bytes(library.read_bytes()[:2000])
+    assert run().tensors == clean.tensors
+
+
+def use(root, scope, write=None, limit=10**6, toolchain="t"):
+    """Open a cache, write a file in it, close it, and return the files that it had."""
+    cache = Cache(root, scope, toolchain, limit)
+    found = {path.name for path in cache.folder.glob("*.so")}
+    if write:
+        (cache.folder / write).write_bytes(b"x" * 1000)
+    cache.close()
+    return found
+
+
+def test_a_pr_reads_mains_cache_and_nothing_reads_a_prs(tmp_path):
+    use(tmp_path, "main", "main.so")
+    assert use(tmp_path, "pr-1", "pr.so") == {"main.so"}
+    assert use(tmp_path, "pr-1") == {"main.so", "pr.so"}
+    assert use(tmp_path, "main") == use(tmp_path, "pr-2") == {"main.so"}
+    assert use(tmp_path, "main", toolchain="other headers") == set()
+
+
+def test_concurrent_runs_get_their_own_folders_and_are_not_evicted(tmp_path):
+    held = Cache(tmp_path, "main", "t", 10**6)
+    (held.folder / "held.so").write_bytes(b"x" * 1000)
+    assert use(tmp_path, "main", "other.so", limit=0) == set()
+    held.close()
+    assert use(tmp_path, "main") == {"held.so"}
+
+
+def test_the_least_recently_used_folder_goes_first(tmp_path):
+    for scope in ("a", "b", "a", "c"):
+        use(tmp_path, scope, "kernel.so", limit=2500)
+        time.sleep(0.02)
+    assert [use(tmp_path, scope) for scope in "abc"] == [{"kernel.so"}, set(), {"kernel.so"}]
+
+
+def test_what_was_written_as_a_worker_died_is_not_kept(tmp_path):
+    cache = Cache(tmp_path, "main", "t", 10**6)
+    (cache.folder / "half.so").touch()
+    cache.note_death()
+    cache.close()
+    assert use(tmp_path, "main") == set()
