@@ -1,0 +1,18 @@
+# Checks that are too slow for `make test`. docs/benchmarks.md describes them.
+.PHONY: seeded-weights detection diagnosis agreement speed
+
+need = $(or $($(1)),$(error Set $(1) to $(2)))
+harness = $(call need,HARNESS,the path of a copy of PyTorch's benchmarks/dynamo)
+
+.venv/harness.stamp: .venv/runner.stamp
+	$(BIN)/pip install --quiet pandas psutil scipy
+	touch $@
+
+seeded-weights: .venv/runner.stamp
+	$(BIN)/python -m benchmarks.seeded_weights $(MODELS) $(ARGS)
+
+detection diagnosis: .venv/runner.stamp
+	$(BIN)/python -m benchmarks.$@ $(ARGS)
+
+agreement speed: .venv/harness.stamp
+	$(BIN)/python -m benchmarks.$@ $(harness) $(ARGS)
