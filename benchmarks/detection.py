@@ -61,7 +61,7 @@ def judge(work: Path, task: Task) -> Finding:
     if main.attempts[0].status != "pass" or not here.attempts[0].complete:
         sys.exit(f"{task}: did not run as planned: {here.attempts[0].error}")
     if task.settings.setup and here.attempts[0].outputs_hash == main.attempts[0].outputs_hash:
-        print(f"No effect on any result: {task.settings.setup}", file=sys.stderr)
+        sys.exit(f"{task.settings.setup} changes no bit of {task.case.label}, so it is no fault.")
     return compare(here, main).findings[0]
 
 

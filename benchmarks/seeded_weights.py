@@ -10,6 +10,8 @@ from pathlib import Path
 
 import torch
 
+from bot.formats.model_list import read_model_list
+from bot.formats.presets import PRESETS
 from bot.judge.rule import Rule
 from bot.records.settings import Settings
 from bot.records.tensors import Figures
@@ -38,12 +40,12 @@ def measure(model: str, batch_size: int, device: str) -> tuple[float, float, boo
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model_list", type=Path, help="one model on each line, as PyTorch has it")
+    parser.add_argument("model_list", type=Path, nargs="?", help="default: PyTorch's current 18")
     parser.add_argument("--batch-size", type=int, default=1)
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
-    lines = arguments.model_list.read_text().replace(",", " ").splitlines()
-    models = [line.split()[0] for line in lines if line.strip()]
+    path = arguments.model_list
+    models = (read_model_list(path.read_text(), str(path)) if path else PRESETS["pytorch"]).models
     blind, noisy = [], []
     print("| Model | Output RMS | bfloat16 error | Zeros pass |\n|---|--:|--:|---|")
     for model in models:
