@@ -54,7 +54,8 @@ class Events:
 
 
 def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".strip()[:MAX_ERROR_CHARACTERS]
+    text = f"{type(error).__name__}: {error}".strip()[:MAX_ERROR_CHARACTERS]
+    return text.encode(errors="replace").decode()
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:

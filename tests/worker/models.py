@@ -98,7 +98,7 @@ def raises_in_eager():
 
 
 def raises_when_built():
-    raise ValueError("no such checkpoint")
+    raise ValueError("no such checkpoint: \udcff")
 
 
 def segfaults():
