@@ -23,7 +23,7 @@ def percent(load: float | None) -> str:
     if load is None:
         return UNKNOWN
     if load >= 1e4:
-        return "∞" if math.isinf(load) else f"{load * 100:.1e}%"
+        return "∞" if math.isinf(load) else "over 1,000,000%"
     # Rounding up keeps a failure from reading as 100%.
     return f"{math.ceil(load * 100):,}%"
 
