@@ -59,6 +59,7 @@ def test_the_demo_runs_in_another_python(installed):
     assert done.returncode == 0, done.stderr
     rows = [line for line in done.stdout.splitlines() if "pass → fail_accuracy" in line]
     assert ["No bump" in row for row in rows] == [True, False]
+    assert "1 unchanged" in done.stdout
 
 
 def test_the_docs_name_every_config_key_and_every_option_of_run():

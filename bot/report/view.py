@@ -69,6 +69,7 @@ class View:
     known: list[Row]
     fixed: list[Row]
     excused: list[Row]
+    unchanged: list[Row]
     # How many entries each list had before the report was shrunk, and what that cut.
     totals: dict[str, int]
     cut: str = ""
@@ -101,6 +102,7 @@ _LISTS = {
     "known": "known failure",
     "fixed": "fixed case",
     "excused": "skipped or accepted case",
+    "unchanged": "unchanged case",
 }
 _PLURALS = {
     "shared_errors": "groups of failures",
@@ -108,7 +110,17 @@ _PLURALS = {
     "patches": "tolerance patches",
     "details": "cases' details",
 }
-_FOLDED = ("diagnosed", "patches", "details", "flaky", "warned", "known", "fixed", "excused")
+_FOLDED = (
+    "diagnosed",
+    "patches",
+    "details",
+    "flaky",
+    "warned",
+    "known",
+    "fixed",
+    "excused",
+    "unchanged",
+)
 
 
 def verdict_of(comparison: Comparison, context: Context) -> Verdict:
@@ -154,6 +166,7 @@ def build_view(comparison: Comparison, context: Context) -> View:
     failing = rows(lambda f: f.verdict != "pass" and f.outcome and not f.outcome.passed)
     drifting = rows(lambda f: f.change == "drift")
     failures, shared_errors = _group_by_error(failing)
+    verdict = verdict_of(comparison, context)
     lists: dict[str, Any] = {
         "problems": list(context.problems),
         "notices": [*context.notices, *notices.general(comparison)],
@@ -177,8 +190,9 @@ def build_view(comparison: Comparison, context: Context) -> View:
         "known": rows(lambda f: f.change == "known_failure"),
         "fixed": rows(lambda f: f.change == "fixed"),
         "excused": rows(lambda f: f.change in ("skipped", "accepted")),
+        # A report that passes already says so in its headline.
+        "unchanged": rows(lambda f: f.change == "unchanged" and verdict != "pass"),
     }
-    verdict = verdict_of(comparison, context)
     return View(
         verdict=verdict,
         icon=ICONS[verdict],
