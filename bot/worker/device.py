@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
 import platform
 import re
@@ -69,6 +70,9 @@ def synchronize(device: torch.device) -> None:
 
 def release_memory(device: torch.device) -> None:
     gc.collect()
+    # glibc keeps freed tensors' pages, and the next trial's sizes seldom fit the gaps.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
     if device.type != "cpu":
         _module(device).empty_cache()
 

@@ -1,7 +1,7 @@
 """Settles whether a raised error is the compiler's doing, or the luck of one input.
 
 A ReLU or max-pool decision that flips gives a correct compile a huge error ratio, but only on
-some inputs. A fault gives one on all of them. The compiled graph is reused, so this is cheap.
+some inputs. A fault gives one on all of them. Nothing is compiled again.
 """
 
 from __future__ import annotations
@@ -43,18 +43,26 @@ def settle_doubts(bench: Bench, compiled: Trial, rows: list[figures.Row]) -> Non
         for number in range(1, MAX_FURTHER_INPUTS + 1):
             if not any(map(is_raised, raised)):
                 return
-            inputs = _vary(bench.subject.inputs, number)
-            compiled.restore()
-            result = compiled.run(inputs, iterations=1)[0]
-            eager = bench.trial("eager").run(inputs, iterations=1)[0]
-            reference = bench.trial("reference").run(inputs, iterations=1)[0]
-            for row in raised:
-                name = row["name"]
-                again = ratio(figures.errors(reference[name], eager[name], result[name]))
-                row["least_ratio"] = min(row.get("least_ratio", ratio(row)), again)
+            errors = _errors(bench, compiled, number, [row["name"] for row in raised])
+            for row, again in zip(raised, errors, strict=True):
+                row["least_ratio"] = min(row.get("least_ratio", ratio(row)), ratio(again))
     except Exception:
         # Made-up inputs may be invalid for the model, and must not change its status.
         traceback.print_exc()
+
+
+def _errors(bench: Bench, compiled: Trial, number: int, names: list[str]) -> list[figures.Row]:
+    inputs = _vary(bench.subject.inputs, number)
+
+    def run(trial: Trial) -> list[torch.Tensor]:
+        result = trial.run(inputs, iterations=1)[0]
+        return [result[name] for name in names]
+
+    # The reference needs the most memory, so it runs while no other result is held.
+    reference = run(bench.trial("reference"))
+    eager = run(bench.trial("eager"))
+    compiled.restore()
+    return list(map(figures.errors, reference, eager, run(compiled)))
 
 
 def _vary(inputs: Inputs, number: int) -> Inputs:

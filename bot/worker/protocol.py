@@ -22,8 +22,8 @@ FURTHER = "further inputs"
 def measure(job: dict[str, Any], events: Events) -> None:
     try:
         bench = prepare(job, events)
-        for _ in range(job["settings"]["runs"]):
-            events.send("attempt", _compiled_attempt(bench))
+        for remaining in reversed(range(job["settings"]["runs"])):
+            events.send("attempt", _compiled_attempt(bench, is_last=not remaining))
     finally:
         events.send("files", {"paths": fingerprint.loaded_files()})
 
@@ -120,7 +120,7 @@ def _run_reference(bench: Bench) -> None:
         bench.reference = reference
 
 
-def _compiled_attempt(bench: Bench) -> dict[str, Any]:
+def _compiled_attempt(bench: Bench, is_last: bool) -> dict[str, Any]:
     events, job = bench.events, bench.job
     with events.stage(COMPILED), events.failing_as("fail_to_run", "OOM"):
         private.reset()
@@ -151,6 +151,11 @@ def _compiled_attempt(bench: Bench) -> dict[str, Any]:
                 attempt["error"] = f"Differs from {what} in {_some(differing)}."
         for file in job.get("save_outputs", ()):
             saved_outputs.save(compiled[-1], file)
+    # Further inputs run the reference beside the compiled model, which is the peak of memory.
+    del compiled
+    trial.model.zero_grad(set_to_none=True)
+    if is_last:
+        bench.eager, bench.reference = [], None
     with events.stage(FURTHER):
         further_inputs.settle_doubts(bench, trial, attempt["tensors"])
     attempt["torch_seconds"] = sum(
