@@ -46,6 +46,8 @@ def work(job_file: str) -> NoReturn:
         # Tracing makes millions of objects, which the collector would scan again and again.
         # Each trial collects once when it is done.
         gc.disable()
+        # Only the server needs this. With it, tracing loads NVML again for each tensor.
+        os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
         from . import jobs
 
         jobs.run(json.loads(Path(job_file).read_text(encoding="utf-8")))
