@@ -26,6 +26,12 @@ def run(job: dict[str, Any]) -> None:
     events.send("done", {})
 
 
+# CPython keeps frames in 16 KiB chunks, and maps and unmaps one whenever a call crosses the end of
+# the last, which tracing does all the time. A frame just over 2 MiB gets a chunk of twice that,
+# and every deeper frame fits in the rest.
+run.__code__ = run.__code__.replace(co_stacksize=2**18)
+
+
 def preload() -> None:
     """Nothing here may start a device or a thread pool: neither survives a fork."""
     private.preload()
