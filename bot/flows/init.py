@@ -29,7 +29,8 @@ class Choices:
     shards: int
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[\w.-]+/[\w./-]+@[\w./-]+", self.action, re.ASCII):
+        is_placeholder = self.action.endswith(("@REF", "@FULL_COMMIT_SHA"))
+        if is_placeholder or not re.fullmatch(r"[\w.-]+/[\w./-]+@[\w./-]+", self.action, re.ASCII):
             raise InputError(
                 f"--action {self.action}: write it as OWNER/REPO@REF, naming the repository that "
                 "holds accuracy-bot and a commit of it."

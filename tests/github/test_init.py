@@ -51,6 +51,8 @@ def test_init_overwrites_only_workflows_and_only_when_forced(cli, tmp_path):
     ("arguments", "words"),
     [
         (["--action", "acme/bot"], "OWNER/REPO@REF"),
+        (["--action", "acme/accuracy-bot@FULL_COMMIT_SHA"], "a commit of it"),
+        (["--action", "OWNER/REPO@REF"], "a commit of it"),
         ([*ACTION, "--runner", "${{ secrets.X }}"], "--runner: use letters"),
         ([*ACTION, "--preset", "pytroch"], "Did you mean 'pytorch'"),
         ([*ACTION, "absent"], "no such folder"),
