@@ -20,7 +20,7 @@ SEEDS = (1337, 1, 2)
 SMALL_BATCH = {"batch_size": 2}
 # Six of PyTorch's models for each, chosen because they are quick on a CPU.
 QUICK_TO_TRAIN = (
-    "repvgg_a2",
+    "mobilenetv2_100",
     "visformer_small",
     "beit_base_patch16_224",
     "deit_base_distilled_patch16_224",

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import typer.main
@@ -22,8 +23,8 @@ def installed(tmp_path_factory):
     subprocess.run([folder / "venv/bin/pip", "install", "-q", *folder.glob("*.whl")], check=True)
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
-    def run(*arguments):
-        command = [folder / "venv/bin/accuracy-bot", *arguments]
+    def run(*arguments, program="accuracy-bot"):
+        command = [folder / "venv/bin" / program, *arguments]
         return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
 
     return run
@@ -46,6 +47,11 @@ def test_report_works_without_torch(installed, tmp_path):
     save_results(results(passing()), tmp_path / "r.json")
     done = installed("report", tmp_path / "r.json")
     assert (done.returncode, "1 case passes" in done.stdout) == (0, True), done.stderr
+
+
+def test_the_python_api_is_in_the_wheel_with_its_types(installed):
+    code = "import accuracy_bot as a, importlib.resources as r; print(r.files(a) / 'py.typed')"
+    assert Path(installed("-c", code, program="python").stdout.strip()).is_file()
 
 
 def test_run_says_that_torch_is_missing(installed):

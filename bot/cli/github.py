@@ -70,30 +70,48 @@ def init(
             help="The device to pin. Default: cuda, or xpu or cpu if the runner's labels say so.",
         ),
     ] = None,
+    backend: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The torch.compile backend of every profile.")
+    ] = None,
+    setup: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Python that runs before each model.")
+    ] = None,
+    config_only: Annotated[
+        bool, typer.Option("--config-only", help="Write no workflows, and need no Action.")
+    ] = False,
 ) -> None:
     """Write the workflows and a starter config into a repository."""
     from bot.flows import init as flow
     from bot.formats.harness_config import convert
 
     root = flow.find_root(folder)
-    action = action or flow.own_action()
-    if action is None:
-        raise InputError(
-            "Say where GitHub finds this Action: add --action OWNER/REPO@REF, naming the "
-            "repository that holds accuracy-bot and a commit of it."
-        )
     labels = [label.strip() for label in runner.strip("[]").split(",") if label.strip()]
-    choices = flow.Choices(action, labels, branch or flow.default_branch(root), shards)
-    device = parse_device(device) if device else flow.device_for(labels)
-    config, notes = convert(models, harness_yaml, preset, device)
+    choices, device = None, device and parse_device(device)
+    if not config_only:
+        action = action or flow.own_action()
+        if action is None:
+            raise InputError(
+                "Say where GitHub finds this Action: add --action OWNER/REPO@REF, naming the "
+                "repository that holds accuracy-bot and a commit of it. Or use --config-only."
+            )
+        choices = flow.Choices(action, labels, branch or flow.default_branch(root), shards)
+        device = device or flow.device_for(labels)
+    given = {"backend": backend, "setup": setup and flow.setup_name(root, setup)}
+    settings = {name: value for name, value in given.items() if value}
+    config, notes = convert(models, harness_yaml, preset, device, settings)
     outcomes = flow.initialise(root, choices, config, force)
     for name, outcome in outcomes.items():
         fix = "--force replaces it" if "/workflows/" in name else "delete it to start again"
         print(f"{outcome:<9} {name}" + (f" (yours differs; {fix})" if outcome == "kept" else ""))
-    if outcomes[CONFIG_PATH] == "wrote":
+    if device and outcomes[CONFIG_PATH] == "kept":
+        print(f"Check that it has `device: {device}`, so that a runner that lacks it stops.")
+    if device and outcomes[CONFIG_PATH] == "wrote":
         print(f"The config pins `device: {device}`. A runner that lacks it stops with an error.")
     for note in notes:
         print(one_line(f"note: {note}", 4000), file=sys.stderr)
+    if choices is None:
+        print(f"\nNext: list your models in {CONFIG_PATH}, and run `accuracy-bot run`.")
+        return
     print(NEXT_STEPS.format(setup=flow.SETUP_PATH, labels=", ".join(labels), branch=choices.branch))
 
 

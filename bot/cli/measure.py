@@ -24,7 +24,7 @@ from bot.report.markdown import render_report
 from bot.runner.request import Request
 
 INTERRUPTED = 130
-MODEL_HELP = "A timm name, or path/to/file.py:function returning (module, example_inputs)."
+MODEL_HELP = "A timm name, or a factory: path/to/file.py:function or package.module:function."
 
 
 @takes_request

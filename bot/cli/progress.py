@@ -12,7 +12,7 @@ from bot.judge.status import assess, vote
 from bot.records.results import Attempt
 from bot.report import wording
 from bot.report.escape import one_line
-from bot.report.notices import ADAMS_NOISE
+from bot.report.notices import ADAMS_NOISE, notes, warnings_of
 from bot.runner.plan import Task
 
 
@@ -48,12 +48,9 @@ class Lines:
             self.say(f"Finding: {outcome.defect.message}")
         for gap in shown.unchecked[:1]:
             self.say(f"Not checked: {gap.reason}. {gap.next_step}")
-        unfinished = shown.attempt.close_look.unfinished if shown.attempt.close_look else []
-        for warning in (
-            *shown.attempt.warnings,
-            *unfinished,
-            *[ADAMS_NOISE] * shown.is_adams_noise,
-        ):
+        for note in notes(shown):
+            self.say(note)
+        for warning in (*warnings_of(shown.attempt), *[ADAMS_NOISE] * shown.is_adams_noise):
             self.say(f"Warning: {warning}", "yellow")
         if shown.attempt.error:
             self.say(f"{shown.attempt.error.splitlines()[0]} (log: {shown.attempt.log})")

@@ -74,16 +74,28 @@ def own_action() -> str | None:
     return f"{found[1]}@{commit}" if found and commit else None
 
 
-def initialise(root: Path, choices: Choices, config: str, force: bool) -> dict[str, Outcome]:
-    """`force` replaces the workflows. The config and the set-up action are the user's for good."""
+def setup_name(root: Path, typed: Path) -> str:
+    """The setup file as the config names it: from the repository's root."""
+    path = (typed if typed.is_file() else root / typed).resolve()
+    if not (path.is_file() and path.is_relative_to(root.resolve())):
+        raise InputError(f"--setup {typed}: give a Python file that is inside {root}.")
+    return path.relative_to(root.resolve()).as_posix()
+
+
+def initialise(root: Path, choices: Choices | None, config: str, force: bool) -> dict[str, Outcome]:
+    """With no `choices`, only the config is written.
+
+    `force` replaces the workflows. The config and the set-up action are the user's for good.
+    """
     source = shipped("workflows")
     workflows = {
         f".github/workflows/{path.name}": _fill(path.read_text(encoding="utf-8"), choices)
         for path in sorted(source.glob("*.yml"))
+        if choices
     }
-    own = {SETUP_PATH: (source / "setup/action.yml").read_text("utf-8"), CONFIG_PATH: config}
+    setup = {SETUP_PATH: (source / "setup/action.yml").read_text("utf-8")} if choices else {}
     outcomes: dict[str, Outcome] = {}
-    for name, text in (workflows | own).items():
+    for name, text in (workflows | setup | {CONFIG_PATH: config}).items():
         path = root / name
         if not path.exists():
             outcomes[name] = "wrote"

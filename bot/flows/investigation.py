@@ -14,7 +14,7 @@ from bot.report import wording
 from bot.runner.experiments import Lab, Question
 from bot.runner.script import standalone_script
 from bot.wire import jobs
-from bot.wire.events import Answer, Bisection, Envelope, ModuleSearch
+from bot.wire.events import Answer, Bisection, Envelope, ModuleSearch, OperatorSearch
 from bot.wire.paths import DEFAULT_VIA, PATHS
 from bot.wire.switches import SWITCHES
 
@@ -27,6 +27,7 @@ class Investigation:
     def __init__(self, lab: Lab, original: Assessment, symptom: Symptom) -> None:
         self._lab, self._original, self._symptom = lab, original, symptom
         self._settings = lab.task.settings
+        self._backend = original.attempt.own_backend or self._settings.backend
         self._evidence: list[str] = []
         self._found: dict[str, Any] = {}
 
@@ -86,7 +87,7 @@ class Investigation:
         changes: dict[str, dict[str, Any]] = {}
         if settings.dtype != "float32":
             changes["float32"] = {"dtype": "float32"}
-        if settings.backend != "inductor":
+        if self._backend != "inductor":
             return changes
         for switch in SWITCHES:
             name, option, value = switch.setting, switch.option, switch.safe_value
@@ -99,9 +100,10 @@ class Investigation:
         return changes
 
     def _find_backend(self) -> None:
-        own = self._settings.backend
+        own = self._backend
         earlier = LADDER[: LADDER.index(own)] if own in LADDER else LADDER
-        tried = self._lab.measure({name: {"backend": name, "via": DEFAULT_VIA} for name in earlier})
+        plain = {"via": DEFAULT_VIA, "compile_mode": None}
+        tried = self._lab.measure({name: plain | {"backend": name} for name in earlier})
         for name, judged in tried.items():
             self._note(f"With the backend {name}", judged)
             if judged is None:
@@ -121,11 +123,17 @@ class Investigation:
             and symptom.call != "optimizer"
         ):
             questions["module"] = (partial(jobs.FindModule, symptom=symptom), {})
-        if backend in BISECTABLE and self._original.status != "worker_fail":
-            questions["operator"] = (partial(jobs.Bisect, symptom=symptom), {"backend": backend})
+        if backend and self._original.status != "worker_fail":
+            change = {} if backend == self._backend else {"backend": backend, "compile_mode": None}
+            if backend in BISECTABLE:
+                questions["operator"] = (partial(jobs.Bisect, symptom=symptom), change)
+            elif not symptom.aliasing and symptom.call != "optimizer":
+                questions["node"] = (partial(jobs.FindOperator, symptom=symptom), change)
         answers = self._lab.answers(questions)
         if "operator" in answers:
             self._evidence.append(self._read_bisection(answers["operator"]))
+        if "node" in answers:
+            self._evidence.append(self._read_operator(answers["node"]))
         if "module" in answers:
             self._evidence.append(self._read_module(answers["module"]))
 
@@ -141,6 +149,17 @@ class Investigation:
         overload = re.fullmatch(r"<OpOverload\(op='(.+)', overload='.*'\)>", node)
         self._found["operator"] = (overload[1] if overload else node)[:500]
         return f"The bisector blames {self._found['operator']}, in the subsystem {subsystem}."
+
+    def _read_operator(self, answer: Answer | None) -> str:
+        if not isinstance(answer, OperatorSearch):
+            return "The search for the operator did not finish."
+        where = "In the backward pass, the" if answer.in_backward else "The"
+        if answer.is_any_graph:
+            return f"{where} backend is wrong even on a graph that only copies such a tensor."
+        if answer.operator is None:
+            return "No operator stands out when the backend's graphs are compiled again in parts."
+        self._found["operator"] = answer.operator[:500]
+        return f"{where} first node that the backend gets wrong is {answer.operator}."
 
     def _read_module(self, answer: Answer | None) -> str:
         if not isinstance(answer, ModuleSearch):

@@ -31,8 +31,13 @@ class Converted(NamedTuple):
 
 
 def convert(
-    models: Path | None, harness_yaml: Path | None, preset: str | None, device: str | None = None
+    models: Path | None,
+    harness_yaml: Path | None,
+    preset: str | None,
+    device: str | None = None,
+    settings: dict[str, str] | None = None,
 ) -> Converted:
+    """`settings` go into every profile."""
     suite, notes = _suite(models, preset, has_yaml=harness_yaml is not None)
     carried = Carried()
     if harness_yaml:
@@ -51,7 +56,7 @@ def convert(
         )
     elif preset == "pytorch":
         notes.append("The preset has no tolerances. Convert timm_models.yaml too, for PyTorch's.")
-    text = "\n".join(_lines(suite, carried.sections, device)) + "\n"
+    text = "\n".join(_lines(suite, carried.sections, device, settings or {})) + "\n"
     parse_config(text.encode(), f"the converted {CONFIG_PATH}")
     return Converted(text, notes)
 
@@ -91,7 +96,9 @@ def _inline(value: object) -> str:
     return str(text).strip()[1:-1]
 
 
-def _lines(suite: Preset, sections: list[Section], device: str | None) -> Iterator[str]:
+def _lines(
+    suite: Preset, sections: list[Section], device: str | None, settings: dict[str, str]
+) -> Iterator[str]:
     yield "version: 1"
     yield "\n# What a PR comment starts with to address the bot."
     yield 'mention: "@bot"'
@@ -103,9 +110,11 @@ def _lines(suite: Preset, sections: list[Section], device: str | None) -> Iterat
     yield from (f"  - {_inline(model)}" for model in suite.models)
     yield "\n# Every model runs under every profile."
     yield "profiles:"
-    yield from (f"  {name}: {_inline(values)}" for name, values in suite.profiles.items())
+    yield from (
+        f"  {name}: {_inline(values | settings)}" for name, values in suite.profiles.items()
+    )
     for name in filter(None, map(_extra_profile, sections)):
-        yield f"  # {name}: {_inline(_EXTRA_PROFILES[name])}"
+        yield f"  # {name}: {_inline(_EXTRA_PROFILES[name] | settings)}"
     yield "\n# Exceptions for single models. Where two set the same key, the later one wins."
     yield "overrides:"
     if not sections:

@@ -14,7 +14,7 @@ from bot.judge.rule import MIN_SIMILARITY, Rule
 from bot.records.results import Attempt
 from bot.records.settings import Limits
 from bot.records.tensors import Figures
-from bot.wire.figures import CallName
+from bot.wire.figures import MADE_UP, OTHER_SIZES, CallName
 from bot.wire.sensitivity import sensitivity
 
 Kind = Literal["error", "not_finite", "integers", "form", "raises", "aliasing", "diagnosed"]
@@ -44,9 +44,8 @@ def find_defects(attempt: Attempt, limits: Limits) -> tuple[Defect, ...]:
     if look and not (limits.non_deterministic or limits.eager_not_deterministic):
         if look.error:
             error = look.error.strip().partition("\n")[0][:300]
-            message = (
-                f"On a call with other values eager runs, and the compiled model fails: {error}"
-            )
+            when = _when(look.error_call or "other_values", attempt)
+            message = f"{when.removesuffix(', ')} eager runs, and the compiled model fails: {error}"
             found.append(Defect("raises", message))
         calls = Calls(attempt)
         found += filter(None, (_in_tensor(each, attempt, limits, calls) for each in look.tensors))
@@ -69,10 +68,18 @@ def is_called_noise(tensor: Figures, limits: Limits) -> bool:
 
 
 def sentence(tensor: Figures, attempt: Attempt, words: str) -> str:
-    when = _WHEN.get(tensor.call, "")
+    when = _when(tensor.call, attempt)
     if tensor.call == "other_values" and attempt.case.mode == "training":
         when = "With other values and a loss with random weights, "
     return f"{when}{words}." if when else f"{words[0].upper()}{words[1:]}."
+
+
+def _when(call: CallName | None, attempt: Attempt) -> str:
+    if call not in OTHER_SIZES:
+        return _WHEN.get(call, "")
+    sizes = (attempt.close_look and attempt.close_look.sizes) or ()
+    shapes = "".join(f" ({each.shapes[:200]})" for each in sizes if each.call == call)
+    return f"On a call at another size{shapes}, "
 
 
 def _in_tensor(tensor: Figures, attempt: Attempt, limits: Limits, calls: Calls) -> Defect | None:
@@ -81,7 +88,7 @@ def _in_tensor(tensor: Figures, attempt: Attempt, limits: Limits, calls: Calls) 
 
     name = tensor.name[:200]
     # On made-up inputs, rounding may decide a count or a square root's sign once.
-    is_steady = tensor.call != "other_values" or tensor.least_ratio in (None, math.inf)
+    is_steady = tensor.call not in MADE_UP or tensor.least_ratio in (None, math.inf)
     if tensor.mismatch is not None:
         is_news = is_steady and tensor.call != "judged" and attempt.status != "fail_accuracy"
         return defect("form", f"the value of {name} is {tensor.mismatch}") if is_news else None

@@ -11,6 +11,7 @@ from bot.judge.unchecked import Unchecked, find_unchecked
 from bot.records.results import Attempt, CloseLook
 from bot.records.settings import Limits, Status, default_limits
 from bot.records.tensors import Figures, TensorTable
+from bot.wire.figures import MADE_UP
 from bot.wire.sensitivity import sensitivity
 from bot.wire.statuses import COMPARED, NOISY
 from bot.wire.statuses import PASSING as PASSING
@@ -55,7 +56,7 @@ class Assessment:
         attempt, look = self.attempt, self.attempt.close_look
         if self.status != "fail_accuracy" or not look or look.unfinished or not attempt.settings:
             return False
-        steps = [each for each in look.tensors if each.call != "other_values"]
+        steps = [each for each in look.tensors if each.call not in MADE_UP]
         dtype = attempt.case.dtype
         # Overruling PyTorch takes more than the lack of a finding.
         if any(steady_excess(each, dtype) >= bug_excess(dtype) / 2 for each in steps):

@@ -51,7 +51,9 @@ def symptom_of(finding: Finding) -> Symptom | None:
     calls = Calls(shown.attempt)
     if defect and defect.kind != "diagnosed" and (shown.passed or not calls.is_pytorchs):
         if defect.tensor is None:
-            call: CallName | None = "other_values" if defect.kind == "raises" else None
+            look, call = shown.attempt.close_look, None
+            if look and defect.kind == "raises":
+                call = look.error_call or "other_values"
             return Symptom(is_drift=True, call=call, kind=defect.kind)
         found = _around(defect.tensor, (defect.tensor,), finding)
         return replace(found, is_drift=True, kind=defect.kind)

@@ -10,7 +10,7 @@ from bot.records.errors import InputError
 from bot.records.settings import Case, Limits, Name, Settings, Status
 from bot.records.tensors import Count, TensorTable
 from bot.records.validation import Record
-from bot.wire.events import Alias, BlindSpot
+from bot.wire.events import Alias, BlindSpot, OtherSize
 from bot.wire.figures import CallName
 
 # Format 2 only adds to format 1, whose attempts are read as having had no close look.
@@ -35,7 +35,10 @@ class CloseLook(Record):
     """The attempt's `tensors` has the rest of the main call. If not, all of it is here."""
     unfinished: Annotated[list[Text], Field(max_length=100)] = Field(default_factory=list)
     error: Text | None = None
-    """How the compiled model failed on other values."""
+    """How the compiled model failed on other values, or at the size that `error_call` names."""
+    error_call: CallName | None = None
+    sizes: Annotated[tuple[OtherSize, ...], Field(max_length=10)] | None = None
+    """The other sizes that ran, if the compile is dynamic."""
 
 
 class Attempt(Record):
@@ -75,6 +78,8 @@ class Attempt(Record):
     blind_spots: Annotated[tuple[BlindSpot, ...], Field(max_length=20)] = ()
     compiled_operators: Count | None = None
     """How many of the model's own operators Dynamo captured."""
+    own_backend: Name | None = None
+    """The backend of the model's own compile, which was used in place of the settings'."""
     accept_reason: Text | None = None
 
     @model_validator(mode="after")

@@ -13,6 +13,7 @@ from bot.wire.statuses import Status as Status
 Mode = Literal["inference", "training"]
 Dtype = Literal["float32", "bfloat16", "float16", "amp_bf16", "amp_fp16"]
 Weights = Literal["pretrained", "seeded"]
+CompileMode = Literal["default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"]
 
 # Starts the name given to a model that an imported log does not name.
 UNNAMED = "unnamed in "
@@ -84,7 +85,13 @@ class Settings(Record):
     cudagraphs: bool = True
     """Use CUDA graphs where the device has them."""
     dynamic: Annotated[bool | Literal["batch"], BeforeValidator(_dynamic)] = False
-    """Compile for dynamic shapes: every dimension, or only the batch."""
+    """Compile for dynamic shapes: every dimension, or only the batch. Other sizes are called."""
+    fullgraph: bool = False
+    """Fail on a graph break in the model."""
+    compile_mode: CompileMode | None = None
+    """The `mode` of torch.compile. It then decides on CUDA graphs too."""
+    compiled_autograd: bool = False
+    """Capture the backward pass as it runs, and compile that. Ignored in inference."""
     channels_last: bool = False
     """Use the channels-last memory format for the model and its 4-D inputs."""
     emulate_precision_casts: bool = False

@@ -58,6 +58,7 @@ def _case(finding: Finding) -> dict[str, Any]:
         "reason": finding.reason,
         "error": shown.attempt.error if shown else None,
         "warnings": notices.warnings(finding),
+        "notes": notices.notes(shown) if shown else [],
         "reproduce": reproduce.command_for(finding) if shown else None,
     }
 

@@ -5,14 +5,17 @@ from collections.abc import Callable, Iterator
 
 from bot.judge.compare import Comparison, Finding
 from bot.judge.differences import Difference, environment_differences, setting_differences
+from bot.judge.status import Assessment
 from bot.records.results import Attempt
 from bot.report.wording import count
+from bot.wire.figures import split_call
 from bot.wire.statuses import SUPERSEDED
 
 ADAMS_NOISE = (
     "PyTorch's rule fails it after two Adam steps, since rounding flipped the sign of a gradient "
     "near zero. Each step, checked from its own weights, is right."
 )
+_NOT_FOR_AN_OWN_COMPILE = {"backend", "fullgraph", "compile_mode"}
 
 
 def environment(comparison: Comparison) -> list[str]:
@@ -67,13 +70,12 @@ def warnings(finding: Finding) -> list[str]:
     if finding.outcome is None:
         return []
     assessments = finding.outcome.assessments
-    found = [warning for each in assessments for warning in each.attempt.warnings]
+    found = [warning for each in assessments for warning in warnings_of(each.attempt)]
     if finding.outcome.passed and (timeouts := finding.outcome.timeouts):
         found.append(f"{timeouts} of its {len(assessments)} attempts timed out. Read their logs.")
     if finding.defect and finding.waived:
         found.append(f"{finding.defect.message} This is only a warning, since {finding.waived}.")
     for each in assessments:
-        found += each.attempt.close_look.unfinished if each.attempt.close_look else []
         if each.is_adams_noise:
             found.append(ADAMS_NOISE)
         if each.status in SUPERSEDED and finding.outcome.passed and each.status != "timeout":
@@ -88,6 +90,38 @@ def warnings(finding: Finding) -> list[str]:
     if finding.baseline:
         found += _graph_break_rise(finding.baseline.shown.attempt, finding.outcome.shown.attempt)
     return list(dict.fromkeys(found))
+
+
+def warnings_of(attempt: Attempt) -> list[str]:
+    look, settings = attempt.close_look, attempt.settings
+    found = [*attempt.warnings, *(look.unfinished if look else ())]
+    if look and look.sizes == ():
+        found.append(
+            "No other size could run, since the model or its export takes only this one. "
+            "To check dynamic shapes, give a factory `calls` of sizes that it takes."
+        )
+    if attempt.own_backend and settings:
+        stated = settings.model_dump(include=_NOT_FOR_AN_OWN_COMPILE, exclude_defaults=True)
+        if stated.get("backend") == attempt.own_backend:
+            del stated["backend"]
+        if stated:
+            found.append(f"Its own compile was used, so {' and '.join(stated)} had no effect.")
+    return found
+
+
+def notes(shown: Assessment) -> list[str]:
+    """How a case was compiled and called, where its settings do not say."""
+    attempt, found = shown.attempt, []
+    tensors = [*shown.failing, *(each.tensor for each in shown.defects if each.tensor)]
+    if calls := sorted({number for each in tensors if (number := split_call(each.name)[1])}):
+        others = f", followed by {len(calls) - 1} more" if calls[1:] else ""
+        found.append(f"The first call that fails is call {calls[0]}{others}.")
+    if attempt.own_backend:
+        found.append(f"It ran with its own compile, whose backend is {attempt.own_backend}.")
+    for size in (attempt.close_look and attempt.close_look.sizes) or ():
+        how = "recompiled" if size.recompiled else "did not recompile"
+        found.append(f"It also ran at {size.shapes[:200]}, and {how}.")
+    return found
 
 
 def describe(difference: Difference) -> str:

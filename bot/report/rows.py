@@ -1,6 +1,6 @@
 """One case as the templates see it: every field is finished text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bot.judge.calls import Calls
 from bot.judge.compare import Finding
@@ -45,6 +45,7 @@ class Row:
     finding: str = ""
     # Why the finding does not fail the report.
     waived: str = ""
+    notes: list[str] = field(default_factory=list)
 
 
 def figures_here(finding: Finding) -> Figures | None:
@@ -118,6 +119,7 @@ def build_row(finding: Finding, show_target: bool) -> Row:
         command=reproduce.command_for(finding) if shown else "",
         finding=finding.defect.message if finding.defect else "",
         waived=finding.waived or "",
+        notes=notices.notes(shown) if shown else [],
     )
 
 

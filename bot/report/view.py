@@ -78,6 +78,9 @@ class View:
     waived: list[Row] = field(default_factory=list)
     not_checked: list[Row] = field(default_factory=list)
     never_checked: list[Row] = field(default_factory=list)
+    # Cases with `notes`: those that need attention, and the rest.
+    noted_failures: list[Row] = field(default_factory=list)
+    noted: list[Row] = field(default_factory=list)
 
     @property
     def patch(self) -> str:
@@ -108,6 +111,8 @@ _LISTS = {
     "details": "case's details",
     "flaky": "flaky case",
     "warned": "warning",
+    "noted_failures": "note on a failure",
+    "noted": "note",
     "known": "known failure",
     "fixed": "fixed case",
     "excused": "skipped or accepted case",
@@ -117,6 +122,7 @@ _PLURALS = {
     "shared_errors": "groups of failures",
     "waived": "findings that are warnings",
     "never_checked": "cases that main could not check either",
+    "noted_failures": "notes on failures",
     "diagnosed": "diagnoses",
     "patches": "tolerance patches",
     "details": "cases' details",
@@ -127,6 +133,7 @@ _FOLDED = (
     "details",
     "flaky",
     "warned",
+    "noted",
     "known",
     "never_checked",
     "fixed",
@@ -216,6 +223,8 @@ def build_view(comparison: Comparison, context: Context) -> View:
         "details": failing + waived + drifting,
         "flaky": rows(lambda f: f.change == "flaky" and f.verdict == "pass"),
         "warned": [row for _, row in pairs if row.warnings],
+        "noted_failures": [row for row in failing if row.notes],
+        "noted": [row for row in rows(lambda f: f.verdict == "pass") if row.notes],
         "known": rows(lambda f: f.change == "known_failure"),
         "fixed": rows(lambda f: f.change == "fixed"),
         "excused": rows(lambda f: f.change in ("skipped", "accepted")),

@@ -11,6 +11,7 @@ from bot.records.tensors import TensorTable
 from bot.runner.plan import Task
 from bot.runner.server import Finished
 from bot.wire import events
+from bot.wire.figures import OTHER_SIZES
 from bot.wire.statuses import Status
 
 # The status for an exception in each step, and for one that ran out of memory.
@@ -21,9 +22,11 @@ _WHEN_RAISED: dict[events.Step, tuple[Status, Status]] = {
     "compiled_run": ("fail_to_run", "OOM"),
     "comparison": ("infra_error", "infra_error"),
 }
-_CHECKS = {
+_CHECKS: dict[str, str] = {
     "judged": "The search for findings",
     "other_values": "The call with other values",
+    "odd_size": "The call at an odd size",
+    "even_size": "The call at an even size",
     "further_inputs": "The check on further inputs",
     "envelope": "The comparison with rounding",
 }
@@ -55,7 +58,7 @@ def read_attempts(
     if not finished.of(events.Done):
         death = _death(finished, log_tail)
         if made and made[-1].complete and not (made[-1].close_look or start.eager_runs_differ):
-            made[-1] = _cut_short(made[-1], **death)
+            made[-1] = _cut_short(made[-1], finished, death["error"])
         else:
             made.append(start.model_copy(update=death))
     shared = {"case", "settings", "limits", "commit", "created", "id", "seconds", "accept_reason"}
@@ -122,6 +125,7 @@ def _ended_by(event: events.Event, start: Attempt) -> Attempt | None:
                 "compiled_operators": event.compiled_operators,
                 "blind_spots": event.blind_spots,
                 "aliases": event.aliases[:MAX_ALIASES],
+                "own_backend": event.own_backend,
             }
             if event.bitwise_difference:
                 changes |= {"status": "not_bitwise_equivalent", "error": event.bitwise_difference}
@@ -141,7 +145,9 @@ def _with_close_look(attempt: Attempt, event: events.LookedCloser) -> Attempt:
         main_call=event.main_call,
         extends_tensors=event.extends_tensors,
         unfinished=list(dict.fromkeys(unfinished)),
-        error=event.error_on_other_values,
+        error=event.error,
+        error_call=event.error_call,
+        sizes=event.sizes,
     )
     settled = {
         (each.name, each.compiled_rmse): each.least_ratio
@@ -161,13 +167,15 @@ def _with_close_look(attempt: Attempt, event: events.LookedCloser) -> Attempt:
     return attempt.model_copy(update=changes)
 
 
-def _cut_short(attempt: Attempt, status: str, error: str) -> Attempt:
+def _cut_short(attempt: Attempt, finished: Finished, error: str) -> Attempt:
     """PyTorch's protocol had ended when the worker died, so its status stands."""
     cause = error.partition("\n")[0]
     look = CloseLook(unfinished=[f"{_CHECKS['judged']} did not finish. {cause}"])
     # A signal that we did not send, other than the kernel's or an operator's SIGKILL, is a crash.
-    if status == "worker_fail" and "SIGKILL" not in cause and "parent" not in cause:
-        look = CloseLook(error=error)
+    if not finished.timed_out and finished.code not in (None, -signal.SIGKILL):
+        stage = finished.of(events.Stage)[-1].name
+        size = next((each for each in OTHER_SIZES if each == stage), None)
+        look = CloseLook(error=error, error_call=size)
     return attempt.model_copy(update={"close_look": look})
 
 

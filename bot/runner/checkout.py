@@ -6,11 +6,11 @@ from pathlib import Path
 
 from bot.records.errors import InputError, did_you_mean
 from bot.records.git import local_git
-from bot.wire.sources import function_of
+from bot.wire.sources import function_of, source_of
 
 
 def is_factory(model: str) -> bool:
-    return function_of(model) is not None
+    return source_of(model).is_users
 
 
 @dataclass(frozen=True)

@@ -73,4 +73,5 @@ class Lab:
 
 def variant(task: Task, **change: Any) -> Task:
     case = task.case.model_copy(update={"dtype": change.get("dtype", task.case.dtype)})
-    return replace(task, case=case, settings=task.settings.model_copy(update=change))
+    settings = task.settings.model_copy(update=change)
+    return replace(task, case=case, settings=settings, forces_backend="backend" in change)

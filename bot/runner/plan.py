@@ -21,6 +21,8 @@ class Task:
     settings: Settings
     limits: Limits
     accept_reason: str | None = field(default=None, repr=False)
+    # An experiment, whose backend is to replace that of a model's own compile too.
+    forces_backend: bool = field(default=False, repr=False)
 
     @property
     def slug(self) -> str:
@@ -59,6 +61,11 @@ class Selection:
                 raise InputError(
                     f"{task.case.label}: `via: {task.settings.via}` works only in inference. "
                     "Move it to an inference profile."
+                )
+            if not PATHS[task.settings.via].uses_dynamo and task.settings.compile_mode:
+                raise InputError(
+                    f"{task.case.label}: `via: {task.settings.via}` takes no `compile_mode`. "
+                    "Use `max_autotune` or `inductor_options`."
                 )
         return tasks
 

@@ -6,7 +6,7 @@ from bot.judge.rule import nan_is_equal
 from bot.runner.plan import Task
 from bot.wire.jobs import Recipe
 from bot.wire.sensitivity import sensitivity
-from bot.wire.switches import ALWAYS_ON, SWITCHES
+from bot.wire.switches import ALWAYS_ON, CUDA_GRAPHS, SWITCHES
 
 _HALF = {
     "bfloat16": "bfloat16",
@@ -25,7 +25,9 @@ def recipe_for(task: Task, device: str) -> Recipe:
         switch.option
         for switch in SWITCHES
         if getattr(settings, switch.setting) and switch.applies(settings.mode, kind)
+        if not (switch.option == CUDA_GRAPHS and settings.compile_mode)
     )
+    compiled_autograd = settings.compiled_autograd and settings.mode == "training"
     return Recipe(
         model=task.case.model,
         device=device,
@@ -49,6 +51,12 @@ def recipe_for(task: Task, device: str) -> Recipe:
         equal_nan=nan_is_equal(settings.dtype),
         eager_may_differ=limits.eager_not_deterministic or limits.non_deterministic,
         sensitivity=sensitivity(settings.dtype),
+        fullgraph=settings.fullgraph,
+        compile_mode=settings.compile_mode,
+        compiled_autograd=compiled_autograd,
+        # A call of backward() is a graph break.
+        model_only=settings.fullgraph or compiled_autograd,
+        forces_backend=task.forces_backend,
     )
 
 

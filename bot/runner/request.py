@@ -42,3 +42,5 @@ class Request:
     save_outputs: Path | None = None
     compare_outputs: Path | None = None
     baseline_path: Path | None = None
+    # Folders in which the workers look for modules too.
+    import_paths: Sequence[str] = ()

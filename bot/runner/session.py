@@ -162,7 +162,10 @@ def open_session(request: Request, logs: Path) -> Iterator[Session]:
     with contextlib.ExitStack() as cleanup:
         folder = tempfile.TemporaryDirectory(prefix="accuracy-bot-", ignore_cleanup_errors=True)
         scratch = Path(cleanup.enter_context(folder))
-        server = Server(request.python, scratch, {**_DEFAULT_ENV, **os.environ, **_SERVER_ENV})
+        env = {**_DEFAULT_ENV, **os.environ, **_SERVER_ENV}
+        if request.import_paths:
+            env["PYTHONPATH"] = os.pathsep.join(request.import_paths)
+        server = Server(request.python, scratch, env)
         cleanup.callback(server.close)
         for source in dict.fromkeys(map(source_of, selection.models)):
             server.warm_up(source.name, {})

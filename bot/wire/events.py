@@ -89,6 +89,15 @@ class Unfinished:
 
 
 @dataclass(frozen=True)
+class OtherSize:
+    """A call that tried a dynamic compile at another size."""
+
+    call: CallName
+    shapes: str
+    recompiled: bool
+
+
+@dataclass(frozen=True)
 class LookedCloser:
     """Follows `Compared`, so that a death on the way costs no status."""
 
@@ -97,8 +106,12 @@ class LookedCloser:
     main_call: CallName
     extends_tensors: bool
     unfinished: tuple[Unfinished, ...]
-    error_on_other_values: str | None
+    # How the compiled model failed where eager did not, and on which call.
+    error: str | None
+    error_call: CallName | None
     torch_seconds: float
+    # None unless the compile is dynamic.
+    sizes: tuple[OtherSize, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -118,6 +131,8 @@ class Compared:
     compiled_operators: int | None = None
     blind_spots: tuple[BlindSpot, ...] = ()
     aliases: tuple[Alias, ...] = ()
+    # The backend of the model's own compile, if it has one.
+    own_backend: str | None = None
 
 
 @dataclass(frozen=True)
@@ -167,11 +182,19 @@ class ModuleSearch:
 
 
 @dataclass(frozen=True)
+class OperatorSearch:
+    operator: str | None
+    in_backward: bool = False
+    # The backend gets even a graph that only copies its input wrong.
+    is_any_graph: bool = False
+
+
+@dataclass(frozen=True)
 class Done:
     """The job ended by itself."""
 
 
-Answer = Installed | NamesChecked | Envelope | Bisection | ModuleSearch
+Answer = Installed | NamesChecked | Envelope | Bisection | ModuleSearch | OperatorSearch
 Event = (
     Stage
     | FilesRead

@@ -1,12 +1,28 @@
 """The numbers recorded for one compared value."""
 
 import math
+import re
 from typing import Literal, NamedTuple
 
 # What a close look compares. `judged` is the second call, which PyTorch's rule judges. With an
 # optimiser it gives way to `first`, to `second` from the compiled model's own weights, and to the
 # optimiser's arithmetic alone. `other_values` also has a loss with random weights.
-CallName = Literal["judged", "first", "second", "optimizer", "other_values"]
+CallName = Literal[
+    "judged", "first", "second", "optimizer", "other_values", "odd_size", "even_size"
+]
+OTHER_SIZES: tuple[CallName, ...] = ("odd_size", "even_size")
+# The calls whose inputs are not the user's own.
+MADE_UP: tuple[CallName, ...] = ("other_values", *OTHER_SIZES)
+
+
+def on_call(name: str, number: int | None) -> str:
+    """The name of a value in a case that makes several calls. They count from 1."""
+    return name if number is None else f"{name} (call {number})"
+
+
+def split_call(name: str) -> tuple[str, int | None]:
+    found = re.search(r" \(call (\d{1,9})\)$", name)
+    return (name[: found.start()], int(found[1])) if found else (name, None)
 
 
 class Figures(NamedTuple):

@@ -40,6 +40,13 @@ class Recipe:
     sensitivity: Sensitivity
     compile_threads: int | None = None
     cache: str | None = None
+    fullgraph: bool = False
+    compile_mode: str | None = None
+    compiled_autograd: bool = False
+    # Autocast, the loss and the optimiser stay outside the compile.
+    model_only: bool = False
+    # `backend` replaces the one in a model's own compile, as an experiment.
+    forces_backend: bool = False
 
 
 @dataclass(frozen=True)
@@ -97,6 +104,12 @@ class FindModule:
 
 
 @dataclass(frozen=True)
+class FindOperator:
+    recipe: Recipe
+    symptom: Symptom
+
+
+@dataclass(frozen=True)
 class Reproduce:
     """What a standalone script does."""
 
@@ -104,4 +117,12 @@ class Reproduce:
     symptom: Symptom
 
 
-Job = DescribeInstallation | CheckNames | Measure | MeasureEnvelope | Bisect | FindModule
+Job = (
+    DescribeInstallation
+    | CheckNames
+    | Measure
+    | MeasureEnvelope
+    | Bisect
+    | FindModule
+    | FindOperator
+)

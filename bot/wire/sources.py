@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-NAME_FORMS = "a timm name, or a factory as FILE.py:FUNCTION"
+NAME_FORMS = "a timm name, or a factory as FILE.py:FUNCTION or PACKAGE.MODULE:FUNCTION"
 
 
 @dataclass(frozen=True)
@@ -16,10 +16,13 @@ class Source:
     preload: str | None = None
     # What to install when the source's file cannot be imported.
     needs: str = "torch"
+    # Building it runs code of the user's.
+    is_users: bool = False
 
 
 SOURCES = (
-    Source("factory", r"(?=.*\.py:)(?P<file>.*):(?P<function>[^:]*)"),
+    Source("factory", r"(?=.*\.py:)(?P<file>.*):(?P<function>[^:]*)", is_users=True),
+    Source("factory", r"(?!hf_hub:)\w[\w.]*:\w+", is_users=True),
     Source("timm", r".*", preload="timm.data", needs="timm and a torchvision that matches torch"),
 )
 

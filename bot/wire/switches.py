@@ -18,17 +18,21 @@ class Switch:
         return self.only_mode in (None, mode) and self.only_device in (None, device_kind)
 
 
+CUDA_GRAPHS = "triton.cudagraphs"
 SWITCHES = (
     Switch("emulate_precision_casts", "emulate_precision_casts", safe_value=True, only_rounds=True),
     Switch("freezing", "freezing", only_rounds=True, only_mode="inference"),
-    Switch("cudagraphs", "triton.cudagraphs", only_device="cuda"),
+    Switch("cudagraphs", CUDA_GRAPHS, only_device="cuda"),
     Switch("max_autotune", "max_autotune"),
 )
 # Makes the compiled model draw the random numbers that eager does.
 ALWAYS_ON = ("fallback_random",)
 
+# Set while a case is measured, so that a factory's file cannot start a measurement of its own.
+IN_WORKER = "ACCURACY_BOT_WORKER"
 # Torch reads these when it is imported or when CUDA starts.
 PROCESS_ENVIRONMENT = {
+    IN_WORKER: "1",
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
     # The worker turns these off too, but a variable that a CI job exports would outrank it.
     "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",

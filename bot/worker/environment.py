@@ -46,10 +46,15 @@ def seed_everything(seed: int) -> None:
         numpy.random.seed(seed)
 
 
+def allow_imports_from(*folders: Path) -> None:
+    """And from the current one, as `python -m` does."""
+    sys.path += [entry for entry in map(str, (*folders, Path.cwd())) if entry not in sys.path]
+
+
 def run_file(file: str) -> ModuleType:
     """Import a user's file, which can then import its neighbours and the current project."""
     path = Path(file).resolve()
-    sys.path += [entry for entry in (str(path.parent), str(Path.cwd())) if entry not in sys.path]
+    allow_imports_from(path.parent)
     for module in list(sys.modules.values()):
         if isinstance(module, ModuleType) and vars(module).get("__file__") == str(path):
             return module

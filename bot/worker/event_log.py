@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..wire import codec
 from ..wire.events import Event, Raised, Stage, Step
-from .sources import WeightsUnavailable
+from .sources import FactoryMistake, WeightsUnavailable
 
 MAX_ERROR_CHARACTERS = 4000
 _OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|_ALLOC_FAILED|bad_alloc", re.I)
@@ -25,10 +25,16 @@ class NothingCompiled(RuntimeError):
     """Dynamo captured no graph at all."""
 
 
+class CallFailed(Exception):
+    """Says which of several calls raised."""
+
+
 class EventLog:
     def __init__(self, path: str | None) -> None:
         """A standalone script has no runner to tell, and gives no path."""
         self._path = path
+        # A folder that the runner removes, even if the job is killed.
+        self.scratch = Path(path).parent if path else None
         self.seconds: dict[str, float] = {}
 
     def send(self, event: Event) -> None:
@@ -57,12 +63,15 @@ class EventLog:
         except Exception as error:
             traceback.print_exc()
             kinds = isinstance(error, WeightsUnavailable), isinstance(error, NothingCompiled)
+            step = "build" if isinstance(error, FactoryMistake) else step
             self.send(Raised(step, describe(error), is_out_of_memory(error), *kinds))
             raise Stop from error
 
 
 def describe(error: BaseException) -> str:
-    text = f"{type(error).__name__}: {error}".strip()[:MAX_ERROR_CHARACTERS]
+    is_ours = isinstance(error, FactoryMistake | CallFailed)
+    text = str(error) if is_ours else f"{type(error).__name__}: {error}"
+    text = text.strip()[:MAX_ERROR_CHARACTERS]
     return text.encode(errors="replace").decode()
 
 

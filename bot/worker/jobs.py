@@ -10,7 +10,7 @@ from typing import Any
 from ..wire import jobs
 from ..wire.events import Done
 from ..wire.sources import SOURCES
-from . import locate, preflight, protocol, torch_internals
+from . import locate, locate_operator, preflight, protocol, torch_internals
 from .event_log import EventLog, Stop
 
 HANDLERS: dict[type, Callable[[Any, EventLog], None]] = {
@@ -20,6 +20,7 @@ HANDLERS: dict[type, Callable[[Any, EventLog], None]] = {
     jobs.MeasureEnvelope: protocol.measure_envelope,
     jobs.Bisect: locate.bisect,
     jobs.FindModule: locate.find_module,
+    jobs.FindOperator: locate_operator.find_operator,
 }
 
 

@@ -10,11 +10,13 @@ import torch
 from torch import nn
 
 from ..wire.events import Bisection, ModuleSearch
-from ..wire.figures import Figures
-from ..wire.jobs import Bisect, FindModule
+from ..wire.figures import OTHER_SIZES, split_call
+from ..wire.jobs import Bisect, FindModule, FindOperator
 from . import protocol, snapshot, torch_internals
-from .checks import deviation, figures, symptom
+from .checks import deviation, symptom
+from .checks.further_calls import FurtherCalls
 from .event_log import EventLog
+from .functions import as_given
 from .prepared import PreparedCase
 from .snapshot import Snapshot
 from .trial import Call, Role
@@ -41,7 +43,10 @@ def bisect(job: Bisect, events: EventLog) -> None:
 def find_module(job: FindModule, events: EventLog) -> None:
     case = protocol.prepare(job.recipe, events)
     roles: tuple[Role, ...] = ("exact" if case.exact_runs else "eager", "eager", "compiled")
-    call = Call(case.subject.inputs, random_loss=job.symptom.call == "other_values")
+    inputs = case.subject.inputs
+    if job.symptom.call in OTHER_SIZES:
+        inputs = FurtherCalls(case, case.trial("eager")).inputs_at(job.symptom.call) or inputs
+    call = Call(inputs, random_loss=job.symptom.call == "other_values")
     results, sightings = zip(*(_instrumented_run(case, role, call) for role in roles), strict=True)
     # Keeping each module's output changes what gets fused, which may remove the error.
     if not _shows_symptom(job, *results):
@@ -51,9 +56,15 @@ def find_module(job: FindModule, events: EventLog) -> None:
     if module is None:
         order = [name for name, _, _ in sightings[0]]
         module, in_backward = _first_in_backward(job, order, *results), True
-    if module == "":
-        module = type(case.subject.model).__name__
+    if module is not None:
+        parts = [part for part in module.split(".") if part != "_orig_mod"]
+        module = ".".join(parts) or _name_of(case.subject.model)
     events.send(ModuleSearch(True, module, in_backward))
+
+
+def _name_of(model: nn.Module) -> str:
+    given = as_given(getattr(model, "_orig_mod", model))
+    return str(getattr(given, "__name__", type(given).__name__))
 
 
 def _shows_symptom(job: FindModule, *results: Snapshot) -> bool:
@@ -85,10 +96,10 @@ def _instrumented_run(
     return result, [(name, is_input, values[str(i)]) for i, (name, is_input, _) in enumerate(seen)]
 
 
-def _departs(job: FindModule, reference: Any, eager: Any, compiled: Any) -> bool:
-    if reference.shape != compiled.shape or not reference.numel():
-        return bool(reference.shape != compiled.shape)
-    found = figures.with_errors(Figures(""), reference, eager, compiled)
+def departs(job: FindModule | FindOperator, reference: Any, eager: Any, compiled: Any) -> bool:
+    found = deviation.measure("", reference, eager, compiled, job.recipe.tolerance).figures
+    if found.mismatch or found.misplaced or found.differing:
+        return True
     limits = job.recipe.sensitivity
     # A large error is traced from where it gets large, so that noise on the way is not blamed.
     allowed = limits.base(found) * max(2 * limits.large_factor, job.symptom.ratio**0.25)
@@ -98,7 +109,7 @@ def _departs(job: FindModule, reference: Any, eager: Any, compiled: Any) -> bool
 def _first_in_forward(job: FindModule, *sightings: list[Sighting]) -> str | None:
     for seen in zip(*sightings, strict=False):
         name, is_input, _ = seen[0]
-        if _departs(job, *(value for _, _, value in seen)):
+        if departs(job, *(value for _, _, value in seen)):
             # A wrong input was made by the enclosing module's own code.
             return str(name.rpartition(".")[0] if is_input else name)
     return None
@@ -107,10 +118,10 @@ def _first_in_forward(job: FindModule, *sightings: list[Sighting]) -> str | None
 def _first_in_backward(job: FindModule, order: list[str], *results: Snapshot) -> str | None:
     gradients: dict[str, list[str]] = {}
     for name in results[0]:
-        if name.endswith(".grad"):
-            gradients.setdefault(name.removesuffix(".grad").rpartition(".")[0], []).append(name)
+        if (plain := split_call(name)[0]).endswith(".grad"):
+            gradients.setdefault(plain.removesuffix(".grad").rpartition(".")[0], []).append(name)
     for module in reversed(dict.fromkeys(order)):
         for name in gradients.get(module, ()):
-            if _departs(job, *(result[name] for result in results)):
+            if departs(job, *(result[name] for result in results)):
                 return module
     return None

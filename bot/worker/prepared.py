@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from torch import nn
 
 from ..wire.figures import Figures
 from ..wire.jobs import Recipe
+from ..wire.switches import CUDA_GRAPHS
 from . import device as devices
 from . import faithful, snapshot, torch_internals
 from .checks import figures
@@ -71,10 +73,20 @@ class PreparedCase:
         """From the initial tensors, and the Python state of `start`."""
         devices.release_memory(self.device)
         recipe = self.recipe if stepping else replace(self.recipe, optimizer=None)
+        if role == "compiled" and (self.subject.is_scripted or self.subject.compile):
+            self._compile_as_its_owner_does()
         trial = Trial(self.subject, recipe, role, self.draws, start)
         if start is not None:
             trial.restore()
         return trial
+
+    def _compile_as_its_owner_does(self) -> None:
+        self._graph_caches = tempfile.TemporaryDirectory(dir=self.events.scratch)
+        torch_internals.cache_graphs_in(self._graph_caches.name)
+        # A replay overwrites the last call's outputs, which an owner's code has to expect.
+        is_asked = CUDA_GRAPHS in self.recipe.inductor_options
+        if CUDA_GRAPHS in self.recipe.switches and not is_asked:
+            torch_internals.set_inductor_options({CUDA_GRAPHS: False})
 
     def is_judged(self, name: str) -> bool:
         """Whether PyTorch's rule sees this value. In training it does not see the outputs."""

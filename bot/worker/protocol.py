@@ -11,19 +11,21 @@ import torch
 from ..wire.events import Built, Compared, Envelope, Environment, FilesRead, LookedCloser
 from ..wire.jobs import Measure, MeasureEnvelope, Recipe
 from ..wire.paths import PATHS
-from ..wire.sources import function_of
+from ..wire.sources import source_of
 from . import environment, fingerprint, loss, snapshot, subject, torch_internals
 from .checks import blind_spots, eager_runs, envelope, memory, references, saved_outputs
 from .checks.close_look import CloseLook
+from .checks.further_calls import STAGE as CLOSE_LOOK
 from .event_log import EventLog, NothingCompiled, some
 from .prepared import PreparedCase
 from .snapshot import Snapshot
 from .sources import Example
-from .trial import Trial, named_inputs
+from .trial import Trial, named_inputs, numbered, of_call
 
 EAGER, REFERENCE, COMPILED = "eager runs", "float64 reference", "compiled run"
-CLOSE_LOOK = "close look"
 _NOT_THE_MODEL = (loss.__file__, "/torch/optim/")
+_USUAL_CAUSE = "Is TORCH_COMPILE_DISABLE or TORCHDYNAMO_DISABLE set?"
+_OWNERS_CAUSE = "Do the factory's `compile` and `step` use the model that they are given?"
 
 
 def measure(job: Measure, events: EventLog) -> None:
@@ -44,12 +46,18 @@ def prepare(recipe: Recipe, events: EventLog) -> PreparedCase:
     with events.stage("building the model"), events.step("build"):
         example = _build(recipe, events)
         cpu = torch.device("cpu")
-        inputs = snapshot.take(named_inputs(example.inputs), cpu)
         buffers = snapshot.take(example.model.named_buffers(), cpu)
         weights = snapshot.take(example.model.named_parameters(), cpu) | buffers
+        inputs: Snapshot = {}
+        initial: Snapshot = {}
+        for number, arguments in numbered(example.inputs):
+            inputs |= of_call(snapshot.take(named_inputs(arguments), cpu), number)
+            initial |= of_call(buffers, number)
         events.send(Built(snapshot.digest(weights), snapshot.digest(inputs)))
         del weights
-    initial = {} if recipe.training else inputs | buffers
+    initial = {} if recipe.training else inputs | initial
+    if example.is_scripted:
+        recipe = replace(recipe, optimizer=None)
     case = PreparedCase(recipe, events, example, initial, eager=[])
     with events.stage(EAGER):
         eager_runs.run_eager_twice(case)
@@ -59,7 +67,7 @@ def prepare(recipe: Recipe, events: EventLog) -> PreparedCase:
 
 
 def _build(recipe: Recipe, events: EventLog) -> Example:
-    runs_user_code = recipe.setup or function_of(recipe.model)
+    runs_user_code = recipe.setup or source_of(recipe.model).is_users
     files: set[str] = set()
     try:
         with fingerprint.watching_reads(files) if runs_user_code else contextlib.nullcontext():
@@ -80,13 +88,14 @@ def _compiled_run(job: Measure, case: PreparedCase, is_last: bool) -> None:
         if uses_dynamo and not (torch_internals.graphs_captured() or coverage.suppressed):
             raise NothingCompiled(
                 "torch.compile captured no graph, so eager would be compared with itself. "
-                "Is TORCH_COMPILE_DISABLE or TORCHDYNAMO_DISABLE set?"
+                + (_OWNERS_CAUSE if case.subject.compile or case.subject.step else _USUAL_CAUSE)
             )
     with events.stage("comparing"), events.step("comparison"):
         compared = _compare(job, case, trial, compiled)
         names = [each.name for each in compared.tensors]
         compared = replace(
             compared,
+            own_backend=coverage.backend if case.subject.compile else None,
             compiled_operators=coverage.operators if uses_dynamo else None,
             blind_spots=tuple(blind_spots.find(case, names, coverage if uses_dynamo else None)),
             torch_seconds=sum(events.seconds.pop(each, 0) for each in (EAGER, REFERENCE, COMPILED)),
@@ -113,8 +122,10 @@ def _compiled_run(job: Measure, case: PreparedCase, is_last: bool) -> None:
             look.main_call,
             extends,
             tuple(look.unfinished),
-            look.error_on_other_values,
+            look.error,
+            look.error_call,
             events.seconds.pop(CLOSE_LOOK),
+            tuple(look.calls.sizes) if case.recipe.dynamic else None,
         )
     )
 
@@ -133,7 +144,7 @@ def _compare(job: Measure, case: PreparedCase, trial: Trial, compiled: list[Snap
         warning = f"The strides of {some(strided)} are not eager's, so `view` may fail on it."
         compared = replace(compared, warnings=(warning,))
     if not case.recipe.training:
-        changed, expected = snapshot.differing(*compiled), snapshot.differing(*case.eager)
+        changed, expected = (snapshot.differing(s[0], s[-1]) for s in (compiled, case.eager))
         first_call = tuple(case.compare(compiled, 0)) if changed or expected else tensors
         compared = replace(compared, first_call=first_call)
         if unexpected := [name for name in changed if name not in expected]:

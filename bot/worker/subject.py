@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from ..wire.jobs import Recipe
-from . import environment, torch_internals
+from . import copying, environment
 from .sources import Example, Inputs, source_for
 
 
@@ -21,7 +21,7 @@ def build(recipe: Recipe) -> Example:
     inputs = cast_inputs(example.inputs, dtype)
     if recipe.channels_last:
         model = model.to(memory_format=torch.channels_last)
-        inputs = torch_internals.map_tensors(_to_channels_last, inputs)
+        inputs = copying.map_inputs(_to_channels_last, inputs)
     return replace(example, model=model, inputs=inputs)
 
 
@@ -32,13 +32,7 @@ def cast_model(model: nn.Module, dtype: torch.dtype) -> nn.Module:
 
 
 def cast_inputs(inputs: Inputs, dtype: torch.dtype) -> Inputs:
-    # By identity, so that a tensor that is passed twice stays one tensor.
-    made = {
-        id(tensor): tensor.to(dtype) if tensor.is_floating_point() else tensor
-        for tensor in torch_internals.tensors_in(inputs)
-    }
-    cast: Inputs = torch_internals.map_tensors(lambda tensor: made[id(tensor)], inputs)
-    return cast
+    return copying.map_inputs(lambda t: t.to(dtype) if t.is_floating_point() else t, inputs)
 
 
 def _to_channels_last(tensor: torch.Tensor) -> torch.Tensor:

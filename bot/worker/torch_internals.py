@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import importlib
 import os
 import re
 import shutil
+import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -56,6 +58,18 @@ _UNSAFE_CACHES = {
         "caching_precompile",
     ),
 }
+_GRAPH_CACHES = (
+    (torch._inductor.config, "fx_graph_cache", "torch._inductor.codecache", "FxGraphCache"),
+    (
+        torch._functorch.config,
+        "enable_autograd_cache",
+        "torch._functorch._aot_autograd.autograd_cache",
+        "AOTAutogradCache",
+    ),
+)
+# torch.cond and flex_attention are built on torch.compile.
+_COMPILES_IN_EAGER = re.compile(r"/torch/(_higher_order_ops|nn/attention)/")
+MAX_GRAPH_RUNS = 64
 
 
 def preload() -> None:
@@ -98,6 +112,49 @@ def make_compiles_trustworthy() -> None:
     _keep_headers_in_cache()
 
 
+def cache_graphs_in(folder: str) -> None:
+    """Turn on the local graph caches that users have, in a folder that no other compile sees."""
+    for config, name, module, cache in _GRAPH_CACHES:
+        owner = getattr(importlib.import_module(module), cache)
+        # Were it renamed, the shared folder would serve stale graphs without a word.
+        if not hasattr(owner, "_get_tmp_dir"):
+            raise RuntimeError(f"this torch's {cache} cannot be given a folder of its own")
+        owner._get_tmp_dir = staticmethod(lambda place=str(Path(folder, name)): place)
+        config._config[name].env_value_force = True
+
+
+def compiled_autograd(compiler: Callable[[Any], Any]) -> Any:
+    return importlib.import_module("torch._dynamo.compiled_autograd")._enable(compiler)
+
+
+def compile_settings_in(model: torch.nn.Module) -> list[Any]:
+    """Of each submodule that torch.compile has wrapped. A deep copy would lose some of them."""
+    return [vars(each)["dynamo_ctx"] for each in model.modules() if "dynamo_ctx" in vars(each)]
+
+
+def is_compilers_file(path: str) -> bool:
+    return bool(re.search(r"/torch/(_inductor|_functorch|_export|export|fx)/", path))
+
+
+@contextlib.contextmanager
+def watching_for_compiled_code() -> Iterator[list[str]]:
+    """The files that call something compiled, whatever the stance then makes of the call."""
+    frames: Any = importlib.import_module("torch._dynamo.eval_frame")
+    callers, choose = [], frames._callback_from_stance
+
+    def watch(callback: Any) -> Any:
+        caller = sys._getframe(2).f_code.co_filename
+        if callback and not _COMPILES_IN_EAGER.search(caller):
+            callers.append(caller)
+        return choose(callback)
+
+    frames._callback_from_stance = watch
+    try:
+        yield callers
+    finally:
+        frames._callback_from_stance = choose
+
+
 def reset() -> None:
     torch._dynamo.reset()
     torch._dynamo.utils.counters.clear()
@@ -128,6 +185,10 @@ def compile_ahead_of_time(program: Any, folder: str) -> Any:
 
 def map_tensors(function: Callable[[torch.Tensor], Any], tree: Any) -> Any:
     return pytree.tree_map_only(torch.Tensor, function, tree)
+
+
+def leaves_in(tree: Any) -> list[Any]:
+    return list(pytree.tree_leaves(tree))
 
 
 def tensors_in(tree: Any) -> list[torch.Tensor]:
@@ -169,13 +230,15 @@ class Coverage:
     """How much of the model Dynamo compiled."""
 
     operators: int = 0
+    # That of the first graph.
+    backend: str | None = None
     # The functions that it gave up on.
     past_limit: list[str] = field(default_factory=list)
     suppressed: list[str] = field(default_factory=list)
 
 
 @contextlib.contextmanager
-def watching_coverage(not_the_model: tuple[str, ...]) -> Iterator[Coverage]:
+def watching_coverage(not_the_model: tuple[str, ...] = ()) -> Iterator[Coverage]:
     """Operators that are reached through a file whose path has one of these do not count."""
     frames: Any = importlib.import_module("torch._dynamo.convert_frame")
     graphs: Any = importlib.import_module("torch._dynamo.output_graph").OutputGraph
@@ -202,6 +265,8 @@ def watching_coverage(not_the_model: tuple[str, ...]) -> Iterator[Coverage]:
             and not any(part in f"{callers} {node.stack_trace}" for part in not_the_model)
             for node in graph.graph.nodes
         )
+        name = getattr(self.compiler_fn, "_compiler_name", None)
+        coverage.backend = coverage.backend or str(name or "a backend with no name")[:200]
         compiled = compile_graph(self, graph, *args, **kwargs)
         coverage.operators += count
         return compiled
@@ -211,6 +276,66 @@ def watching_coverage(not_the_model: tuple[str, ...]) -> Iterator[Coverage]:
         yield coverage
     finally:
         frames._compile, graphs.call_user_compiler = compile_frame, compile_graph
+
+
+@dataclass(frozen=True)
+class GraphRun:
+    """A graph as Dynamo gave it to a backend, and one call of it."""
+
+    graph: torch.fx.GraphModule
+    backend: Callable[..., Any]
+    inputs: list[Any]
+    with_gradients: bool
+    autocast: torch.dtype | None
+
+
+@contextlib.contextmanager
+def recording_graphs(device_type: str) -> Iterator[list[GraphRun]]:
+    """The first run of each graph at each shape, and each graph that the backend refuses."""
+    graphs: Any = importlib.import_module("torch._dynamo.output_graph").OutputGraph
+    runs: list[GraphRun] = []
+    compile_graph = graphs.call_user_compiler
+
+    def record(self: Any, graph: Any, examples: list[Any]) -> Any:
+        untouched, backend = (
+            torch.fx.GraphModule(graph, copy.deepcopy(graph.graph)),
+            self.compiler_fn,
+        )
+        shapes = set()
+
+        def note(inputs: Any) -> None:
+            shape = repr([getattr(each, "shape", each) for each in inputs])
+            if shape not in shapes and len(runs) < MAX_GRAPH_RUNS:
+                shapes.add(shape)
+                is_cast = torch.is_autocast_enabled(device_type)
+                dtype = torch.get_autocast_dtype(device_type) if is_cast else None
+                kept = list(map(_as_it_is_now, inputs))
+                runs.append(GraphRun(untouched, backend, kept, torch.is_grad_enabled(), dtype))
+
+        def run(*inputs: Any) -> Any:
+            note(inputs)
+            return compiled(*inputs)
+
+        try:
+            compiled = compile_graph(self, graph, examples)
+        except Exception:
+            note(examples)
+            raise
+        return run
+
+    graphs.call_user_compiler = record
+    try:
+        yield runs
+    finally:
+        graphs.call_user_compiler = compile_graph
+
+
+def _as_it_is_now(value: Any) -> Any:
+    if isinstance(value, torch.SymInt):
+        return value.node.hint
+    if not isinstance(value, torch.Tensor) or isinstance(value, torch.nn.Parameter):
+        return value
+    return value.detach().clone().requires_grad_(value.requires_grad)
 
 
 def bisect(backend: str, passes: Callable[[], bool], folder: str) -> tuple[str | None, str | None]:

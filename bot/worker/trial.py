@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import torch
 from torch import nn
 
+from ..wire.figures import on_call
 from ..wire.jobs import Recipe
-from . import environment, faithful, snapshot, torch_internals
+from . import copying, environment, faithful, snapshot, torch_internals
 from .checks import memory
+from .event_log import CallFailed, describe
+from .functions import as_given
 from .loss import gradient_weights, returned_tensors, take_loss
 from .paths import Step, Uncompiled, compile_step
 from .snapshot import Snapshot
-from .sources import Example, Inputs
+from .sources import Arguments, Example, Inputs
 from .subject import cast_inputs, cast_model
 
 # `reference` is the float64 run of PyTorch's harness, and `exact` is a faithful one.
@@ -50,24 +53,24 @@ class Trial:
         self._subject, self._recipe, self._role, self._draws = subject, recipe, role, draws or {}
         self._device = torch.device(recipe.device)
         self._is_wide = role in ("reference", "exact")
-        self.model = _copy_model(subject.model if start is None else start).to(self._device)
+        self.model = copying.copy_model(subject.model if start is None else start)
+        self.model.to(self._device)
         if self._is_wide:
             cast_model(self.model, torch.float64)
         if role == "exact":
             faithful.widen_attributes(self.model)
         self._optimizer = make_optimizer(list(self.model.parameters()), recipe)
         self._step: Step | None = None
-        # Of the last call in inference.
+        self._size_checks: list[Callable[..., Any]] = []
+        # Of the last iteration in inference.
         self.layout = memory.Layout()
 
     def run(self, call: Call | None = None) -> list[Snapshot]:
         """A snapshot of each iteration."""
-        call = call or Call(self._subject.inputs, ITERATIONS)
+        call = call or Call(self._subject.inputs, iterations_for(self._subject))
         inputs = self.cast(call.inputs)
-        # A model may call torch.compile itself, which must not reach eager's results.
-        stance = "default" if self._role == "compiled" else "force_eager"
         with (
-            torch.compiler.set_stance(stance),
+            self._stance(),
             torch.set_grad_enabled(self._recipe.training),
             faithful.running(self._draws) if self._role == "exact" else contextlib.nullcontext(),
         ):
@@ -82,12 +85,27 @@ class Trial:
     def cast(self, inputs: Inputs) -> Inputs:
         return cast_inputs(inputs, torch.float64) if self._is_wide else inputs
 
+    def check_exported_for(self, inputs: Inputs) -> None:
+        """Raise if export has fixed a size that these inputs do not have."""
+        for check in self._size_checks:
+            for args, kwargs in self._copy(inputs):
+                with torch.no_grad(), _autocast(self._device.type, self._autocast_dtype()):
+                    check(*args, **kwargs)
+
     def restore(self) -> None:
         """Go back to the initial tensors in place, so that nothing is compiled again."""
         initial = self._subject.model
         self._load(dict([*initial.named_parameters(), *initial.named_buffers()]))
         for state in self._optimizer.state.values() if self._optimizer else ():
             torch_internals.map_tensors(torch.Tensor.zero_, state)
+
+    def _stance(self) -> Any:
+        if self._role != "compiled":
+            # A model may call torch.compile itself, which must not reach eager's results.
+            return torch.compiler.set_stance("force_eager")
+        is_forced = self._subject.compile and self._recipe.forces_backend
+        backend = self._recipe.backend if is_forced else None
+        return torch.compiler.set_stance("default", force_backend=backend)
 
     def _load(self, state: Snapshot) -> None:
         with torch.no_grad():
@@ -102,33 +120,43 @@ class Trial:
                     tensor.copy_(wanted)
 
     def _infer(self, step: Step, inputs: Inputs, call: Call) -> Iterator[Snapshot]:
-        copied = self._copy(inputs)
-        for _ in range(call.iterations):
-            output = step(copied)
-            with torch_internals.unobserved():
-                self.layout = memory.layout_of(output, [*named_inputs(copied), *self._state(True)])
-            # The copy is taken now because a CUDA graph's replay overwrites the last outputs.
-            yield self._snapshot([("output", output), *named_inputs(copied), *self._state(False)])
-            del output
+        for iteration in range(call.iterations):
+            # The harness passes the same tensors again. A cache that has grown would not fit.
+            if not iteration or copying.objects_in(inputs):
+                copied = self._copy(inputs)
+            taken: Snapshot = {}
+            self.layout = memory.Layout()
+            for number, arguments in numbered(copied):
+                output, given = _make_call(number, step, arguments), named_inputs(arguments)
+                with torch_internals.unobserved():
+                    layout = memory.layout_of(output, [*given, *self._state(True)])
+                self.layout = self.layout.joined(layout, number)
+                # The copy is taken now because a CUDA graph's replay overwrites the last outputs.
+                taken |= self._snapshot([("output", output), *given, *self._state(False)], number)
+                del output
+            yield taken
 
     def _train(self, step: Step, inputs: Inputs, call: Call) -> Iterator[Snapshot]:
         weights = gradient_weights(call.random_loss).to(self._device)
         for iteration in range(call.iterations):
             if iteration and call.second_state:
                 self._load(call.second_state)
-            self.model.zero_grad(set_to_none=True)
-            copied = self._copy(inputs)
-            loss, returned = step(copied, weights)
-            named = [("loss", loss), *self._gradients(copied), *self._state(True)]
-            yield self._snapshot([*named, ("output", returned)])
+            taken: Snapshot = {}
+            for number, arguments in numbered(self._copy(inputs)):
+                self.model.zero_grad(set_to_none=True)
+                loss, returned = _make_call(number, step, arguments, weights)
+                state = self._state(with_parameters=number is None)
+                named = [("loss", loss), *self._gradients(arguments), *state, ("output", returned)]
+                taken |= self._snapshot(named, number)
+            yield taken
         self.model.zero_grad(set_to_none=True)
 
-    def _gradients(self, inputs: Inputs) -> list[tuple[str, torch.Tensor]]:
+    def _gradients(self, arguments: Arguments) -> list[tuple[str, torch.Tensor]]:
         differentiable = [
             *self.model.named_parameters(),
             *(
                 (name, leaf)
-                for prefix, value in named_inputs(inputs)
+                for prefix, value in named_inputs(arguments)
                 for name, leaf in snapshot.leaves(value, prefix)
                 if getattr(leaf, "requires_grad", False)
             ),
@@ -138,28 +166,22 @@ class Trial:
             for name, tensor in differentiable
         ]
 
-    def _snapshot(self, named: list[tuple[str, Any]]) -> Snapshot:
+    def _snapshot(self, named: list[tuple[str, Any]], number: int | None) -> Snapshot:
         with torch_internals.unobserved():
-            return snapshot.take(named, self._device, widen=self._is_wide)
+            return of_call(snapshot.take(named, self._device, widen=self._is_wide), number)
 
     def _state(self, with_parameters: bool) -> list[tuple[str, torch.Tensor]]:
         parameters = self.model.named_parameters() if with_parameters else ()
         return [*parameters, *self.model.named_buffers()]
 
     def _copy(self, inputs: Inputs) -> Inputs:
-        copies: dict[int, torch.Tensor] = {}
-
         def fresh(tensor: torch.Tensor) -> torch.Tensor:
-            # A tensor that is passed twice stays one tensor.
-            if id(tensor) not in copies:
-                made = tensor.detach().to(self._device, copy=True)
-                copies[id(tensor)] = made.requires_grad_(tensor.requires_grad)
-                if self._role == "compiled" and self._recipe.dynamic == "batch":
-                    torch_internals.mark_batch_dynamic(made)
-            return copies[id(tensor)]
+            made = tensor.detach().to(self._device, copy=True).requires_grad_(tensor.requires_grad)
+            if self._role == "compiled" and self._recipe.dynamic == "batch":
+                torch_internals.mark_batch_dynamic(made)
+            return made
 
-        copied: Inputs = torch_internals.map_tensors(fresh, inputs)
-        return copied
+        return copying.map_inputs(fresh, inputs)
 
     def _make_step(self, example: Inputs) -> Step:
         if self._role != "compiled":
@@ -167,10 +189,12 @@ class Trial:
         return compile_step(
             Uncompiled(
                 self._recipe,
+                self._subject,
                 self.model,
                 self._step_around,
-                lambda: self._copy(example),
+                lambda: self._copy(example)[0],
                 lambda: _autocast(self._device.type, self._autocast_dtype()),
+                self._size_checks,
             )
         )
 
@@ -181,14 +205,16 @@ class Trial:
     def _step_around(self, model: Any) -> Step:
         optimizer, own_loss = self._optimizer, self._subject.loss
         device_type, dtype = self._device.type, self._autocast_dtype()
-        is_scaled = self._recipe.scaled_loss
+        is_scaled, model = self._recipe.scaled_loss, as_given(model)
+        if self._subject.step:
+            model = partial(self._subject.step, model)
 
-        def infer(inputs: Inputs) -> Any:
+        def infer(inputs: Arguments) -> Any:
             with _autocast(device_type, dtype):
                 return model(*inputs[0], **inputs[1])
 
         # One function for the whole step, so that CUDA graphs see it as one iteration.
-        def train(inputs: Inputs, weights: torch.Tensor) -> tuple[torch.Tensor, Any]:
+        def train(inputs: Arguments, weights: torch.Tensor) -> tuple[torch.Tensor, Any]:
             with _autocast(device_type, dtype):
                 output = model(*inputs[0], **inputs[1])
                 returned = returned_tensors(output)
@@ -203,8 +229,21 @@ class Trial:
         return train if self._recipe.training else infer
 
 
-def named_inputs(inputs: Inputs) -> list[tuple[str, Any]]:
-    return [("input", inputs[0]), ("input", inputs[1])]
+def iterations_for(example: Example) -> int:
+    return 1 if example.is_scripted else ITERATIONS
+
+
+def numbered(inputs: Inputs) -> list[tuple[int | None, Arguments]]:
+    """An only call has no number."""
+    return list(enumerate(inputs, 1)) if inputs[1:] else [(None, inputs[0])]
+
+
+def of_call(taken: Snapshot, number: int | None) -> Snapshot:
+    return {on_call(name, number): value for name, value in taken.items()}
+
+
+def named_inputs(arguments: Arguments) -> list[tuple[str, Any]]:
+    return [("input", arguments[0]), ("input", arguments[1])]
 
 
 def make_optimizer(parameters: list[torch.Tensor], recipe: Recipe) -> Any:
@@ -222,7 +261,10 @@ def _autocast(device_type: str, dtype: torch.dtype | None) -> Any:
     return contextlib.nullcontext() if dtype is None else torch.autocast(device_type, dtype)
 
 
-def _copy_model(model: nn.Module) -> nn.Module:
-    # deepcopy refuses an activation that a model has kept.
-    kept = [*faithful.plain_tensors(model), *model.buffers()]
-    return copy.deepcopy(model, {id(each): each.detach().clone() for each in kept if each.grad_fn})
+def _make_call(number: int | None, step: Step, *arguments: Any) -> Any:
+    try:
+        return step(*arguments)
+    except Exception as error:
+        if number is None:
+            raise
+        raise CallFailed(f"On call {number}: {describe(error)}") from error

@@ -80,3 +80,22 @@ def test_bad_options_write_nothing(cli, tmp_path, arguments, words):
     done = cli("init", *arguments)
     assert (done.returncode, words in done.stderr) == (2, True)
     assert not list(tmp_path.iterdir())
+
+
+def test_init_writes_only_a_config_with_the_users_backend(cli, tmp_path):
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools/mine.py").touch()
+    options = ["--config-only", "--backend", "mine", "--preset", "pytorch"]
+    refused = cli("init", *options, "--setup", "mine.py")
+    assert (refused.returncode, "--setup mine.py: give a Python file" in refused.stderr) == (
+        2,
+        True,
+    )
+    assert cli("init", *options, "--setup", tmp_path / "tools/mine.py").returncode == 0
+    assert [path.name for path in tmp_path.glob(".github/**/*")] == ["accuracy.yml"]
+    config = load_config(tmp_path / CONFIG_PATH)
+    assert [(each.backend, each.setup) for each in config.profiles.values()] == [
+        ("mine", "tools/mine.py")
+    ] * 2
+    assert config.device is None
+    assert "Check that it has `device: cuda`" in cli("init", *ACTION).stdout

@@ -71,7 +71,7 @@ def seeded(name, threads, cache=None, **settings):
     try:
         task = task_for(name, "inference", "float32", {"batch_size": 2} | settings)
         example = timm.build(replace(recipe_for(task, "cpu"), cache=cache))
-        model, (image,) = example.model, example.inputs[0]
+        model, (image,) = example.model, example.inputs[0][0]
     finally:
         torch.set_num_threads(before)
     return model.eval(), image, snapshot.digest({**model.state_dict(), "image": image})

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import torch
 
 from ...wire.events import BlindSpot
+from ...wire.figures import split_call
 from ..event_log import some
 from ..prepared import PreparedCase
 from ..torch_internals import Coverage
@@ -26,7 +27,11 @@ def find(case: PreparedCase, names: list[str], coverage: Coverage | None) -> Ite
     eager = case.eager[-1]
     tensors = {name: eager[name] for name in names if isinstance(eager.get(name), torch.Tensor)}
     if case.recipe.training:
-        results = [each for name, each in tensors.items() if name == "loss" or ".grad" in name]
+        results = [
+            each
+            for name, each in tensors.items()
+            if split_call(name)[0] == "loss" or ".grad" in name
+        ]
     else:
         results = [each for name, each in tensors.items() if name.startswith("output")]
     # Integers that come from NaN, such as its argmax, say nothing either.

@@ -8,30 +8,26 @@ from __future__ import annotations
 
 import contextlib
 import traceback
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
 import torch
 from torch import nn
 
 from ...wire.events import Unfinished
-from ...wire.figures import CallName, Figures
+from ...wire.figures import OTHER_SIZES, CallName, Figures
 from ...wire.sensitivity import could_be_a_flip
 from .. import snapshot
 from ..event_log import describe, is_out_of_memory
 from ..prepared import PreparedCase
 from ..snapshot import Snapshot
-from ..sources import Inputs
 from ..trial import Call, Trial
 from . import deviation, envelope, further_inputs, optimizer_step, other_inputs
 from .deviation import Deviation
+from .further_calls import CompiledRaised, FurtherCalls
 
 # A ratio that rounding and a flipped sign in Adam do not reach together.
 FAR_RATIO = 50
-
-
-class CompiledRaised(Exception):
-    """Eager took an input, and the compiled model did not."""
 
 
 @dataclass
@@ -45,27 +41,26 @@ class _Examined:
 
 class CloseLook:
     def __init__(self, case: PreparedCase, compiled: Trial) -> None:
-        self._case, self._recipe, self._compiled = case, case.recipe, compiled
-        # It has had every call that the compiled model has, so their Python state is the same.
-        self._twin = case.called_model
+        self._case, self._recipe = case, case.recipe
+        self.calls = FurtherCalls(case, compiled)
         self._examined: dict[CallName, _Examined] = {}
-        self._without_nan = {name for name, leaf in case.eager[-1].items() if not _has_nan(leaf)}
         # The optimiser has a check of its own.
         parameters = case.subject.model.named_parameters() if case.recipe.optimizer else ()
         self._stepped = {name for name, _ in parameters}
         self.main_call: CallName = "first" if self._stepped else "judged"
         self.unfinished: list[Unfinished] = []
-        self.error_on_other_values: str | None = None
+        self.error: str | None = None
+        self.error_call: CallName | None = None
 
     def examine(self, compiled: list[Snapshot], judged: Collection[Figures]) -> None:
         """Measure every call. After this, the protocol's snapshots are no longer needed."""
         names: list[CallName] = [self.main_call]
         if self._stepped:
             names += ["optimizer", "second"] if self._has_diverged(judged) else ["optimizer"]
-        elif snapshot.differing(*compiled):
+        elif snapshot.differing(compiled[0], compiled[-1]):
             names.append("first")
-        for name in (*names, "other_values"):
-            with self._trying(name):
+        for name in (*names, "other_values", *(OTHER_SIZES if self._recipe.dynamic else ())):
+            with self._trying(name, name):
                 self.examine_call(name, compiled)
 
     def examine_call(self, name: CallName, compiled: list[Snapshot]) -> dict[str, Figures]:
@@ -85,9 +80,14 @@ class CloseLook:
             eager = case.trial("eager", stepping=False).run(call)[-1]
             sides = self._exact(call, None), eager, compiled[-1]
         else:
-            start = self._twin
-            call = Call(inputs, random_loss=True)
-            call, eager, result = self._make(call, other_inputs.distant(inputs))
+            start = self.calls.twin
+            if name == "other_values":
+                call = Call(inputs, random_loss=True)
+                call, eager, result = self.calls.make(call, other_inputs.distant(inputs))
+            elif made := self.calls.make_at(name):
+                call, eager, result = made
+            else:
+                return {}
             is_close = self._is_as_close_as_before(eager, result)
             sides = (
                 {} if is_close else self._exact(call, start),
@@ -96,7 +96,7 @@ class CloseLook:
             )
         measured = self._measure(sides[1].keys() | sides[2].keys(), *sides)
         if name == "first" and not self._stepped:
-            repeated = compiled[0].keys() - snapshot.differing(*compiled)
+            repeated = compiled[0].keys() - snapshot.differing(compiled[0], compiled[-1])
             measured = {key: each for key, each in measured.items() if key not in repeated}
         found = {key: each.figures for key, each in measured.items()}
         elements = {key: each.elements for key, each in measured.items()}
@@ -107,9 +107,9 @@ class CloseLook:
         """Try what is raised on further inputs, and hold what stays so against rounding."""
         for name, examined in self._examined.items():
             if examined.call is not None:
-                with self._trying("further_inputs"):
+                with self._trying("further_inputs", name):
                     self._try_further_inputs(name, examined, examined.call)
-                with self._trying("envelope"):
+                with self._trying("envelope", name):
                     self._hold_against_rounding(examined, examined.call)
 
     def figures(self, whole_main_call: bool) -> tuple[Figures, ...]:
@@ -167,30 +167,6 @@ class CloseLook:
             if not all(snapshot.identical(initial.get(name), each) for each in values)
         }
 
-    def _make(self, call: Call, candidates: Iterable[Inputs]) -> tuple[Call, Snapshot, Snapshot]:
-        """Call eager and the compiled model on the first of `candidates` that suits eager."""
-        problem: Exception = ValueError("eager gives NaN on made-up inputs")
-        for inputs in candidates:
-            call = replace(call, inputs=inputs)
-            trial = self._case.trial("eager", self._twin, stepping=False)
-            try:
-                eager = trial.run(call)[-1]
-            except Exception as error:
-                problem = error
-                continue
-            if not any(_has_nan(eager.get(name)) for name in self._without_nan):
-                break
-        else:
-            raise problem
-        self._twin = trial.model
-        self._compiled.restore()
-        try:
-            return call, eager, self._compiled.run(call)[-1]
-        except Exception as error:
-            if is_out_of_memory(error):
-                raise
-            raise CompiledRaised(describe(error)) from error
-
     def _exact(self, call: Call, start: nn.Module | None) -> Snapshot:
         if not self._case.exact_runs:
             return {}
@@ -203,9 +179,9 @@ class CloseLook:
             return
 
         def measure(number: int) -> dict[str, Figures]:
-            start = self._twin
+            start = self.calls.twin
             inputs = other_inputs.nearby(call.inputs, number) if number else [call.inputs]
-            made, eager, result = self._make(call, inputs)
+            made, eager, result = self.calls.make(call, inputs)
             eager, result = ({k: side[k] for k in doubts if k in side} for side in (eager, result))
             again = self._measure(doubts, self._exact(made, start), eager, result)
             return {key: again[key].figures if key in again else Figures(key) for key in doubts}
@@ -232,6 +208,8 @@ class CloseLook:
             return True
         if further_inputs.severity(found, self._recipe) <= self._recipe.sensitivity.factor:
             return False
+        if name in OTHER_SIZES:
+            return True
         # A small error is left to the main call, unless the mean made this gradient mere noise.
         usual = self._examined[self.main_call].found.get(found.name, found)
         return not self._could_be_luck(found) or _noisiness(usual) > 16 * _noisiness(found)
@@ -262,20 +240,17 @@ class CloseLook:
                 found[key] = found[key]._replace(unmoved=count)
 
     @contextlib.contextmanager
-    def _trying(self, check: str) -> Iterator[None]:
+    def _trying(self, check: str, call: CallName) -> Iterator[None]:
         """A check that cannot finish says so, and never changes PyTorch's status."""
         try:
             yield
         except CompiledRaised as error:
             traceback.print_exc()
-            self.error_on_other_values = str(error)
+            if self.error is None:
+                self.error, self.error_call = str(error), call if call in OTHER_SIZES else None
         except Exception as error:
             traceback.print_exc()
             self.unfinished.append(Unfinished(check, describe(error), is_out_of_memory(error)))
-
-
-def _has_nan(leaf: object) -> bool:
-    return isinstance(leaf, torch.Tensor) and bool(leaf.isnan().any())
 
 
 def _noisiness(found: Figures) -> float:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from ...wire.events import EagerDiffers
+from ...wire.paths import PATHS
 from .. import device as devices
-from .. import snapshot
+from .. import snapshot, torch_internals
 from ..event_log import Stop, some
 from ..prepared import PreparedCase
 from . import figures
@@ -17,14 +19,17 @@ from . import figures
 
 def run_eager_twice(case: PreparedCase) -> None:
     with case.events.step("first_eager_run"):
-        case.eager = case.trial("eager").run()
+        with torch_internals.watching_for_compiled_code() as reached:
+            case.eager = case.trial("eager").run()
+        if reached and PATHS[case.recipe.via].keeps_modules and not case.subject.compile:
+            case.subject = replace(case.subject, compile=lambda already_compiled: already_compiled)
         if case.eager[-1].keys() <= case.initial.keys() and not case.compare(case.eager):
             raise ValueError("the model returns nothing and changes nothing, so nothing is checked")
     with case.events.step("second_eager_run"):
         trial = case.trial("eager")
         first, second = case.judged(case.eager[-1]), case.judged(trial.run()[-1])
     case.eager_layout, case.called_model = trial.layout, trial.model.cpu()
-    case.repeats = not snapshot.differing(*case.eager)
+    case.repeats = not snapshot.differing(case.eager[0], case.eager[-1])
     tolerance = 0.0 if devices.eager_is_exact(case.device) else case.recipe.tolerance
     differing = [
         name

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from .. import torch_internals
+from .. import copying, torch_internals
 from ..prepared import PreparedCase
 from ..snapshot import Snapshot
 from ..trial import Call, Role
@@ -155,7 +155,7 @@ def _disturbed_run(
     with torch.no_grad():
         for parameter in trial.model.parameters():
             noise.disturb(parameter)
-    inputs = torch_internals.map_tensors(noise.on_input, trial.cast(call.inputs))
+    inputs = copying.map_inputs(noise.on_input, trial.cast(call.inputs))
     with torch_internals.around_operators(noise.around):
         return trial.run(replace(call, inputs=inputs))[-1]
 

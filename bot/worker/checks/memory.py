@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from ...wire.events import Alias
+from ...wire.figures import on_call
 from ...wire.jobs import Recipe
 from ...wire.paths import PATHS
 from .. import snapshot
@@ -23,6 +24,14 @@ class Layout:
     strides: dict[str, tuple[int, ...]] = field(default_factory=dict)
     # The types of the objects in the output that hold a tensor where it has no name.
     hiding: tuple[str, ...] = ()
+
+    def joined(self, later: Layout, number: int | None) -> Layout:
+        """With that of the call of this number."""
+        return Layout(
+            self.shared | {(on_call(output, number), other) for output, other in later.shared},
+            self.strides | {on_call(name, number): each for name, each in later.strides.items()},
+            tuple(sorted({*self.hiding, *later.hiding})),
+        )
 
 
 def layout_of(output: Any, others: list[tuple[str, Any]]) -> Layout:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from .. import torch_internals
+from .. import copying
 from ..sources import Inputs
 
 # Enough to draw every rounding anew in bfloat16, and little enough to stay the same kind of input.
@@ -26,6 +26,11 @@ def distant(inputs: Inputs) -> Iterator[Inputs]:
     yield _mirror(varied)
     yield varied
     yield _scale(inputs, 0.7)
+
+
+def unrepeated(inputs: Inputs) -> Inputs:
+    """Each float is moved a little, and all else is kept."""
+    return _vary(inputs, None, (NEAR[0], 1.0))
 
 
 def _scale(inputs: Inputs, factor: float) -> Inputs:
@@ -57,15 +62,17 @@ def _mirror(inputs: Inputs) -> Inputs:
 
 
 def _change(inputs: Inputs, in_place: Callable[[torch.Tensor], None]) -> Inputs:
-    # By identity, so that a tensor that is passed twice stays one tensor.
-    tensors = {id(each): each for each in torch_internals.tensors_in(inputs)}
-    dense = [key for key, each in tensors.items() if each.layout == torch.strided and each.numel()]
-    for key in [key for key in dense if not _is_structure(tensors[key])] or dense:
-        changed = tensors[key].detach().clone()
-        in_place(changed)
-        tensors[key] = changed.requires_grad_(tensors[key].requires_grad)
-    result: Inputs = torch_internals.map_tensors(lambda each: tensors[id(each)], inputs)
-    return result
+    dense = [t for t in copying.tensors_of(inputs) if t.layout == torch.strided and t.numel()]
+    chosen = {id(each) for each in dense if not _is_structure(each)} or set(map(id, dense))
+
+    def changed(tensor: torch.Tensor) -> torch.Tensor:
+        if id(tensor) not in chosen:
+            return tensor
+        made = tensor.detach().clone()
+        in_place(made)
+        return made.requires_grad_(tensor.requires_grad)
+
+    return copying.map_inputs(changed, inputs)
 
 
 def _is_structure(tensor: torch.Tensor) -> bool:

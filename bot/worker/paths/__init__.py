@@ -11,21 +11,25 @@ from typing import Any
 from torch import nn
 
 from ...wire.jobs import Recipe
-from ..sources import Inputs
+from ..sources import Arguments, Example
 
-# Takes the inputs, and in training the weights of the loss.
+# Takes one call's arguments, and in training the weights of the loss.
 Step = Callable[..., Any]
 
 
 @dataclass(frozen=True)
 class Uncompiled:
     recipe: Recipe
+    example: Example
+    # This trial's copy of the example's.
     model: nn.Module
     # One iteration around any stand-in for the model: autocast, and in training the loss, the
     # backward pass and the optimiser.
     step_around: Callable[[Any], Step]
-    example_inputs: Callable[[], Inputs]
+    first_arguments: Callable[[], Arguments]
     autocast: Callable[[], AbstractContextManager[Any]]
+    # A path that fixes some sizes adds what raises on arguments that it was not made for.
+    size_checks: list[Callable[..., Any]]
 
 
 def compile_step(uncompiled: Uncompiled) -> Step:

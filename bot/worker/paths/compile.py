@@ -1,17 +1,37 @@
-"""torch.compile around the whole iteration, as in PyTorch's harness."""
+"""torch.compile: around the whole iteration as in PyTorch's harness, or as an owner has it."""
 
 from __future__ import annotations
 
+from functools import partial
+from typing import Any
+
 import torch
 
+from .. import torch_internals
+from ..functions import Function, as_given
 from . import Step, Uncompiled
 
 
 def compile_step(uncompiled: Uncompiled) -> Step:
-    recipe = uncompiled.recipe
-    step: Step = torch.compile(
-        uncompiled.step_around(uncompiled.model),
-        backend=recipe.backend,
-        dynamic=True if recipe.dynamic is True else None,
+    recipe, example, model = uncompiled.recipe, uncompiled.example, uncompiled.model
+    compiler = partial(torch.compile, backend=recipe.backend, mode=recipe.compile_mode)
+    compile_ = partial(
+        compiler, dynamic=True if recipe.dynamic is True else None, fullgraph=recipe.fullgraph
     )
-    return step
+    if example.compile:
+        model = example.compile(as_given(model))
+    elif example.step and not isinstance(model, Function):
+        # In place, so that the module's own methods, such as `generate`, reach the compiled code.
+        model.forward = compile_(model.forward)
+    elif example.is_scripted or recipe.model_only:
+        model = compile_(as_given(model))
+    else:
+        whole: Step = compile_(uncompiled.step_around(model))
+        return whole
+    step = uncompiled.step_around(model)
+
+    def with_compiled_autograd(*arguments: Any) -> Any:
+        with torch_internals.compiled_autograd(compiler):
+            return step(*arguments)
+
+    return with_compiled_autograd if recipe.compiled_autograd else step

@@ -19,7 +19,9 @@ def compile_step(uncompiled: Uncompiled) -> Step:
 
 
 def export(uncompiled: Uncompiled) -> Any:
-    inputs, dynamic = uncompiled.example_inputs(), uncompiled.recipe.dynamic
+    inputs, dynamic = uncompiled.first_arguments(), uncompiled.recipe.dynamic
+    # One program has to serve every call.
+    dynamic = dynamic or len(uncompiled.example.inputs) > 1
     shapes = torch.export.ShapesCollection() if dynamic else None
 
     def mark(tensor: torch.Tensor) -> None:
@@ -28,4 +30,7 @@ def export(uncompiled: Uncompiled) -> Any:
             shapes[tensor] = dict.fromkeys(range(count), torch.export.Dim.AUTO)
 
     torch_internals.map_tensors(mark, inputs)
-    return torch.export.export(uncompiled.model, *inputs, dynamic_shapes=shapes)
+    program = torch.export.export(uncompiled.model, *inputs, dynamic_shapes=shapes)
+    if dynamic:
+        uncompiled.size_checks.append(program.module())
+    return program

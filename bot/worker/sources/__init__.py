@@ -15,7 +15,13 @@ from ...wire.jobs import Recipe
 from ...wire.sources import source_of
 
 # Positional and keyword arguments.
-Inputs = tuple[tuple[Any, ...], dict[str, Any]]
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+# The arguments of each call, in order.
+Inputs = tuple[Arguments, ...]
+
+
+class FactoryMistake(Exception):
+    """The user's factory is wrong, which says nothing about the compiler."""
 
 
 class WeightsUnavailable(Exception):
@@ -29,6 +35,12 @@ class Example:
     model: nn.Module
     inputs: Inputs
     loss: Callable[[Any], torch.Tensor] | None = None
+    # From the model to what is called, where its owner compiles it.
+    compile: Callable[[Any], Any] | None = None
+    # Is given the model and a call's arguments, and makes the call.
+    step: Callable[..., Any] | None = None
+    # Its owner has written out the calls, so they are made once and no optimiser comes between.
+    is_scripted: bool = False
 
 
 class Source(Protocol):

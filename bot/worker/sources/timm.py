@@ -56,7 +56,8 @@ def build(recipe: Recipe) -> Example:
     # Sums of integers are exact in any order, so the thread count cannot change the input.
     count, total, squares = image.numel(), int(image.sum()), int(image.square().sum())
     deviation = ((count * squares - total**2) / (count * (count - 1))) ** 0.5
-    return Example(model, (((image.float() - total / count) / deviation,), {}))
+    normalised = (image.float() - total / count) / deviation
+    return Example(model, (((normalised,), {}),))
 
 
 def _create(name: str, pretrained: bool) -> nn.Module:

@@ -1,0 +1,96 @@
+"""Calls the compiled model beyond PyTorch's protocol, and eager in step with it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import torch
+
+from ...wire.events import OtherSize, Stage
+from ...wire.figures import CallName
+from .. import torch_internals
+from ..event_log import describe, is_out_of_memory, some
+from ..prepared import PreparedCase
+from ..snapshot import Snapshot
+from ..sources import Inputs
+from ..trial import Call, Trial
+from . import other_sizes
+
+STAGE = "close look"
+# The call as it was made, and eager's and the compiled model's results.
+Made = tuple[Call, Snapshot, Snapshot]
+
+
+class CompiledRaised(Exception):
+    """Eager took an input, and the compiled model did not."""
+
+
+class FurtherCalls:
+    def __init__(self, case: PreparedCase, compiled: Trial) -> None:
+        self._case, self._compiled = case, compiled
+        # It has had every call that the compiled model has, so their Python state is the same.
+        self.twin = case.called_model
+        self._without_nan = {name for name, leaf in case.eager[-1].items() if not _has_nan(leaf)}
+        self.sizes: list[OtherSize] = []
+
+    def make(self, call: Call, candidates: Iterable[Inputs]) -> Made:
+        """Call eager and the compiled model on the first of `candidates` that suits eager."""
+        for inputs in candidates:
+            call = replace(call, inputs=inputs)
+            try:
+                trial, eager = self._in_eager(call)
+                break
+            except Exception as error:
+                problem = error
+        else:
+            raise problem
+        self.twin = trial.model
+        self._compiled.restore()
+        try:
+            return call, eager, self._compiled.run(call)[-1]
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            raise CompiledRaised(describe(error)) from error
+
+    def inputs_at(self, size: CallName) -> Inputs | None:
+        only_batch = self._case.recipe.dynamic == "batch"
+        return other_sizes.resized(self._case.subject.inputs, size, only_batch, self._is_accepted)
+
+    def make_at(self, size: CallName) -> Made | None:
+        """None if the model takes no such size."""
+        if (inputs := self.inputs_at(size)) is None:
+            return None
+        before = torch_internals.graphs_captured()
+        self._case.events.send(Stage(size))
+        try:
+            with torch_internals.watching_coverage() as coverage:
+                made = self.make(Call(inputs), [inputs])
+        finally:
+            self._case.events.send(Stage(STAGE))
+            recompiled = torch_internals.graphs_captured() > before
+            self.sizes.append(OtherSize(size, other_sizes.describe(inputs), recompiled))
+        if uncompiled := coverage.past_limit + coverage.suppressed:
+            self.sizes.pop()
+            raise RuntimeError(f"Dynamo gave up on {some(uncompiled)}, and ran it in eager")
+        return made
+
+    def _in_eager(self, call: Call) -> tuple[Trial, Snapshot]:
+        trial = self._case.trial("eager", self.twin, stepping=False)
+        eager = trial.run(call)[-1]
+        if any(_has_nan(eager.get(name)) for name in self._without_nan):
+            raise ValueError("eager gives NaN on made-up inputs")
+        return trial, eager
+
+    def _is_accepted(self, inputs: Inputs) -> bool:
+        try:
+            self._in_eager(Call(inputs))
+            self._compiled.check_exported_for(inputs)
+        except Exception:
+            return False
+        return True
+
+
+def _has_nan(leaf: object) -> bool:
+    return isinstance(leaf, torch.Tensor) and bool(leaf.isnan().any())
