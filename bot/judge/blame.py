@@ -136,8 +136,7 @@ def _older_figures_are_clean(defect: Defect, tensor: Figures, main: Attempt) -> 
 
 def _far_above(here: Assessment, main: Attempt) -> Iterator[Defect]:
     attempt, dtype = here.attempt, here.attempt.case.dtype
-    is_noisy = here.limits.non_deterministic or here.limits.eager_not_deterministic
-    if not attempt.close_look or is_noisy or not same_weights_and_inputs(main, attempt):
+    if not attempt.close_look or here.limits.is_noisy or not same_weights_and_inputs(main, attempt):
         return
     needed = FAR_ABOVE_MAIN_IN_FLOAT32 if dtype == "float32" else FAR_ABOVE_MAIN
     suspects = [

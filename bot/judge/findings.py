@@ -41,7 +41,7 @@ def find_defects(attempt: Attempt, limits: Limits) -> tuple[Defect, ...]:
     """Those that need no baseline, the worst first."""
     found = list(_aliasing(attempt))
     look = attempt.close_look
-    if look and not (limits.non_deterministic or limits.eager_not_deterministic):
+    if look and not limits.is_noisy:
         if look.error:
             error = look.error.strip().partition("\n")[0][:300]
             when = _when(look.error_call or "other_values", attempt)

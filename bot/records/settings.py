@@ -136,6 +136,11 @@ class Limits(Record):
     accept: Literal[Failure, "finding"] | None = None
     """A failing status, or `finding`, that does not fail the report."""
 
+    @property
+    def is_noisy(self) -> bool:
+        """The user has said that two runs of the model differ."""
+        return self.non_deterministic or self.eager_not_deterministic
+
 
 def profile_name(mode: Mode, dtype: Dtype) -> str:
     return f"{mode}-{dtype}"

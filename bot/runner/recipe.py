@@ -49,7 +49,7 @@ def recipe_for(task: Task, device: str) -> Recipe:
         threads=settings.threads,
         tolerance=limits.tolerance,
         equal_nan=nan_is_equal(settings.dtype),
-        eager_may_differ=limits.eager_not_deterministic or limits.non_deterministic,
+        eager_may_differ=limits.is_noisy,
         sensitivity=sensitivity(settings.dtype),
         fullgraph=settings.fullgraph,
         compile_mode=settings.compile_mode,

@@ -20,17 +20,17 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from ..wire.events import OperatorSearch
 from ..wire.jobs import FindOperator
-from . import environment, faithful, protocol, torch_internals
+from . import dynamo_hooks, environment, faithful, protocol, torch_internals
 from .checks import symptom
+from .dynamo_hooks import GraphRun
 from .event_log import EventLog
 from .locate import departs
 from .prepared import PreparedCase
-from .torch_internals import GraphRun
 
 
 def find_operator(job: FindOperator, events: EventLog) -> None:
     case = protocol.prepare(replace(job.recipe, model_only=True), events)
-    with torch_internals.recording_graphs(case.device.type) as runs, contextlib.suppress(Exception):
+    with dynamo_hooks.recording_graphs(case.device.type) as runs, contextlib.suppress(Exception):
         symptom.look_for(job.symptom, case)
     searches = (
         _Search(job, case, run).find(in_backward, in_aten)

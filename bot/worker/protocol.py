@@ -12,7 +12,7 @@ from ..wire.events import Built, Compared, Envelope, Environment, FilesRead, Loo
 from ..wire.jobs import Measure, MeasureEnvelope, Recipe
 from ..wire.paths import PATHS
 from ..wire.sources import source_of
-from . import environment, fingerprint, loss, snapshot, subject, torch_internals
+from . import dynamo_hooks, environment, fingerprint, loss, snapshot, subject, torch_internals
 from .checks import blind_spots, eager_runs, envelope, memory, references, saved_outputs
 from .checks.close_look import CloseLook
 from .checks.further_calls import STAGE as CLOSE_LOOK
@@ -83,7 +83,7 @@ def _compiled_run(job: Measure, case: PreparedCase, is_last: bool) -> None:
     with events.stage(COMPILED), events.step("compiled_run"):
         torch_internals.reset()
         trial = case.trial("compiled")
-        with torch_internals.watching_coverage(_NOT_THE_MODEL) as coverage:
+        with dynamo_hooks.watching_coverage(_NOT_THE_MODEL) as coverage:
             compiled = trial.run()
         if uses_dynamo and not (torch_internals.graphs_captured() or coverage.suppressed):
             raise NothingCompiled(

@@ -8,9 +8,9 @@ import torch
 
 from ...wire.events import BlindSpot
 from ...wire.figures import split_call
+from ..dynamo_hooks import Coverage
 from ..event_log import some
 from ..prepared import PreparedCase
-from ..torch_internals import Coverage
 
 
 def find(case: PreparedCase, names: list[str], coverage: Coverage | None) -> Iterator[BlindSpot]:

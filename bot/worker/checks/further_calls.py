@@ -9,7 +9,7 @@ import torch
 
 from ...wire.events import OtherSize, Stage
 from ...wire.figures import CallName
-from .. import torch_internals
+from .. import dynamo_hooks, torch_internals
 from ..event_log import describe, is_out_of_memory, some
 from ..prepared import PreparedCase
 from ..snapshot import Snapshot
@@ -65,7 +65,7 @@ class FurtherCalls:
         before = torch_internals.graphs_captured()
         self._case.events.send(Stage(size))
         try:
-            with torch_internals.watching_coverage() as coverage:
+            with dynamo_hooks.watching_coverage() as coverage:
                 made = self.make(Call(inputs), [inputs])
         finally:
             self._case.events.send(Stage(STAGE))
