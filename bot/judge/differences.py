@@ -39,8 +39,10 @@ def setting_differences(main: Attempt, here: Attempt) -> list[Difference]:
     if main.settings is None or here.settings is None:
         return []
     before, after = (
-        settings.model_dump(exclude={"inductor_options"}) | settings.inductor_options
-        for settings in (main.settings, here.settings)
+        settings.model_dump(exclude={"inductor_options"})
+        | settings.inductor_options
+        | {"the model's own compile": attempt.own_backend}
+        for attempt, settings in ((main, main.settings), (here, here.settings))
     )
     return [
         Difference(name, _show(before.get(name)), _show(after.get(name)))

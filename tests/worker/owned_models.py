@@ -162,6 +162,10 @@ def with_cond():
     return (lambda x: torch.cond(x.sum() > 0, lambda y: y.sin(), lambda y: y.cos(), (x,))), _x()
 
 
+def with_a_compiled_loss():
+    return _net(), _x(), torch.compile(torch.sum, backend="eager")
+
+
 def closure():
     net, shift = _net(), torch.randn(8)
     return (lambda x: net(x) @ torch.diag(shift)), _x()
@@ -227,6 +231,17 @@ def shared_cache():
     cache = _Cache(*_x(2, 2))
     calls = [(*_x(2, new), cache, torch.ones(total, 1)) for new, total in ((3, 5), (1, 6))]
     return {"model": _Decoder(), "calls": calls}
+
+
+def from_transformers():
+    import transformers
+
+    config = transformers.GPT2Config(n_layer=1, n_head=2, n_embd=8, vocab_size=32)
+    model = transformers.GPT2LMHeadModel(config).eval()
+    with torch.no_grad():
+        cache = model(torch.randint(32, (2, 3))).past_key_values
+    text = transformers.BatchEncoding({"inputs_embeds": _x(2, 1)[0]})
+    return (lambda text, cache: model(**text, past_key_values=cache).logits), (text, cache)
 
 
 def generation():

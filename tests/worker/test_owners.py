@@ -22,6 +22,7 @@ PAIRS = {
     **{name: (name, {}, "its own compile") for name in (*OWN, "method_of_an_object")},
     "own_in_training": ("by_forward", TRAINING | BF16, "its own compile"),
     "cond": ("with_cond", {"backend": "always"}, "output"),
+    "compiled_loss": ("with_a_compiled_loss", {"backend": "always"} | TRAINING, ".grad"),
     "closure": ("closure", {"backend": "always"} | BF16, "output"),
     "closure_in_training": ("closure", {"backend": "wrong_gelu_backward"} | TRAINING, "`net."),
     "global": ("partial_with_a_global", {"backend": "always"} | BF16, "output"),
@@ -54,6 +55,7 @@ SOUND = {
     "one_size": ("one_size", {"backend": "eager", "dynamic": True}),
     "fixed_by_export": ("fixed_by_export", {"backend": "eager", "dynamic": True, "via": "export"}),
     "recompiles": ("fixed_by_export", {"backend": "eager", "dynamic": "batch"}),
+    "transformers": ("from_transformers", {"backend": "eager"} | BF16),
     "caches": ("reporting_caches", {"runs": 2}),
 }
 MISTAKES = {
@@ -124,6 +126,12 @@ def test_eager_and_float64_never_run_a_models_own_compile(faulty, sound, name):
 @pytest.mark.parametrize("name", SOUND)
 def test_an_option_that_is_off_or_has_nothing_to_find_is_green(faulty, name):
     assert faulty[name].verdict == "pass", attempt_of(faulty[name]).error
+
+
+def test_the_tensors_in_an_object_are_cast_for_the_reference_too(faulty):
+    attempt = attempt_of(faulty["transformers"])
+    cached = attempt.tensors.find("input[1].layers[0].keys")
+    assert (cached.dtype, cached.shape, attempt.no_reference) == ("bfloat16", (2, 2, 4, 4), False)
 
 
 def test_fullgraph_fails_on_a_graph_break(faulty):

@@ -11,7 +11,7 @@ import torch
 from ...wire.events import EagerDiffers
 from ...wire.paths import PATHS
 from .. import device as devices
-from .. import dynamo_hooks, snapshot
+from .. import dynamo_hooks, loss, snapshot
 from ..event_log import Stop, some
 from ..prepared import PreparedCase
 from . import figures
@@ -19,7 +19,7 @@ from . import figures
 
 def run_eager_twice(case: PreparedCase) -> None:
     with case.events.step("first_eager_run"):
-        with dynamo_hooks.watching_for_compiled_code() as reached:
+        with dynamo_hooks.watching_for_compiled_code(loss.__file__) as reached:
             case.eager = case.trial("eager").run()
         if reached and PATHS[case.recipe.via].keeps_modules and not case.subject.compile:
             case.subject = replace(case.subject, compile=lambda already_compiled: already_compiled)
