@@ -3,13 +3,17 @@ BIN := .venv/bin
 
 .PHONY: demo test tools lint e2e
 
+# pip writes bytecode on one core. A few files in torch are for a newer Python, and do not compile.
+install = $(BIN)/pip install --quiet --no-compile --editable $(1) \
+	&& { $(BIN)/python -W ignore -m compileall -qq -j 0 .venv/lib || true; }
+
 .venv/runner.stamp: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[runner]'
+	$(call install,'.[runner]')
 	touch $@
 
 .venv/dev.stamp: .venv/runner.stamp
-	$(BIN)/pip install --quiet --editable '.[runner,dev]'
+	$(call install,'.[dev]')
 	touch $@
 
 demo: .venv/runner.stamp
@@ -21,7 +25,9 @@ lint: .venv/dev.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Bytecode first, since the tests start the command hundreds of times and Python may not save it.
 test: lint
+	$(BIN)/python -m compileall -q bot
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -rfEs
 
 # Each area's own targets. Each adds to `tools` the outside tools without which its tests skip.

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import subprocess
 import sys
@@ -47,6 +48,15 @@ PLANTED = [
     ),
     Planted("test_resnet", "", "in_lowering('mean', 0.02)", INDUCTOR, "mean", "global_pool.pool"),
 ]
+# Backends that are not Inductor, each with one wrong operator, and the mode that shows it.
+OWNED = f"{ROOT}/tests/worker/owned_models.py"
+OTHER_BACKENDS = [
+    ("wrong_tanh", "inference", "aten.tanh"),
+    ("wrong_silu", "inference", "silu"),
+    ("wrong_softmax", "training", "aten._softmax"),
+    ("wrong_gelu_backward", "training", "aten.gelu_backward"),
+    ("wrong_norm_backward", "training", "aten.native_layer_norm_backward"),
+]
 # Model, options and the true cause. The last is fixed in torch releases after 2.14.1.
 REAL = [
     ("cancelling_conv", f"{BF16} --set freezing=true", "rounding"),
@@ -56,7 +66,7 @@ REAL = [
 
 
 def diagnose(model: str, options: list[str], work: Path) -> dict:
-    name = model if model.startswith("test_") else f"{SMALL}:{model}"
+    name = model if model.startswith("test_") or ":" in model else f"{SMALL}:{model}"
     command = [sys.executable, "-m", "bot", "diagnose", name, "--format", "json", *options]
     command += ["--device", "cpu", "--weights", "seeded", "--cache-scope", "benchmarks"]
     started = time.monotonic()
@@ -90,13 +100,20 @@ def main() -> int:
             re.search(case.operator, found["operator"] or "") or found["module"] == case.module
         )
         called_rounding += found["cause"] == "rounding"
+    named, os.environ["FAULT"] = 0, "1"
+    for backend, mode, operator in OTHER_BACKENDS:
+        options = ["--setup", OWNED, "--backend", backend, "--mode", mode]
+        found = diagnose(f"{OWNED}:many_operators", options, work)
+        show("many_operators", f"`{backend}`", found)
+        named += found["operator"] == operator
     print(
         f"\nOf {len(PLANTED)} planted faults: the backend is right for {backends}, the operator or "
         f"module for {places}, and {called_rounding} are called rounding. "
-        f"Of {len(REAL)} real failures, the cause is right for {real}."
+        f"Of {len(REAL)} real failures, the cause is right for {real}. "
+        f"Of {len(OTHER_BACKENDS)} faults in other backends, the operator is right for {named}."
     )
     is_right = backends == len(PLANTED) and places >= 0.8 * len(PLANTED) and real == len(REAL)
-    return int(not is_right or called_rounding > 0)
+    return int(not is_right or called_rounding > 0 or named < 0.8 * len(OTHER_BACKENDS))
 
 
 if __name__ == "__main__":

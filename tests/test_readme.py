@@ -36,7 +36,7 @@ def test_the_commands_under_use_it_find_the_planted_bug(tmp_path):
     assert "Traceback" not in errors
     headline, _, rest = done[-1].stdout.partition("\n")
     assert "1 new failure" in headline
-    assert re.search(r"`resnet18`.*pass → fail_accuracy", rest)
+    assert re.search(r"`resnet18`.*pass → fail_accuracy.*No bump", rest)
 
 
 def test_the_make_targets_exist():

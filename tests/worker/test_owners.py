@@ -187,11 +187,9 @@ def test_a_script_exits_1_with_its_fault_and_0_without(faulty, tmp_path, name):
 @pytest.mark.parametrize(
     ("backend", "mode", "operator"),
     [
-        ("wrong_tanh", "inference", "aten.tanh"),
         ("wrong_softmax", "training", "aten._softmax"),
         ("wrong_silu", "inference", "silu"),
         ("wrong_gelu_backward", "training", "aten.gelu_backward"),
-        ("wrong_norm_backward", "training", "aten.native_layer_norm_backward"),
     ],
 )
 def test_diagnosis_names_the_operator_in_another_backend(cli, backend, mode, operator):

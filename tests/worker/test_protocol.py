@@ -99,6 +99,11 @@ def test_status(last, name):
     assert last[name].status == NOT_PASSING.get(name, "pass"), last[name].error
 
 
+def test_a_dynamic_package_is_called_at_other_sizes(last):
+    look = last["aot"].close_look
+    assert ([each.shapes[:2] for each in look.sizes], look.error) == (["[7", "[6"], None)
+
+
 def test_an_attempt_records_its_figures_and_environment(last):
     clean, faulty = last["clean"], last["faulty"]
     (output,) = clean.tensors

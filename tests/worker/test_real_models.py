@@ -19,9 +19,8 @@ from tests.command import MODELS, ROOT, measure, report
 RELU_BUG = "cpp.inject_relu_bug_TESTING_ONLY=accuracy"
 
 
-def test_pretrained_resnet18_passes_and_the_relu_bug_gets_no_bump(cli, tmp_path):
-    needs.hugging_face("timm/resnet18.a1_in1k")
-    options = ["resnet18", "--set", "batch_size=2"]
+def test_the_command_that_a_report_prints_gives_the_same_failure(cli, tmp_path):
+    options = [f"{MODELS}:conv_net", "--set", "channels_last=true"]
     assert cli("run", *options, "--out", "main.json").returncode == 0
     assert cli("run", *options, "--inductor-option", RELU_BUG, "--out", "pr.json").returncode == 1
     (found,) = report(tmp_path, "pr.json", "--baseline", "main.json")["cases"]

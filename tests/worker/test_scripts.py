@@ -1,8 +1,7 @@
 """Standalone scripts, executed with their fault and without it."""
 
+import multiprocessing
 import os
-import subprocess
-import sys
 
 import pytest
 
@@ -26,12 +25,18 @@ CASES = {
     "dtype": ("mlp", "widens", {}, "float32[8, 16] in eager, float64[8, 16] compiled"),
     "random": ("python_random", "draws_again", {}, "output: "),
 }
-# With these hidden, the script can use nothing of ours.
+# With those two modules hidden, the script can use nothing of ours.
 ALONE = """\
-import runpy, sys
+import os, runpy, sys
 sys.modules["bot"] = sys.modules["pydantic"] = None
+os.chdir(folder)
+os.environ["FAULT"] = fault
+sys.stdout = open(f"printed-{fault}", "w", buffering=1)
 runpy.run_path("reproduce.py", run_name="__main__")
 """
+# Importing torch takes far longer than these scripts do, so it is done once.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["torch._dynamo", "torch._inductor.compile_fx"])
 
 
 @pytest.fixture(scope="module")
@@ -48,19 +53,16 @@ def exit_codes(attempt, symptom, folder):
     """With the fault and without it, and then what the first run printed."""
     task = Task(attempt.case, attempt.settings, attempt.limits)
     (folder / "reproduce.py").write_text(standalone_script(task, symptom.for_worker))
-    broken, mended = (
-        subprocess.run(
-            [sys.executable, "-c", ALONE],
-            cwd=folder,
-            env=os.environ | {"FAULT": fault},
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        for fault in "10"
-    )
+    codes = []
+    for fault in "10":
+        process = PROCESSES.Process(target=exec, args=(ALONE, {"folder": folder, "fault": fault}))
+        process.start()
+        process.join()
+        codes.append(process.exitcode)
+    printed = (folder / "printed-1").read_text()
     # An exception exits with 1 too, and prints nothing here.
-    assert broken.stdout
-    return broken.returncode, mended.returncode, broken.stdout
+    assert printed
+    return *codes, printed
 
 
 @pytest.mark.parametrize("name", CASES)
