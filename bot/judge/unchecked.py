@@ -26,6 +26,10 @@ _WORDS = {
         "its output holds a tensor that cannot be reached, inside a {}",
         "Return tensors in lists, tuples, dicts or attributes.",
     ),
+    "foreign_weights": (
+        "it trains parameters that are not part of its model, so their gradients are not compared",
+        "Make them part of the model that the factory returns, or turn their requires_grad off.",
+    ),
     "not_compiled": (
         "none of the model was compiled",
         "Look for torch.compiler.disable or TORCH_COMPILE_DISABLE, and run with TORCH_LOGS=dynamo.",

@@ -102,8 +102,9 @@ def warnings_of(attempt: Attempt) -> list[str]:
         )
     if attempt.own_backend and settings:
         stated = settings.model_dump(include=_NOT_FOR_AN_OWN_COMPILE, exclude_defaults=True)
-        if stated.get("backend") == attempt.own_backend:
-            del stated["backend"]
+        compiles_backward = settings.compiled_autograd and settings.mode == "training"
+        if compiles_backward or settings.backend == attempt.own_backend:
+            stated.pop("backend", None)
         if stated:
             found.append(f"Its own compile was used, so {' and '.join(stated)} had no effect.")
     return found
@@ -118,6 +119,8 @@ def notes(shown: Assessment) -> list[str]:
         found.append(f"The first call that fails is call {calls[0]}{others}.")
     if attempt.own_backend:
         found.append(f"It ran with its own compile, whose backend is {attempt.own_backend}.")
+        if (used := attempt.settings) and used.compiled_autograd and used.mode == "training":
+            found.append(f"Compiled autograd gave the backward pass to {used.backend}.")
     for size in (attempt.close_look and attempt.close_look.sizes) or ():
         how = "recompiled" if size.recompiled else "did not recompile"
         found.append(f"It also ran at {size.shapes[:200]}, and {how}.")

@@ -73,6 +73,7 @@ class BlindSpot:
         "no_values",
         "optimizer_diverges",
         "hidden_tensor",
+        "foreign_weights",
         "not_compiled",
         "recompile_limit",
         "suppressed_error",

@@ -24,23 +24,23 @@ MAX_GRAPH_RUNS = 64
 
 
 @contextlib.contextmanager
-def watching_for_compiled_code(not_the_model: str) -> Iterator[list[str]]:
-    """The files that call something compiled, in any stance, unless through `not_the_model`."""
+def running_nothing_compiled(not_the_model: str) -> Iterator[list[str]]:
+    """Whatever stance the user sets. Gives the files that tried, unless through `not_the_model`."""
     frames: Any = importlib.import_module("torch._dynamo.eval_frame")
     callers, choose = [], frames._callback_from_stance
 
-    def watch(callback: Any) -> Any:
+    def watch(callback: Any) -> None:
         if callback:
             files = [
                 frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(2))
             ]
             if not (_COMPILES_IN_EAGER.search(files[0]) or not_the_model in files):
                 callers.append(files[0])
-        return choose(callback)
 
     frames._callback_from_stance = watch
     try:
-        yield callers
+        with torch.compiler.set_stance("force_eager"):
+            yield callers
     finally:
         frames._callback_from_stance = choose
 

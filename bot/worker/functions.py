@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
@@ -23,7 +24,7 @@ class Function(nn.Module):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
         self.function = function
-        reached = [(name, each) for name, each, _ in _walk(function)]
+        reached = held_by(function)
         for name, each in reached:
             if isinstance(each, nn.Module):
                 self.add_module(self._unused(name), each)
@@ -63,6 +64,12 @@ class Function(nn.Module):  # type: ignore[misc]
 def as_given(model: Any) -> Any:
     """The module or function as the factory returned it."""
     return model.function if isinstance(model, Function) else model
+
+
+def held_by(function: Any) -> list[tuple[str, Any]]:
+    """The modules and tensors that it refers to, each with a name."""
+    found = ((name, each) for name, each, _ in _walk(function))
+    return [(name, each) for name, each in found if isinstance(each, nn.Module | torch.Tensor)]
 
 
 def rebind(function: Any, replacements: Mapping[int, Any]) -> Any:
@@ -136,19 +143,19 @@ def _cells_of(function: FunctionType) -> dict[str, Any]:
 
 
 def _globals_of(function: FunctionType) -> dict[str, Any]:
-    """Those that it names, but for functions that its file only imports."""
+    """Those that it names, but for functions that it imports from an installed library."""
     scope, codes = function.__globals__, [function.__code__]
     if _is_torchs(scope.get("__name__")):
         return {}
     for code in codes:
         codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+    named = {name: scope[name] for code in codes for name in code.co_names if name in scope}
     return {
-        name: scope[name]
-        for code in codes
-        for name in code.co_names
-        if name in scope
-        if not isinstance(scope[name], FunctionType)
-        or scope[name].__module__ == scope.get("__name__")
+        name: each
+        for name, each in named.items()
+        if not isinstance(each, FunctionType)
+        or each.__module__ == scope.get("__name__")
+        or not each.__code__.co_filename.startswith((sys.prefix, sys.base_prefix))
     }
 
 

@@ -12,6 +12,8 @@ from typing import Any
 
 import torch
 
+# For telling the loss from the model in a stack trace.
+FILE = __file__
 # A prime, so that the weights line up with no dimension of an output.
 PERIOD = 4099
 

@@ -34,6 +34,9 @@ class PreparedCase:
     eager_layout: Layout = field(default_factory=Layout)
     # An eager copy that has had the protocol's calls.
     called_model: nn.Module | None = None
+    has_own_compile: bool = False
+    # Parameters that eager trains, and that are not the model's.
+    foreign_weights: int = 0
     eager_differs: bool = False
     # Whether eager's second iteration gave what its first did.
     repeats: bool = False

@@ -19,13 +19,16 @@ from .checks.further_calls import STAGE as CLOSE_LOOK
 from .event_log import EventLog, NothingCompiled, some
 from .prepared import PreparedCase
 from .snapshot import Snapshot
-from .sources import Example
+from .sources import Example, FactoryMistake
 from .trial import Trial, named_inputs, numbered, of_call
 
 EAGER, REFERENCE, COMPILED = "eager runs", "float64 reference", "compiled run"
-_NOT_THE_MODEL = (loss.__file__, "/torch/optim/")
+_NOT_THE_MODEL = (loss.FILE, "/torch/optim/")
 _USUAL_CAUSE = "Is TORCH_COMPILE_DISABLE or TORCHDYNAMO_DISABLE set?"
-_OWNERS_CAUSE = "Do the factory's `compile` and `step` use the model that they are given?"
+_OWNERS_CAUSE = (
+    "Does the factory call what is compiled? A method such as `generate` goes round "
+    "torch.compile(model), so compile in place with model.compile(), or compile that method."
+)
 
 
 def measure(job: Measure, events: EventLog) -> None:
@@ -90,6 +93,11 @@ def _compiled_run(job: Measure, case: PreparedCase, is_last: bool) -> None:
                 "torch.compile captured no graph, so eager would be compared with itself. "
                 + (_OWNERS_CAUSE if case.subject.compile or case.subject.step else _USUAL_CAUSE)
             )
+        if trial.foreign_weights > case.foreign_weights:
+            raise FactoryMistake(
+                f"{case.recipe.model} has a `compile` whose result trains other parameters than "
+                "those of the model that it is given. Compile that model, and not a copy."
+            )
     with events.stage("comparing"), events.step("comparison"):
         compared = _compare(job, case, trial, compiled)
         names = [each.name for each in compared.tensors]
@@ -143,6 +151,9 @@ def _compare(job: Measure, case: PreparedCase, trial: Trial, compiled: list[Snap
     if strided := memory.changed_strides(case.eager_layout, trial.layout):
         warning = f"The strides of {some(strided)} are not eager's, so `view` may fail on it."
         compared = replace(compared, warnings=(warning,))
+    if case.has_own_compile and not case.subject.compile:
+        warning = f"Its own compile was not checked, since `via: {case.recipe.via}` replaces it."
+        compared = replace(compared, warnings=(*compared.warnings, warning))
     if not case.recipe.training:
         changed, expected = (snapshot.differing(s[0], s[-1]) for s in (compiled, case.eager))
         first_call = tuple(case.compare(compiled, 0)) if changed or expected else tensors

@@ -15,7 +15,9 @@ def main(job_text: str) -> int:
     try:
         case = protocol.prepare(job.recipe, EventLog(None))
     except Stop:
-        print("The model does not run repeatably without the compiler, so nothing was compared.")
+        print(
+            "The model does not build, or does not run repeatably in eager. Nothing was compared."
+        )
         return 2
     is_shown, seen = symptom.look_for(job.symptom, case)
     print(seen)

@@ -21,7 +21,7 @@ def build(recipe: Recipe) -> Example:
     inputs = cast_inputs(example.inputs, dtype)
     if recipe.channels_last:
         model = model.to(memory_format=torch.channels_last)
-        inputs = copying.map_inputs(_to_channels_last, inputs)
+        inputs = copying.map_inputs(_to_channels_last, inputs, keep_layout=False)
     return replace(example, model=model, inputs=inputs)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import importlib
 import os
 import re
@@ -147,6 +148,21 @@ def graphs_captured() -> int:
 def mark_batch_dynamic(tensor: torch.Tensor) -> None:
     if tensor.dim():
         torch._dynamo.maybe_mark_dynamic(tensor, 0)
+
+
+def copy_dynamic_marks(source: torch.Tensor, target: torch.Tensor) -> None:
+    """Those of mark_dynamic and its kin."""
+    marks = {key: each for key, each in vars(source).items() if key.startswith("_dynamo_")}
+    vars(target).update(copy.deepcopy(marks))
+
+
+def with_more_recompiles() -> Any:
+    """A context for calls of our own making, which must not use up the model's allowance."""
+    config = torch._dynamo.config
+    names = ("recompile_limit", "accumulated_recompile_limit")
+    return config.patch(
+        {name: 4 * getattr(config, name) for name in names if hasattr(config, name)}
+    )
 
 
 def compile_ahead_of_time(program: Any, folder: str) -> Any:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from types import GeneratorType
 from typing import Any, Literal
 
 import torch
@@ -13,10 +14,11 @@ from torch import nn
 
 from ..wire.figures import on_call
 from ..wire.jobs import Recipe
-from . import copying, environment, faithful, snapshot, torch_internals
-from .checks import memory
+from . import copying, dynamo_hooks, environment, faithful, snapshot, torch_internals
+from .checks import memory, wiring
 from .event_log import CallFailed, describe
 from .functions import as_given
+from .loss import FILE as LOSS_FILE
 from .loss import gradient_weights, returned_tensors, take_loss
 from .paths import Step, Uncompiled, compile_step
 from .snapshot import Snapshot
@@ -62,6 +64,10 @@ class Trial:
         self._optimizer = make_optimizer(list(self.model.parameters()), recipe)
         self._step: Step | None = None
         self._size_checks: list[Callable[..., Any]] = []
+        self._owners_step: Any = None
+        # Whether the model called something that its owner has compiled.
+        self.has_own_compile = False
+        self.foreign_weights = 0
         # Of the last iteration in inference.
         self.layout = memory.Layout()
 
@@ -69,8 +75,9 @@ class Trial:
         """A snapshot of each iteration."""
         call = call or Call(self._subject.inputs, iterations_for(self._subject))
         inputs = self.cast(call.inputs)
+        self._owners_step = self._copy_hook(self._subject.step)
         with (
-            self._stance(),
+            self._stance() as compiled_calls,
             torch.set_grad_enabled(self._recipe.training),
             faithful.running(self._draws) if self._role == "exact" else contextlib.nullcontext(),
         ):
@@ -80,7 +87,8 @@ class Trial:
             snapshots: list[Snapshot] = []
             for taken in iterate(self._step, inputs, call):
                 snapshots.append(snapshot.sharing(taken, snapshots[-1]) if snapshots else taken)
-            return snapshots
+        self.has_own_compile = bool(compiled_calls)
+        return snapshots
 
     def cast(self, inputs: Inputs) -> Inputs:
         return cast_inputs(inputs, torch.float64) if self._is_wide else inputs
@@ -102,10 +110,20 @@ class Trial:
     def _stance(self) -> Any:
         if self._role != "compiled":
             # A model may call torch.compile itself, which must not reach eager's results.
-            return torch.compiler.set_stance("force_eager")
+            return dynamo_hooks.running_nothing_compiled(LOSS_FILE)
         is_forced = self._subject.compile and self._recipe.forces_backend
         backend = self._recipe.backend if is_forced else None
         return torch.compiler.set_stance("default", force_backend=backend)
+
+    def _copy_hook(self, hook: Any) -> Any:
+        dtype = torch.float64 if self._is_wide else getattr(torch, self._recipe.dtype)
+
+        def convert(held: Any) -> Any:
+            if isinstance(held, nn.Module):
+                return cast_model(held, dtype).to(self._device)
+            return held.to(self._device, dtype if held.is_floating_point() else held.dtype)
+
+        return copying.copy_hook(hook, self._subject.model, self.model, convert)
 
     def _load(self, state: Snapshot) -> None:
         with torch.no_grad():
@@ -189,7 +207,7 @@ class Trial:
         return compile_step(
             Uncompiled(
                 self._recipe,
-                self._subject,
+                replace(self._subject, compile=self._copy_hook(self._subject.compile)),
                 self.model,
                 self._step_around,
                 lambda: self._copy(example)[0],
@@ -202,12 +220,22 @@ class Trial:
         name = None if self._is_wide else self._recipe.autocast
         return getattr(torch, name) if name else None
 
+    def _call(self, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Never compiled."""
+        call = partial(self._owners_step, model) if self._owners_step else model
+        output = call(*args, **kwargs)
+        if self._owners_step and isinstance(output, GeneratorType):
+            output = list(output)
+        if self._recipe.training:
+            self.foreign_weights = wiring.foreign_weights(output, list(self.model.parameters()))
+        return output
+
     def _step_around(self, model: Any) -> Step:
         optimizer, own_loss = self._optimizer, self._subject.loss
         device_type, dtype = self._device.type, self._autocast_dtype()
         is_scaled, model = self._recipe.scaled_loss, as_given(model)
-        if self._subject.step:
-            model = partial(self._subject.step, model)
+        if self._role == "eager" or self._subject.compile or self._subject.step:
+            model = partial(self._call, model)
 
         def infer(inputs: Arguments) -> Any:
             with _autocast(device_type, dtype):

@@ -1,5 +1,6 @@
 """Factories that compile and call as owners do. Its backends are wrong while FAULT is 1."""
 
+import copy
 import functools
 import os
 import threading
@@ -39,6 +40,18 @@ always = register_backend(wrong_when(lambda _: True), "always")
 register_backend(wrong_when(lambda xs: any(len(x) % 2 for x in xs)), "odd_batches")
 register_backend(wrong_when(lambda xs: any(x.shape[1] > 6 for x in xs if x.dim() == 3)), "long")
 register_backend(wrong_when(lambda xs: any(x.shape[1] == 1 for x in xs if x.dim() == 3)), "decode")
+register_backend(wrong_when(lambda xs: any(not x.is_contiguous() for x in xs)), "needs_packing")
+
+
+@register_backend
+def wrong_when_dynamic(graph, inputs):
+    is_dynamic = any(isinstance(each, torch.SymInt) for each in inputs)
+    return always(graph, inputs) if is_dynamic else graph.forward
+
+
+@register_backend
+def assumes_no_overlap(graph, _):
+    return (lambda *inputs: graph(*map(torch.clone, inputs))) if IS_ON else graph.forward
 
 
 @register_backend
@@ -251,6 +264,70 @@ def generation():
         return {"prefill": first, "decode": layer(first[:, -1:])}
 
     return {"model": _Layer(), "inputs": _x(2, 4), "step": step}
+
+
+def with_an_encoder():
+    """The step calls a submodule itself, and holds a tensor."""
+    model, mixing = _Layer(), torch.randn(8, 8)
+    model.encoder = nn.Tanh()
+
+    def step(given, x):
+        yield given(given.encoder(x @ mixing))
+
+    return {"model": model, "inputs": _x(), "step": step}
+
+
+def stepping_a_wrapper():
+    net = _net()
+    compiled = torch.compile(net, backend="wrong_gelu_backward")
+
+    def step(_, x):
+        with torch.compiler.set_stance("default"):
+            return compiled(x)
+
+    return {"model": net, "inputs": _x(), "step": step}
+
+
+def sliced():
+    return _Layer(), torch.randn(4, 16)[:, 3:11]
+
+
+def expanded():
+    return _Layer(), torch.randn(1, 8).expand(4, 8)
+
+
+def overlapping():
+    x = torch.randn(5, 8)
+    return (lambda a, b: a.mul_(2) + b), (x[:4], x[1:])
+
+
+def marked():
+    (x,) = _x()
+    torch._dynamo.mark_dynamic(x, 0)
+    return _Layer(), x
+
+
+def many_static_sizes():
+    compile_ = functools.partial(torch.compile, backend="odd_batches", dynamic=False)
+    calls = [_x(size) for size in range(8, 40, 4)]
+    return {"model": _Layer(), "calls": calls, "compile": compile_}
+
+
+def training_a_stranger():
+    stranger = nn.Linear(8, 8)
+
+    class Borrowing(_Layer):
+        def forward(self, x):
+            return stranger(self.linear(x))
+
+    return Borrowing(), _x()
+
+
+def compiling_a_copy():
+    def compile_(model):
+        return torch.compile(copy.deepcopy(model), backend="eager")
+
+    return {"model": _Layer(), "inputs": _x(), "compile": compile_}
 
 
 def sequence():

@@ -22,7 +22,7 @@ PAIRS = {
     **{name: (name, {}, "its own compile") for name in (*OWN, "method_of_an_object")},
     "own_in_training": ("by_forward", TRAINING | BF16, "its own compile"),
     "cond": ("with_cond", {"backend": "always"}, "output"),
-    "compiled_loss": ("with_a_compiled_loss", {"backend": "always"} | TRAINING, ".grad"),
+    "compiled_loss": ("with_a_compiled_loss", {"backend": "always"} | TRAINING, "fail_accuracy"),
     "closure": ("closure", {"backend": "always"} | BF16, "output"),
     "closure_in_training": ("closure", {"backend": "wrong_gelu_backward"} | TRAINING, "`net."),
     "global": ("partial_with_a_global", {"backend": "always"} | BF16, "output"),
@@ -33,6 +33,13 @@ PAIRS = {
     "cache": ("with_a_cache", {"backend": "decode"} | BF16, "fail_accuracy"),
     "shared_cache": ("shared_cache", {"backend": "decode"}, "fails is call 2."),
     "step": ("generation", {"backend": "decode"}, "output.decode"),
+    "encoder": ("with_an_encoder", {"backend": "wrong_tanh"}, "output[0]"),
+    "wrapper_in_step": ("stepping_a_wrapper", TRAINING, ".grad"),
+    "sliced": ("sliced", {"backend": "needs_packing"} | BF16, "output"),
+    "expanded": ("expanded", {"backend": "needs_packing"}, "output"),
+    "overlapping": ("overlapping", {"backend": "assumes_no_overlap"}, "fail_accuracy"),
+    "marked": ("marked", {"backend": "wrong_when_dynamic"} | BF16, "output"),
+    "at_the_recompile_limit": ("many_static_sizes", {"dynamic": "batch"}, "another size"),
     "odd_batch": ("plain", {"backend": "odd_batches", "dynamic": "batch"}, "another size"),
     "odd_batch_in_training": (
         *("plain", {"backend": "odd_batches", "dynamic": "batch"} | TRAINING),
@@ -63,13 +70,16 @@ MISTAKES = {
     "both": "either `inputs`, for one call, or `calls`",
     "a_class": "returned the class _Layer as its model",
     "bad_hook": "has a `compile` that raises TypeError",
+    "compiling_a_copy": "Compile that model, and not a copy",
     "needs_arguments": "must take no arguments",
 }
 OTHERS = {
     "fullgraph": ("breaking", {"backend": "eager", "fullgraph": True}),
+    "stranger": ("training_a_stranger", {"backend": "eager"} | TRAINING),
+    "exported_own": ("in_place", {"backend": "eager", "via": "export"}),
     "bad_call": ("bad_call", {"backend": "eager"}),
     "ignored_backend": ("whole", {"backend": "aot_eager"}),
-    **{name: (name, {"backend": "eager"}) for name in MISTAKES},
+    **{name: (name, {"backend": "eager"} | TRAINING) for name in MISTAKES},
 }
 
 
@@ -134,6 +144,11 @@ def test_the_tensors_in_an_object_are_cast_for_the_reference_too(faulty):
     assert (cached.dtype, cached.shape, attempt.no_reference) == ("bfloat16", (2, 2, 4, 4), False)
 
 
+def test_gradients_that_nothing_compares_are_not_green(faulty):
+    (found,) = faulty["stranger"].findings
+    assert (found.verdict, found.unchecked.kind) == ("incomplete", "foreign_weights")
+
+
 def test_fullgraph_fails_on_a_graph_break(faulty):
     attempt = attempt_of(faulty["fullgraph"])
     assert (attempt.status, "graph_break" in attempt.error) == ("fail_to_run", True)
@@ -153,6 +168,7 @@ def test_the_report_says_which_sizes_ran_and_whether_they_recompiled(faulty, sou
     [
         ("one_size", "No other size could run"),
         ("fixed_by_export", "No other size could run"),
+        ("exported_own", "Its own compile was not checked"),
         ("ignored_backend", "backend had no effect"),
     ],
 )

@@ -24,6 +24,8 @@ def find(case: PreparedCase, names: list[str], coverage: Coverage | None) -> Ite
             yield BlindSpot("not_compiled")
     if case.eager_layout.hiding:
         yield BlindSpot("hidden_tensor", some(list(case.eager_layout.hiding)))
+    if case.foreign_weights:
+        yield BlindSpot("foreign_weights")
     eager = case.eager[-1]
     tensors = {name: eager[name] for name in names if isinstance(eager.get(name), torch.Tensor)}
     if case.recipe.training:

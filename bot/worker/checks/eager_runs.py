@@ -11,18 +11,19 @@ import torch
 from ...wire.events import EagerDiffers
 from ...wire.paths import PATHS
 from .. import device as devices
-from .. import dynamo_hooks, loss, snapshot
+from .. import snapshot
 from ..event_log import Stop, some
 from ..prepared import PreparedCase
-from . import figures
+from . import figures, wiring
 
 
 def run_eager_twice(case: PreparedCase) -> None:
     with case.events.step("first_eager_run"):
-        with dynamo_hooks.watching_for_compiled_code(loss.__file__) as reached:
-            case.eager = case.trial("eager").run()
-        if reached and PATHS[case.recipe.via].keeps_modules and not case.subject.compile:
-            case.subject = replace(case.subject, compile=lambda already_compiled: already_compiled)
+        trial = case.trial("eager")
+        case.eager = trial.run()
+        case.has_own_compile, case.foreign_weights = trial.has_own_compile, trial.foreign_weights
+        del trial
+        _decide_what_to_compile(case)
         if case.eager[-1].keys() <= case.initial.keys() and not case.compare(case.eager):
             raise ValueError("the model returns nothing and changes nothing, so nothing is checked")
     with case.events.step("second_eager_run"):
@@ -45,6 +46,17 @@ def run_eager_twice(case: PreparedCase) -> None:
         case.events.send(EagerDiffers(error, stops=not case.recipe.eager_may_differ))
         if not case.recipe.eager_may_differ:
             raise Stop
+
+
+def _decide_what_to_compile(case: PreparedCase) -> None:
+    if case.subject.compile or not PATHS[case.recipe.via].keeps_modules:
+        return
+    if case.has_own_compile:
+        case.subject = replace(case.subject, compile=lambda already_compiled: already_compiled)
+    elif case.subject.step:
+        trial = case.trial("eager")
+        called = wiring.outermost_modules(trial.model, trial.run)
+        case.subject = replace(case.subject, stepped_modules=called)
 
 
 def _distance(one: Any, other: Any) -> float:

@@ -33,6 +33,8 @@ class FurtherCalls:
         self.twin = case.called_model
         self._without_nan = {name for name, leaf in case.eager[-1].items() if not _has_nan(leaf)}
         self.sizes: list[OtherSize] = []
+        # From then on Dynamo runs new sizes in eager, without a word.
+        self._gave_up: Exception | None = None
 
     def make(self, call: Call, candidates: Iterable[Inputs]) -> Made:
         """Call eager and the compiled model on the first of `candidates` that suits eager."""
@@ -60,12 +62,17 @@ class FurtherCalls:
 
     def make_at(self, size: CallName) -> Made | None:
         """None if the model takes no such size."""
+        if self._gave_up:
+            raise self._gave_up
         if (inputs := self.inputs_at(size)) is None:
             return None
         before = torch_internals.graphs_captured()
         self._case.events.send(Stage(size))
         try:
-            with dynamo_hooks.watching_coverage() as coverage:
+            with (
+                dynamo_hooks.watching_coverage() as coverage,
+                torch_internals.with_more_recompiles(),
+            ):
                 made = self.make(Call(inputs), [inputs])
         finally:
             self._case.events.send(Stage(STAGE))
@@ -73,7 +80,8 @@ class FurtherCalls:
             self.sizes.append(OtherSize(size, other_sizes.describe(inputs), recompiled))
         if uncompiled := coverage.past_limit + coverage.suppressed:
             self.sizes.pop()
-            raise RuntimeError(f"Dynamo gave up on {some(uncompiled)}, and ran it in eager")
+            self._gave_up = RuntimeError(f"Dynamo gave up on {some(uncompiled)}")
+            raise self._gave_up
         return made
 
     def _in_eager(self, call: Call) -> tuple[Trial, Snapshot]:

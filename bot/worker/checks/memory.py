@@ -79,7 +79,7 @@ def _dense(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, torch.Tensor
 
 def _overlap(first: torch.Tensor, second: torch.Tensor) -> bool:
     """Whether any byte is in both. Columns of one buffer interleave, and share nothing."""
-    (start, end), (other_start, other_end) = _span(first), _span(second)
+    (start, end), (other_start, other_end) = span(first), span(second)
     if start >= other_end or other_start >= end:
         return False
     if start == other_start or first.element_size() != second.element_size():
@@ -93,7 +93,8 @@ def _overlap(first: torch.Tensor, second: torch.Tensor) -> bool:
     return bool(theirs.any())
 
 
-def _span(tensor: torch.Tensor) -> tuple[int, int]:
+def span(tensor: torch.Tensor) -> tuple[int, int]:
+    """The bytes of its storage from its first element to its last."""
     last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
     start, width = tensor.storage_offset(), tensor.element_size()
     return start * width, (start + last + 1) * width

@@ -22,7 +22,8 @@ def compile_step(uncompiled: Uncompiled) -> Step:
         model = example.compile(as_given(model))
     elif example.step and not isinstance(model, Function):
         # In place, so that the module's own methods, such as `generate`, reach the compiled code.
-        model.forward = compile_(model.forward)
+        for module in map(model.get_submodule, example.stepped_modules):
+            module.forward = compile_(module.forward)
     elif example.is_scripted or recipe.model_only:
         model = compile_(as_given(model))
     else:

@@ -41,6 +41,8 @@ class Example:
     step: Callable[..., Any] | None = None
     # Its owner has written out the calls, so they are made once and no optimiser comes between.
     is_scripted: bool = False
+    # The modules that `step` calls itself, by name, which are then the ones to compile.
+    stepped_modules: tuple[str, ...] = ()
 
 
 class Source(Protocol):
