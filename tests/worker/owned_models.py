@@ -288,6 +288,10 @@ def stepping_a_wrapper():
     return {"model": net, "inputs": _x(), "step": step}
 
 
+def bypassing():
+    return {"model": torch.compile(_Layer()), "inputs": _x(), "step": lambda m, x: m.twice(x)}
+
+
 def sliced():
     return _Layer(), torch.randn(4, 16)[:, 3:11]
 

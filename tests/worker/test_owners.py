@@ -77,6 +77,7 @@ OTHERS = {
     "fullgraph": ("breaking", {"backend": "eager", "fullgraph": True}),
     "stranger": ("training_a_stranger", {"backend": "eager"} | TRAINING),
     "exported_own": ("in_place", {"backend": "eager", "via": "export"}),
+    "bypassing": ("bypassing", {"backend": "eager"}),
     "bad_call": ("bad_call", {"backend": "eager"}),
     "ignored_backend": ("whole", {"backend": "aot_eager"}),
     **{name: (name, {"backend": "eager"} | TRAINING) for name in MISTAKES},
@@ -147,6 +148,11 @@ def test_the_tensors_in_an_object_are_cast_for_the_reference_too(faulty):
 def test_gradients_that_nothing_compares_are_not_green(faulty):
     (found,) = faulty["stranger"].findings
     assert (found.verdict, found.unchecked.kind) == ("incomplete", "foreign_weights")
+
+
+def test_a_step_that_goes_round_the_owners_compile_is_told_so(faulty):
+    assert faulty["bypassing"].verdict == "incomplete"
+    assert "goes round torch.compile(model)" in attempt_of(faulty["bypassing"]).error
 
 
 def test_fullgraph_fails_on_a_graph_break(faulty):

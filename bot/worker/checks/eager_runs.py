@@ -11,7 +11,7 @@ import torch
 from ...wire.events import EagerDiffers
 from ...wire.paths import PATHS
 from .. import device as devices
-from .. import snapshot
+from .. import snapshot, torch_internals
 from ..event_log import Stop, some
 from ..prepared import PreparedCase
 from . import figures, wiring
@@ -51,7 +51,9 @@ def run_eager_twice(case: PreparedCase) -> None:
 def _decide_what_to_compile(case: PreparedCase) -> None:
     if case.subject.compile or not PATHS[case.recipe.via].keeps_modules:
         return
-    if case.has_own_compile:
+    # A step that goes round the owner's compile must not be given ours in its place.
+    is_bypassed = case.subject.step and torch_internals.compile_settings_in(case.subject.model)
+    if case.has_own_compile or is_bypassed:
         case.subject = replace(case.subject, compile=lambda already_compiled: already_compiled)
     elif case.subject.step:
         trial = case.trial("eager")
