@@ -6,6 +6,7 @@ from pathlib import PurePath
 from typing import get_args
 
 from bot.records.errors import InputError
+from bot.records.results import Expected
 from bot.records.settings import Dtype, Limits, Mode, Status
 from bot.records.tensors import Figures
 
@@ -38,6 +39,12 @@ class Entry:
     environment: dict[str, str] = field(default_factory=dict)
     # A digest of the content of the files that this came from.
     origin: str = ""
+    expected: Expected | None = None
+    # A checker names the model and gives no status: `missing`, or `expected_to_fail`.
+    unmeasured: str | None = None
+    # How many graphs Dynamo captured, and how often it fell back to eager.
+    graphs: int | None = None
+    fallbacks: int | None = None
 
     @property
     def outcome(self) -> Status:

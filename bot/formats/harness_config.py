@@ -105,6 +105,9 @@ def _lines(
     if device:
         yield "\n# Without this, a runner whose GPU driver has died would measure on its CPU."
         yield f"device: {device}"
+    if suite.profiles is PYTORCH_PROFILES:
+        yield "\n# As in PyTorch's CI, more graph breaks than main has fail the report."
+        yield "graph_breaks: fail"
     yield "\n# timm names, or factories written as path/to/file.py:function."
     yield "models:"
     yield from (f"  - {_inline(model)}" for model in suite.models)

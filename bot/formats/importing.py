@@ -19,8 +19,11 @@ from bot.records.results import Attempt, Planned, Results
 from bot.records.results_file import serialise_attempt
 from bot.records.settings import UNNAMED, Case, Dtype, Mode, profile_name
 from bot.records.tensors import TensorTable
+from bot.wire.events import BlindSpot
 
 UNFINISHED = "The log starts this model and never gives its status."
+DIED = "The job died before it started its next model."
+NO_GRAPH = "Dynamo captured no graph, which is right only for an export or AOTInductor."
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,9 @@ def import_files(paths: Sequence[Path], stated: Stated | None = None) -> Importe
         check_count(len(listed) + sum(map(len, parts)), source)
 
     logged = [entry for entries in logs.values() for entry in entries]
+    unmeasured = {entry.model or "": entry.unmeasured for entry in logged if entry.unmeasured}
+    logged = [entry for entry in logged if not entry.unmeasured]
+    listed += unmeasured
     for entry in [*logged, *(row for table in tables.values() for row in table.entries)]:
         entry.mode, entry.dtype = entry.mode or stated.mode, entry.dtype or stated.dtype
     entries = join(list(tables.values()), logged)
@@ -88,7 +94,11 @@ def import_files(paths: Sequence[Path], stated: Stated | None = None) -> Importe
     seen = {attempt.case.model for attempt in attempts}
     absent = [Entry(name, None, stated.mode, stated.dtype) for name in listed if name not in seen]
     cases = [*(attempt.case for attempt in attempts), *(_case(entry, stated) for entry in absent)]
-    plan = [Planned(case=case) for case in dict.fromkeys(cases)]
+    known = {name for name, why in unmeasured.items() if why == "expected_to_fail"} - seen
+    plan = [
+        Planned(case=case, expected_to_fail=case.model in known or None)
+        for case in dict.fromkeys(cases)
+    ]
     results = Results(scope="import", commit=stated.commit, plan=plan, attempts=attempts)
     return Imported(results, notes)
 
@@ -165,12 +175,16 @@ def _case(entry: Entry, stated: Stated) -> Case:
 
 def _attempt(entry: Entry, stated: Stated, repeats: Counter[str]) -> Attempt:
     status, tensors, error, warnings = entry.outcome, entry.tensors, entry.error, []
+    has_no_graph = status == "pass" and entry.graphs == 0
+    if has_no_graph and not entry.fallbacks:
+        warnings.append(NO_GRAPH)
     if status in PASSING:
         if tensors:
             warnings.append("The harness passed it, although its log shows a failed comparison.")
         tensors, error = [], None
     elif status == "worker_fail" and entry.status is None:
-        error = "\n".join(filter(None, [error, UNFINISHED]))
+        is_named = not (entry.model or UNNAMED).startswith(UNNAMED)
+        error = "\n".join(filter(None, [error, UNFINISHED if is_named else DIED]))
     elif status == "fail_accuracy" and any(each.ratio or each.cosine for each in tensors):
         error = None
     attempt = Attempt(
@@ -185,6 +199,8 @@ def _attempt(entry: Entry, stated: Stated, repeats: Counter[str]) -> Attempt:
         no_reference=entry.no_reference,
         graph_breaks=entry.graph_breaks,
         tensors=TensorTable(tensors),
+        blind_spots=(BlindSpot("not_compiled"),) * bool(has_no_graph and entry.fallbacks),
+        expected=entry.expected,
     )
     content = hashlib.sha256(f"{entry.origin}{serialise_attempt(attempt)}".encode()).hexdigest()
     repeats[content] += 1

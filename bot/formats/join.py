@@ -96,7 +96,9 @@ def _merge(row: Entry, logged: Entry) -> Entry:
         mode=logged.mode or row.mode,
         dtype=row.dtype or logged.dtype,
         status=row.status,
-        graph_breaks=row.graph_breaks,
+        graph_breaks=logged.graph_breaks if row.graph_breaks is None else row.graph_breaks,
+        graphs=row.graphs,
+        fallbacks=row.fallbacks,
         environment=row.environment,
         origin=row.origin + logged.origin,
     )

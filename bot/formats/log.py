@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 from bot.formats import log_lines
+from bot.formats.checker import Checked, add_checked, parse_checked
 from bot.formats.entry import Entry, check_count, parse_status
 from bot.formats.log_lines import Command, Start
 from bot.records.errors import InputError
@@ -19,6 +20,7 @@ _WORDS = (
     *("pass", "fail", "eager_", "oom", "timeout", "bitwise", "rmse", "fp64", "similarity"),
     *("error", "exception", "unsupported", "segmentation", "core dumped", "mismatch", "warning: "),
     *("train ", "eval ", "accuracy", "--performance", "exit code", "x same", "x p=", "ok at "),
+    *("graph break", "graph_breaks", "loading model"),
 )
 
 
@@ -41,7 +43,7 @@ def has_results(lines: Iterable[str]) -> bool:
     reader = _Reader("")
     for line in lines:
         reader.read(line)
-    return bool(reader.entries or reader.wrapped)
+    return bool(reader.entries or reader.wrapped or reader.checked)
 
 
 class _Reader:
@@ -58,7 +60,13 @@ class _Reader:
         self.command_is_unused = False
         # The ids of the entries that seem to be of a performance run.
         self.benchmarks: set[int] = set()
-        self.checked: dict[tuple[str, Status], None] = {}
+        self.checked: dict[Checked, None] = {}
+        # Between two models: whether the next is being loaded, and the last exception.
+        self.is_loading = False
+        self.loose_error: str | None = None
+        # The header of a CSV that the log prints.
+        self.columns: list[str] = []
+        self.latest: dict[str, Entry] = {}
         self.count = 0
         self.saw_passing_tensor = False
 
@@ -66,6 +74,7 @@ class _Reader:
         indented = log_lines.without_prefix(line)
         text = indented.strip()
         indent = len(indented) - len(indented.lstrip())
+        self.is_loading |= self.open is None and text.lower().startswith("loading model")
         if start := log_lines.parse_start(indented.lstrip()):
             self._start(start, indent)
             text = start.rest.strip()
@@ -86,11 +95,7 @@ class _Reader:
             for entry in self.entries
             if id(entry) not in self.benchmarks or entry.outcome in COMPARED
         ]
-        seen = {(entry.model, entry.outcome) for entry in self.entries}
-        named = {entry.model for entry in self.entries}
-        for model, status in self.checked:
-            if (model, status) not in seen and (model not in named or status != "pass"):
-                self.entries.append(Entry(model, status=status))
+        self.entries = add_checked(self.entries, list(self.checked))
         if not self.entries and not self.saw_passing_tensor:
             raise InputError(
                 f"{self.source}: holds no accuracy results. A log needs a line such as `cuda train "
@@ -124,13 +129,15 @@ class _Reader:
             entry.error = "\n".join(filter(None, [entry.error, text[:MAX_ERROR_CHARACTERS]]))
             self._close("worker_fail")
         elif "process completed with exit code" in lower:
+            if self.is_loading:
+                self._current()
             self._leave()
         elif self.open and self.open.model and log_lines.SPEEDUP.search(text):
             self.benchmarks.add(id(self.open))
             self._leave()
-        elif (match := log_lines.CHECKED.match(text)) and (status := parse_status(match["status"])):
+        elif checked := parse_checked(text):
             self._leave()
-            self.checked[match["model"], status] = None
+            self.checked |= dict.fromkeys(checked)
             check_count(len(self.checked), self.source)
         else:
             return self._read_evidence(text, lower)
@@ -150,14 +157,41 @@ class _Reader:
             self._add_tensor(Figures("", cosine=float(match[1]))).no_reference = True
         elif match := log_lines.OTHER_MISMATCH.search(text):
             self._end_rmse()
-            entry = self._add_tensor(Figures(""))
+            is_dtype = match[1].lower().startswith("dtype mismatch")
+            entry = self._add_tensor(Figures("", mismatch=match[1] if is_dtype else None))
             entry.error = match[1]
             # Only the two eager runs are compared with no tolerance.
             entry.eager_runs_differ |= lower.endswith("tol=0")
         elif self.open and "fp64 golden ref were not generated" in lower:
             self.open.no_reference = True
-        elif self.open and log_lines.EXCEPTION.match(text):
-            self.open.error = text[:MAX_ERROR_CHARACTERS]
+        elif log_lines.EXCEPTION.match(text):
+            return self._read_exception(text[:MAX_ERROR_CHARACTERS])
+        else:
+            return self._read_counts(text)
+        return True
+
+    def _read_exception(self, text: str) -> bool:
+        if self.is_loading and log_lines.DEATH.match(text):
+            self._current()
+        if self.open is None:
+            self.loose_error = text
+        # The harness wraps whatever eager raises in an error that says nothing.
+        elif not (self.open.error and text.endswith("Eager run failed")):
+            self.open.error = text
+        return self.open is not None
+
+    def _read_counts(self, text: str) -> bool:
+        """Those that follow a model's status, in a line of their own or in a printed CSV."""
+        last, cells = self.entries[-1] if self.entries else Entry(), text.split(",")
+        if match := log_lines.GRAPHS.search(text):
+            last.graph_breaks = int(match[1])
+        elif {"name", "accuracy", "graph_breaks"}.issubset(cells):
+            self.columns = cells
+        elif len(cells) == len(self.columns):
+            row = dict(zip(self.columns, cells, strict=True))
+            entry = self.latest.get(row["name"])
+            if entry and re.fullmatch(r"[0-9]{1,9}", row["graph_breaks"]):
+                entry.graph_breaks = int(row["graph_breaks"])
         else:
             return False
         return True
@@ -172,13 +206,15 @@ class _Reader:
     def _start(self, start: Start, indent: int) -> None:
         self._leave()
         self.indent, self.command_is_unused = indent, False
-        entry = self._current()
+        self.loose_error = None
+        entry = self.latest[start.model] = self._current()
         entry.model, entry.device, entry.mode = start.model, start.device, start.mode
         entry.dtype = self.command.dtype_on(start.device)
 
     def _current(self) -> Entry:
         if self.open is None:
-            self.open = Entry()
+            self.open, self.is_loading = Entry(error=self.loose_error), False
+            self.loose_error = None
             self.entries.append(self.open)
             check_count(len(self.entries), self.source)
             if not self.command.is_accuracy:
@@ -207,7 +243,7 @@ class _Reader:
         is_repeat = bool(self.entries) and self.entries[-1].status == status
         if self.open or not (is_repeat or status in PASSING):
             self._current().status = status
-        self.open = None
+        self.open, self.is_loading, self.loose_error = None, False, None
 
     def _leave(self) -> None:
         self._end_rmse()

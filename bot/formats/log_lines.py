@@ -49,13 +49,19 @@ OTHER_MISMATCH = re.compile(
     r"(?:^|\] ?)((?:IoU )?Accuracy failed(?:[:(]| \().{0,300}|dtype mismatch torch\..{0,80})",
     re.IGNORECASE,
 )
-# From the script that compares a run with the expected CSV.
-CHECKED = re.compile(rf"{_MODEL}\s+[A-Z_]{{4,30}}:\s+accuracy=(?P<status>\w+), expected=")
-SPEEDUP = re.compile(r"(?:^|\s)\d{1,6}\.\d{1,6}x(?: SAME| p=\S+)?$")
-EXCEPTION = re.compile(
-    r"[\w.]{1,100}(?:Error|Exception|Failed|Unsupported): |Fatal Python error"
-    r"|.{0,200}(?:Segmentation fault|core dumped)"
+# From the scripts that compare a run with the expected CSV.
+_VERDICT = rf"{_MODEL}\s+[A-Z_]{{4,30}}:\s+"
+CHECKED = re.compile(rf"{_VERDICT}accuracy=(?P<status>\w+), expected=(?P<expected>\w*)")
+CHECKED_BREAKS = re.compile(
+    rf"{_VERDICT}graph_breaks=(?P<breaks>[0-9]{{1,9}})(?:\.0)?, expected=(?P<expected>[0-9]{{0,9}})"
 )
+AS_EXPECTED = re.compile(rf"{_MODEL}\s{{2,}}(?P<status>PASS|XFAIL)$")
+INTEL_SUMMARY = re.compile(r"Real failed models: *\d+ *\[")
+INTEL_FAILURE = re.compile(rf"\[['\"]{_MODEL}['\"], *['\"](?P<status>\w{{1,60}})['\"]\]")
+GRAPHS = re.compile(r"Dynamo produced \d+ graphs? covering \d+ ops with (\d{1,9}) graph breaks?")
+SPEEDUP = re.compile(r"(?:^|\s)\d{1,6}\.\d{1,6}x(?: SAME| p=\S+)?$")
+DEATH = re.compile(r"Fatal Python error|.{0,200}(?:Segmentation fault|core dumped)")
+EXCEPTION = re.compile(rf"[\w.]{{1,100}}(?:Error|Exception|Failed|Unsupported): |{DEATH.pattern}")
 
 
 class Start(NamedTuple):

@@ -33,17 +33,19 @@ def read_source(path: Path) -> Table | ModelList | list[Entry]:
         sheet = find_header(text)
         # A log may print a CSV, but only after the lines that show it to be a log.
         if not has_results(text[: sheet.header.start if sheet else None].splitlines()):
-            if sheet is None and _is_model_list(text):
+            if sheet is None and _is_model_list(text, suffix):
                 return read_model_list(whole(MAX_LIST_BYTES), source)
             if suffix in (".csv", ".tsv") or (sheet and suffix != ".log"):
                 return read_table(whole(MAX_CSV_BYTES), source)
         return read_log(plain_lines(file, encoding_of(head)), source)
 
 
-def _is_model_list(text: str) -> bool:
+def _is_model_list(text: str, suffix: str) -> bool:
     try:
         found = read_model_list(text, "")
     except InputError:
         return False
     # Bare words could be anything, such as the few lines of a job that never started.
+    if suffix == ".txt" and len(found.models) > 1 and not found.notes:
+        return True
     return found.with_batch_size >= len(found.models) > len(found.notes)

@@ -73,6 +73,8 @@ def _entries(row: Row, model: str, place: str) -> Iterator[Entry]:
             device,
             status=_status(word, "accuracy", place),
             graph_breaks=None if is_placeholder else _count(row, "graph_breaks", place),
+            graphs=_count(row, "unique_graphs", place),
+            fallbacks=_count(row, "fallbacks_to_eager", place),
             environment={key: str(value) for key, value in stated.items() if value},
         )
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from bot.judge import graph_breaks
 from bot.judge.blame import has_other_error, is_same_failure
 from bot.judge.differences import loosened_limits
 from bot.judge.drift import find_drift, find_worsening
@@ -35,7 +36,8 @@ def compare(
 
     `history` is main's recent runs, oldest first; summaries are enough.
     """
-    cases = results.by_case()
+    cases, baseline = results.by_case(), baseline or _as_expected(results)
+    expected_to_fail = {planned.case for planned in results.plan if planned.expected_to_fail}
     main_cases = baseline.by_case() if baseline else {}
     main_index = CaseIndex(main_cases)
     shards = {planned.case: planned.shard for planned in results.plan}
@@ -50,11 +52,14 @@ def compare(
         finding = _judge_case(case, attempts, main, config, diagnoses.get(case))
         if not attempts and finding.change == "not_measured" and shards.get(case):
             finding = replace(finding, reason=f"shard {shards[case]} did not report it")
+        if finding.change == "not_measured" and case in expected_to_fail:
+            finding = _failed_as_expected(finding)
         if main is None and (relative := main_index.nearest(case)):
             finding = replace(finding, relative=as_recorded(main_cases[relative]))
         recorded_reason = attempts[-1].accept_reason if attempts else None
         accept_reason = reason_for(case, config, "accept") if config else recorded_reason
-        findings.append(apply_gate(_look_closer(finding, past, policy), policy, accept_reason))
+        finding = apply_gate(_look_closer(finding, past, policy), policy, accept_reason)
+        findings.append(graph_breaks.apply_policy(finding, policy))
     findings += _absent_cases(results, cases, main_cases, config)
     return Comparison(
         tuple(findings),
@@ -74,13 +79,30 @@ def judge_against(outcome: Outcome, earlier: Outcome | None, policy: Policy | No
 
 
 def policy_of(config: Config) -> Policy:
-    return Policy(rule=config.rule, drift=config.drift)
+    return Policy(rule=config.rule, drift=config.drift, graph_breaks=config.graph_breaks)
 
 
 def reason_for(case: Case, config: Config | None, key: str) -> str | None:
     """The reason given by the override that sets `key`."""
     overrides = config.overrides_for(case) if config else []
     return next((each.reason for each in reversed(overrides) if getattr(each, key)), None)
+
+
+def _as_expected(results: Results) -> Results | None:
+    """The baseline that an imported checker's lines state."""
+    attempts = {
+        each.case: Attempt(case=each.case, **each.expected.model_dump())
+        for each in results.attempts
+        if each.expected
+    }
+    return Results(scope="import", attempts=list(attempts.values())) if attempts else None
+
+
+def _failed_as_expected(finding: Finding) -> Finding:
+    reason = "the job's checker expects it to fail, and gives no status"
+    if finding.baseline and finding.baseline.status == "pass":
+        return replace(finding, reason=reason)
+    return replace(finding, change="known_failure", verdict="pass", reason=reason)
 
 
 def _problems(

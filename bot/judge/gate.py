@@ -99,7 +99,7 @@ def _if_unchecked(result: Finding, outcome: Outcome, main: Outcome | None) -> Fi
     gaps = outcome.shown.unchecked
     if not gaps or not (only_unchecked or (outcome.passed and result.verdict == "pass")):
         return result
-    new = [gap for gap in gaps if not (main and _could_not_check(main, gap))]
+    new = [gap for gap in gaps if not (main and _could_not_check(main, gap, outcome))]
     gap = (new or gaps)[0]
     return replace(
         result,
@@ -111,13 +111,16 @@ def _if_unchecked(result: Finding, outcome: Outcome, main: Outcome | None) -> Fi
     )
 
 
-def _could_not_check(main: Outcome, gap: Unchecked) -> bool:
+def _could_not_check(main: Outcome, gap: Unchecked, here: Outcome) -> bool:
     shown = main.shown
     if any(each.kind == gap.kind for each in shown.unchecked):
         return True
     # An older release or another tool could not tell, except that its figures show values.
     attempt = shown.attempt
     if attempt.close_look or attempt.blind_spots or gap.kind == "unsettled":
+        return False
+    # The harness counts graphs on main too.
+    if here.shown.attempt.is_imported:
         return False
     if gap.kind == "no_values" and any((each.reference_rms or 0) > 0 for each in attempt.tensors):
         return any(each.eager_nans for each in attempt.tensors)

@@ -25,6 +25,7 @@ Change = Literal[
     "accepted",
     "dropped",
     "drift",
+    "more_graph_breaks",
     "flaky",
     "known_failure",
     "fixed",
@@ -76,6 +77,11 @@ class Finding:
         if self.change != "unchanged" or not (self.outcome and self.baseline):
             return False
         return not can_check_drift(self.outcome.shown.attempt, self.baseline.shown.attempt)
+
+    @property
+    def is_newly_skipped(self) -> bool:
+        main = self.baseline
+        return self.change == "skipped" and main is not None and main.status != "pass_due_to_skip"
 
     @property
     def was_checked(self) -> bool:

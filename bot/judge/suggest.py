@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bot.judge.rule import Rule
@@ -14,6 +14,8 @@ from bot.wire.statuses import NOT_REPEATABLE as NOT_REPEATABLE_STATUSES
 
 MAX_RATIO = 50
 LARGE_STEP = 10
+# The harness logs errors to five decimals.
+LOG_ROUNDING = 0.5e-5
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ CRASH = Refusal("it did not run to the end", "Read the error and the case's log.
 NOT_REPEATABLE = Refusal("two runs differ", "Look for an operation that is not deterministic.")
 NO_FIGURES = Refusal("no figures", "Import the job's log too, or measure with accuracy-bot run.")
 MISMATCH = Refusal("the output has another form", "Compare its dtype, shape and structure.")
+OTHER_DTYPE = Refusal("the dtypes differ", "Find the cast that the compiler adds or drops.")
 NOT_FINITE = Refusal("NaN or inf", "Find the first operation that produces it.")
 NO_REFERENCE = Refusal("no float64 reference shows this to be rounding", _FIND_CAUSE)
 FAR_BEYOND = Refusal("far beyond the limit", _FIND_CAUSE)
@@ -63,7 +66,7 @@ BLIND = Refusal("zeros would pass at that limit", _FIND_CAUSE)
 def suggest(outcome: Outcome, diagnosis: Diagnosis | None = None) -> Suggestion | Refusal:
     """Advise on a case that fails."""
     cause = diagnosis.cause if diagnosis else None
-    attempts = [each for each in outcome.assessments if each.status not in SUPERSEDED]
+    attempts = [_unrounded(each) for each in outcome.assessments if each.status not in SUPERSEDED]
     if refusal := BUG if cause == "bug" else _rule_out(attempts):
         return refusal
     current = outcome.shown.limits.tolerance
@@ -97,6 +100,20 @@ def override_for(case: Case, outcome: Outcome, suggestion: Suggestion) -> dict[s
     return scope | suggestion.limits | {"reason": reason}
 
 
+def _unrounded(judged: Assessment) -> Assessment:
+    """A logged failure whose printed figures pass is taken at the worst that they could hide."""
+    worst, attempt = judged.worst, judged.attempt
+    if judged.passed or judged.failing or not (attempt.is_imported and attempt.limits and worst):
+        return judged
+    if worst.compiled_rmse is None or worst.eager_rmse is None:
+        return judged
+    hidden = worst._replace(
+        compiled_rmse=worst.compiled_rmse + LOG_ROUNDING,
+        eager_rmse=max(worst.eager_rmse - LOG_ROUNDING, 0),
+    )
+    return judged if judged.rule.check(hidden).passed else replace(judged, failing=(hidden,))
+
+
 def _rule_out(attempts: Sequence[Assessment]) -> Refusal | None:
     statuses = {each.status for each in attempts}
     if statuses.intersection(NOT_REPEATABLE_STATUSES):
@@ -105,7 +122,7 @@ def _rule_out(attempts: Sequence[Assessment]) -> Refusal | None:
         return CRASH
     for each in attempts:
         if not each.passed and each.load is None:
-            return NO_FIGURES
+            return NO_REFERENCE if each.attempt.no_reference else NO_FIGURES
         if not each.passed and not each.failing:
             return OTHER_LIMITS
         for tensor in each.failing:
@@ -117,7 +134,7 @@ def _rule_out(attempts: Sequence[Assessment]) -> Refusal | None:
 def _rule_out_tensor(tensor: Figures, rule: Rule) -> Refusal | None:
     errors = [error for error in (tensor.compiled_rmse, tensor.eager_rmse) if error is not None]
     if tensor.mismatch is not None:
-        return MISMATCH
+        return OTHER_DTYPE if tensor.mismatch.lower().startswith("dtype") else MISMATCH
     if tensor.compiled_nans or tensor.compiled_infs or not all(map(math.isfinite, errors)):
         return NOT_FINITE
     if rule.cosine or tensor.ratio is None:

@@ -93,6 +93,8 @@ class Config(Record):
     """`pytorch` fails only what PyTorch's rule fails, and turns findings into warnings."""
     drift: Literal["warn", "fail"] = "warn"
     """Whether a case that passes, but is far less accurate than on main, fails the report."""
+    graph_breaks: Literal["warn", "fail"] = "warn"
+    """Whether a case with more graph breaks than on main fails the report."""
     models: Annotated[list[Name], Field(max_length=5000)] = Field(default_factory=list)
     """timm names, or factories written as path/to/file.py:function."""
     profiles: Annotated[

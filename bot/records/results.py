@@ -41,6 +41,13 @@ class CloseLook(Record):
     """The other sizes that ran, if the compile is dynamic."""
 
 
+class Expected(Record):
+    """What another tool's checker held an imported attempt against."""
+
+    status: Status
+    graph_breaks: Count | None = None
+
+
 class Attempt(Record):
     """One measurement of a case. Whatever an imported file does not state is None."""
 
@@ -80,6 +87,7 @@ class Attempt(Record):
     """How many of the model's own operators Dynamo captured."""
     own_backend: Name | None = None
     """The backend of the model's own compile, which was used in place of the settings'."""
+    expected: Expected | None = None
     accept_reason: Text | None = None
 
     @model_validator(mode="after")
@@ -115,6 +123,8 @@ class Diagnosis(Record):
 class Planned(Record):
     case: Case
     shard: Name | None = None
+    expected_to_fail: bool | None = None
+    """Another tool's checker says that it failed as expected, and not how."""
 
 
 class Policy(Record):
@@ -122,6 +132,7 @@ class Policy(Record):
 
     rule: Literal["strict", "pytorch"] = "strict"
     drift: Literal["warn", "fail"] = "warn"
+    graph_breaks: Literal["warn", "fail"] = "warn"
 
 
 class Results(Record):

@@ -4,6 +4,7 @@ import json
 import math
 from typing import Any
 
+from bot.judge import graph_breaks
 from bot.judge.compare import Comparison, Finding
 from bot.judge.suggest import Refusal
 from bot.records.results import Diagnosis
@@ -33,6 +34,7 @@ def _case(finding: Finding) -> dict[str, Any]:
     shown = outcome.shown if outcome else None
     worst = figures_here(finding)
     without_outcome = "pass_due_to_skip" if finding.change == "skipped" else None
+    breaks_on_main, breaks = graph_breaks.counts(finding)
     return {
         **finding.case.model_dump(),
         "status": outcome.status if outcome else without_outcome,
@@ -52,6 +54,8 @@ def _case(finding: Finding) -> dict[str, Any]:
         ],
         "growth": _finite(finding.growth.factor if finding.growth else None),
         "blind_tensors": shown.blind_tensors if shown and shown.attempt.complete else None,
+        "graph_breaks": breaks,
+        "baseline_graph_breaks": breaks_on_main,
         "compiled_operators": shown.attempt.compiled_operators if shown else None,
         "diagnosis": diagnosis_fields(finding.diagnosis) if finding.diagnosis else None,
         "loosened": [notices.describe(each) for each in finding.loosened],

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from bot.judge import graph_breaks
 from bot.judge.compare import Comparison, Finding
 from bot.judge.differences import Difference, environment_differences, setting_differences
 from bot.judge.status import Assessment
@@ -87,9 +88,13 @@ def warnings(finding: Finding) -> list[str]:
             found.append("It passes only because it is marked non_deterministic.")
     if len({repr(each.attempt.settings) for each in assessments if each.attempt.settings}) > 1:
         found.append("Its attempts were measured with different settings.")
-    if finding.baseline:
-        found += _graph_break_rise(finding.baseline.shown.attempt, finding.outcome.shown.attempt)
+    if graph_breaks.have_risen(finding) and finding.change != "more_graph_breaks":
+        found.append(graph_break_rise(finding))
     return list(dict.fromkeys(found))
+
+
+def graph_break_rise(finding: Finding) -> str:
+    return "Graph breaks rose from {} to {}.".format(*graph_breaks.counts(finding))
 
 
 def warnings_of(attempt: Attempt) -> list[str]:
@@ -130,15 +135,6 @@ def notes(shown: Assessment) -> list[str]:
 def describe(difference: Difference) -> str:
     name, before, after = difference
     return f"{name} {before} → {after}" if before else f"{name} {after}"
-
-
-def _graph_break_rise(main: Attempt, here: Attempt) -> list[str]:
-    before, after = main.graph_breaks, here.graph_breaks
-    # PyTorch's harness also counts the breaks in its own training step, which differs from ours.
-    counted_alike = here.case.mode == "inference" or main.is_imported == here.is_imported
-    if before is None or after is None or after <= before or not counted_alike:
-        return []
-    return [f"Graph breaks rose from {before} to {after}."]
 
 
 def _pairs(comparison: Comparison) -> Iterator[tuple[Attempt, Attempt]]:

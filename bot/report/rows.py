@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from bot.judge.calls import Calls
 from bot.judge.compare import Finding
+from bot.judge.graph_breaks import have_risen
 from bot.judge.status import Assessment
 from bot.judge.suggest import BUG, Refusal
 from bot.records.results import Diagnosis
@@ -46,6 +47,7 @@ class Row:
     # Why the finding does not fail the report.
     waived: str = ""
     notes: list[str] = field(default_factory=list)
+    graph_break_rise: str = ""
 
 
 def figures_here(finding: Finding) -> Figures | None:
@@ -120,6 +122,7 @@ def build_row(finding: Finding, show_target: bool) -> Row:
         finding=finding.defect.message if finding.defect else "",
         waived=finding.waived or "",
         notes=notices.notes(shown) if shown else [],
+        graph_break_rise=notices.graph_break_rise(finding) if have_risen(finding) else "",
     )
 
 

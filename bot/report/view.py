@@ -81,6 +81,8 @@ class View:
     # Cases with `notes`: those that need attention, and the rest.
     noted_failures: list[Row] = field(default_factory=list)
     noted: list[Row] = field(default_factory=list)
+    more_graph_breaks: list[Row] = field(default_factory=list)
+    newly_skipped: list[Row] = field(default_factory=list)
 
     @property
     def patch(self) -> str:
@@ -107,6 +109,8 @@ _LISTS = {
     "not_measured": "unmeasured case",
     "loosened": "loosened limit",
     "dropped": "dropped case",
+    "more_graph_breaks": "rise in graph breaks",
+    "newly_skipped": "newly skipped case",
     "patches": "tolerance patch",
     "details": "case's details",
     "flaky": "flaky case",
@@ -122,6 +126,7 @@ _PLURALS = {
     "shared_errors": "groups of failures",
     "waived": "findings that are warnings",
     "never_checked": "cases that main could not check either",
+    "more_graph_breaks": "rises in graph breaks",
     "noted_failures": "notes on failures",
     "diagnosed": "diagnoses",
     "patches": "tolerance patches",
@@ -155,6 +160,7 @@ def headline(comparison: Comparison, context: Context) -> str:
         (changes["new_failure"], count(changes["new_failure"], "new failure")),
         (changes["flaky"], count(changes["flaky"], "flaky failure")),
         (changes["worse"], f"{changes['worse']:,} worse"),
+        (changes["more_graph_breaks"], f"{changes['more_graph_breaks']:,} with more graph breaks"),
         (changes["no_baseline"], f"{changes['no_baseline']:,} failing with no baseline"),
         (changes["not_measured"], f"{changes['not_measured']:,} not measured"),
         (changes["not_checked"], f"{changes['not_checked']:,} not checked"),
@@ -190,7 +196,10 @@ def build_view(comparison: Comparison, context: Context) -> View:
     def rows(wanted: Callable[[Finding], object]) -> list[Row]:
         return [row for finding, row in pairs if wanted(finding)]
 
-    failing = rows(lambda f: f.verdict != "pass" and f.has_failed and not f.unchecked)
+    def is_to_blame(finding: Finding) -> bool:
+        return finding.verdict != "pass" and finding.change != "more_graph_breaks"
+
+    failing = rows(lambda f: is_to_blame(f) and f.has_failed and not f.unchecked)
     waived = rows(lambda f: f.waived)
     drifting = rows(lambda f: f.change == "drift" and not f.waived)
     failures, shared_errors = _group_by_error(failing)
@@ -204,7 +213,7 @@ def build_view(comparison: Comparison, context: Context) -> View:
         "shared_errors": shared_errors,
         "findings": rows(
             lambda f: (
-                f.verdict != "pass" and f.defect and f.outcome and f.outcome.passed and not f.waived
+                is_to_blame(f) and f.defect and f.outcome and f.outcome.passed and not f.waived
             )
         ),
         "waived": waived,
@@ -215,10 +224,13 @@ def build_view(comparison: Comparison, context: Context) -> View:
         "not_measured": rows(lambda f: f.change == "not_measured"),
         "loosened": rows(lambda f: f.loosened),
         "dropped": rows(lambda f: f.change == "dropped"),
+        "more_graph_breaks": rows(lambda f: f.change == "more_graph_breaks"),
+        # A skip that the config makes is among the loosened limits.
+        "newly_skipped": rows(lambda f: f.is_newly_skipped and not f.loosened),
         "patches": [
             override_for(f.case, f.outcome, f.suggestion)
             for f in findings
-            if f.outcome and f.suggestion and f.verdict != "pass"
+            if f.outcome and f.suggestion and is_to_blame(f)
         ],
         "details": failing + waived + drifting,
         "flaky": rows(lambda f: f.change == "flaky" and f.verdict == "pass"),

@@ -132,7 +132,9 @@ def test_a_model_list_shows_what_the_job_never_reached(imported):
 
 
 def test_a_log_that_prints_a_csv_is_still_a_log(imported):
-    assert facts(imported({"job.txt": LOG + OUTPUT})) == facts(imported(LOG))
+    printed, plain = facts(imported({"job.txt": LOG + OUTPUT})), facts(imported(LOG))
+    assert [each | {"graph_breaks": None} for each in printed] == plain
+    assert [each["graph_breaks"] for each in printed[:2]] == [6, 7]
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from bot.judge.compare import Comparison, Finding, compare
 from bot.judge.differences import loosened_limits
 from bot.records.config import CONFIG_PATH, Config
 from bot.records.errors import InputError
+from bot.records.results import Policy
 from bot.records.settings import Case
 from bot.report.view import Context, verdict_of
 from bot.report.wording import count
@@ -59,7 +60,7 @@ def review(job: Job, pull: Pull, main: ConfigFile) -> Review:
         else:
             notices += _baseline_notices(baseline, merge_base, evidence)
     # A pull request must not be able to switch off the gate that judges it.
-    policy = main.or_default.model_dump(include={"rule", "drift"})
+    policy = main.or_default.model_dump(include=set(Policy.model_fields))
     config = head.or_default.model_copy(update=policy)
     comparison = compare(
         results,
