@@ -4,16 +4,18 @@ BIN := .venv/bin
 .PHONY: demo test tools lint e2e
 
 # pip writes bytecode on one core. A few files in torch are for a newer Python, and do not compile.
-install = $(BIN)/pip install --quiet --no-compile --editable $(1) \
+install = $(BIN)/pip install --quiet --no-compile --editable '.[$(EXTRAS)]' \
 	&& { $(BIN)/python -W ignore -m compileall -qq -j 0 .venv/lib || true; }
 
+.venv/runner.stamp: EXTRAS = runner
 .venv/runner.stamp: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(call install,'.[runner]')
+	$(install)
 	touch $@
 
+.venv/dev.stamp: EXTRAS = runner,dev
 .venv/dev.stamp: .venv/runner.stamp
-	$(call install,'.[dev]')
+	$(install)
 	touch $@
 
 demo: .venv/runner.stamp
