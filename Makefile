@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test tools lint e2e
+.PHONY: demo test test-slow tools lint e2e
 
 # pip writes bytecode on one core. A few files in torch are for a newer Python, and do not compile.
 install = $(BIN)/pip install --quiet --no-compile --editable '.[$(EXTRAS)]' \
@@ -30,7 +30,10 @@ lint: .venv/dev.stamp
 # Bytecode first, since the tests start the command hundreds of times and Python may not save it.
 test: lint
 	$(BIN)/python -m compileall -q bot
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -rfEs
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -rfEs -m "not slow"
+
+test-slow: .venv/dev.stamp
+	$(BIN)/pytest -rfEs -m slow
 
 # Each area's own targets. Each adds to `tools` the outside tools without which its tests skip.
 include $(wildcard make/*.mk)

@@ -18,6 +18,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Files that compile go first, so that the quick ones can even out the two processes."""
+    items.sort(key=lambda item: item.path.parent.name not in ("tests", "worker", "runner"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """One kernel cache for each test process, apart from the user's."""

@@ -60,6 +60,7 @@ def test_run_says_that_torch_is_missing(installed):
     assert "No module named 'torch'" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_demo_runs_in_another_python(installed):
     done = installed("demo", "--python", sys.executable)
     assert done.returncode == 0, done.stderr

@@ -43,12 +43,15 @@ def test_weights_that_do_not_download_are_not_measured(cli, tmp_path):
     assert (found["verdict"], found["cases"][0]["change"]) == ("incomplete", "not_measured")
 
 
-def test_the_language_model_example(tmp_path):
+@pytest.mark.slow
+def test_the_language_model_examples(tmp_path):
     needs.hugging_face("distilbert/distilgpt2")
     model = f"{ROOT}/examples/language_model.py:distilgpt2"
-    (attempt,) = measure(tmp_path, {"lm": (model, {"backend": "aot_eager"})})["lm"]
-    assert attempt.status == "pass", attempt.error
+    cases = {"lm": (model, {"backend": "aot_eager"}), "serving": (f"{model}_serving", {})}
+    (attempt,), (serving,) = measure(tmp_path, cases).values()
+    assert (attempt.status, serving.status) == ("pass", "pass"), (attempt.error, serving.error)
     assert [tensor.name for tensor in attempt.tensors] == ["output.loss", "output.logits"]
+    assert serving.tensors.find("output.cache.layers[0].keys (call 6)").shape == (2, 12, 30, 64)
 
 
 def test_saved_outputs_are_safetensors_and_are_compared_bit_for_bit(cli, tmp_path):
