@@ -23,7 +23,7 @@ def config_schema() -> dict[str, Any]:
     # A key with nothing after it is null in YAML.
     for name in ("models", "profiles", "overrides"):
         sections[name]["type"] = [sections[name]["type"], "null"]
-    kinds["Profile"]["type"] = ["object", "null"]
+    kinds["Profile"]["type"] = kinds["When"]["type"] = ["object", "null"]
     sections["models"]["uniqueItems"] = True
     kinds["Profile"]["properties"]["accept"] = {
         "type": "null",

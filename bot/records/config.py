@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from bot.records.errors import InputError, did_you_mean
 from bot.records.files import MIB, check_size, decode, read_bytes
+from bot.records.patterns import check_pattern, matches
 from bot.records.settings import (
     Case,
     Dtype,
@@ -78,6 +79,36 @@ class Override(Profile):
         return self.model_dump(exclude_unset=True, exclude={*SELECTORS, "reason"})
 
 
+Patterns = Annotated[
+    list[Annotated[str, Field(max_length=300), AfterValidator(check_pattern)]],
+    Field(max_length=500),
+]
+
+
+class When(Record):
+    """Which pull requests are measured. It is read from the default branch."""
+
+    paths: Patterns = Field(default_factory=list)
+    """Measure only a change to a file that matches, such as torch/_inductor/**."""
+    paths_ignore: Patterns = Field(default_factory=list)
+    """A change to files that match is no reason to measure."""
+    labels: Annotated[list[Name], Field(max_length=100)] = Field(default_factory=list)
+    """Wait until the pull request has one of these labels."""
+    drafts: bool = True
+    """With false, a draft waits until it is ready for review."""
+
+    @field_validator("paths", "paths_ignore")
+    @classmethod
+    def _must_match_something(cls, patterns: list[str]) -> list[str]:
+        if patterns and all(pattern.startswith("!") for pattern in patterns):
+            raise ValueError("`!` only takes back an earlier pattern. Put one such as '**' first.")
+        return patterns
+
+    def covers(self, path: str) -> bool:
+        """Whether a change to this file is a reason to measure."""
+        return matches(self.paths or ["**"], path) and not matches(self.paths_ignore, path)
+
+
 class Config(Record):
     """The models to measure, the ways to run them, and the exceptions."""
 
@@ -95,6 +126,10 @@ class Config(Record):
     """Whether a case that passes, but is far less accurate than on main, fails the report."""
     graph_breaks: Literal["warn", "fail"] = "warn"
     """Whether a case with more graph breaks than on main fails the report."""
+    when: Annotated[When, BeforeValidator(lambda value: {} if value is None else value)] = Field(
+        default_factory=When
+    )
+    """Which pull requests are measured. By default, all."""
     models: Annotated[list[Name], Field(max_length=5000)] = Field(default_factory=list)
     """timm names, or factories written as path/to/file.py:function."""
     profiles: Annotated[
