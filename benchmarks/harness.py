@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bot.records.results import Attempt
 from bot.records.results_file import load_results
+from bot.wire.sources import bare_name, source_of
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,10 @@ def check_copy(harness: Path, models: list[str]) -> None:
 def run_harness(
     harness: Path, model: str, mode: str, dtype: str, folder: Path, env: dict, *more: str
 ) -> Timed:
+    script, model = harness / f"{source_of(model).suite}.py", bare_name(model)
     out = folder / f"{model}.csv"
     out.unlink(missing_ok=True)
-    command = [sys.executable, harness / "timm_models.py", "--accuracy", f"--{mode}", f"--{dtype}"]
+    command = [sys.executable, script, "--accuracy", f"--{mode}", f"--{dtype}"]
     command += ["--backend", "inductor", "-d", "cpu", "--only", model, "--output", out, *more]
     caches = {
         "TORCHINDUCTOR_CACHE_DIR": str(folder / "cache"),

@@ -1,5 +1,5 @@
 # Checks that are too slow for `make test`. docs/benchmarks.md describes them.
-.PHONY: seeded-weights detection soundness diagnosis agreement speed
+.PHONY: seeded-weights detection soundness diagnosis agreement speed suites
 
 need = $(or $($(1)),$(error Set $(1) to $(2)))
 harness = $(call need,HARNESS,the path of a copy of PyTorch's benchmarks/dynamo)
@@ -16,3 +16,6 @@ detection soundness diagnosis: .venv/runner.stamp
 
 agreement speed: .venv/harness.stamp
 	$(BIN)/python -m benchmarks.$@ $(harness) $(ARGS)
+
+suites: .venv/dev.stamp .venv/harness.stamp
+	$(BIN)/python -m benchmarks.suites $(ARGS)

@@ -10,6 +10,7 @@ import typer
 
 from bot.flows.report import load_merged
 from bot.records.errors import InputError, did_you_mean
+from bot.records.files import write_atomically
 from bot.records.settings import Dtype, Mode
 from bot.report.escape import one_line
 from bot.report.wording import count
@@ -56,17 +57,28 @@ def export(
     out: Annotated[Path | None, typer.Option(help="Write the harness's output CSV here.")] = None,
     profile: Annotated[str | None, typer.Option(help="Use only this profile's cases.")] = None,
     target: Annotated[str | None, typer.Option(help="Use only this target or device.")] = None,
+    dashboard: Annotated[
+        Path | None, typer.Option(help="Write JSON records for PyTorch's dashboard here.")
+    ] = None,
 ) -> None:
-    """Write results into the CSVs that PyTorch's scripts read."""
+    """Write results into the files that PyTorch's scripts read."""
     from bot.flows import exchange
 
-    if not expected and not out:
-        raise InputError("Nothing to write. Add --expected CSV, or --out CSV for a new file.")
-    if updated := exchange.export(load_merged(files), expected, out, profile, target):
+    if not (expected or out or dashboard):
+        raise InputError("Nothing to write. Add --expected CSV, --out CSV or --dashboard FILE.")
+    if dashboard and dashboard.resolve() in (path.resolve() for path in (expected, out) if path):
+        raise InputError(f"{dashboard}: is also to hold the CSV. Give --dashboard its own file.")
+    results = load_merged(files)
+    records = dashboard and exchange.prepare_dashboard(results, dashboard, profile, target)
+    if updated := exchange.export(results, expected, out, profile, target):
         _warn(updated.notes)
         _say([*updated.changes, f"{expected}: {count(len(updated.changes), 'change')}."])
     if out:
         _say([f"Wrote {out}."])
+    if dashboard and records:
+        write_atomically(dashboard, records.text)
+        _warn(records.notes)
+        _say([f"Wrote {dashboard}."])
 
 
 def history(

@@ -52,13 +52,14 @@ def init(
         str | None, typer.Option(metavar="NAME", help="The default branch. Default: ask git.")
     ] = None,
     preset: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The models: quick (default) or pytorch.")
+        str | None,
+        typer.Option(metavar="NAME", help="quick (default), pytorch, huggingface or torchbench."),
     ] = None,
     models: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Take the models from this list.")
     ] = None,
     harness_yaml: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Take overrides from this timm_models.yaml.")
+        Path | None, typer.Option(metavar="FILE", help="Take overrides from a harness's YAML.")
     ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Replace workflows that exist. Never the config.")

@@ -24,7 +24,10 @@ from bot.report.markdown import render_report
 from bot.runner.request import Request
 
 INTERRUPTED = 130
-MODEL_HELP = "A timm name, or a factory: path/to/file.py:function or package.module:function."
+MODEL_HELP = (
+    "A timm name, hf:NAME, torchbench:NAME, or a factory: path/to/file.py:function or "
+    "package.module:function."
+)
 
 
 @takes_request

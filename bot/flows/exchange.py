@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from bot.formats.dashboard import MAX_RECORDS_BYTES, Records, dashboard_records, holds_records
 from bot.formats.expected import Updated, update_expected
 from bot.formats.harness_output import harness_csv
 from bot.formats.importing import Imported, Stated, import_files
@@ -42,8 +43,21 @@ def export(
     return updated
 
 
+def prepare_dashboard(
+    results: Results, out: Path, profile: str | None, target: str | None
+) -> Records:
+    """The records to write to `out`, once it is known that they replace nothing else."""
+    if not holds_records(_existing_text(out, MAX_RECORDS_BYTES)):
+        raise InputError(f"{out}: exists and holds no dashboard records. Choose another file.")
+    return dashboard_records(results, str(out), profile, target)
+
+
+def _existing_text(path: Path, limit: int) -> str:
+    return decode(read_bytes(path, limit), str(path)).strip() if path.is_file() else ""
+
+
 def _check_holds_output(path: Path) -> None:
-    if path.is_file() and (text := decode(read_bytes(path, MAX_CSV_BYTES), str(path))).strip():
+    if text := _existing_text(path, MAX_CSV_BYTES):
         sheet = find_header(text)
         if sheet is None or "dev" not in sheet.header.columns:
             raise InputError(

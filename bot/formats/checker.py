@@ -36,8 +36,9 @@ def add_checked(entries: list[Entry], checked: list[Checked]) -> list[Entry]:
     for line in sorted(checked, key=lambda each: (not each.status, each.status == "PASS")):
         known, status = by_model.setdefault(line.model, []), parse_status(line.status)
         if not known or status not in (None, "pass", *(each.outcome for each in known)):
-            absence = "expected_to_fail" if line.status == "XFAIL" else "missing"
-            known.append(Entry(line.model, status=status, unmeasured=None if status else absence))
+            known.append(Entry(line.model, status=status))
+            if status is None:
+                known[-1].unmeasured = "expected_to_fail" if line.status == "XFAIL" else "missing"
             added.append(known[-1])
         # With several runs of one model, nothing says which a count is about.
         if line.breaks and len(known) == 1:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import get_args
+from typing import Literal, get_args
 
 from bot.records.errors import InputError
 from bot.records.results import Expected
@@ -40,11 +40,12 @@ class Entry:
     # A digest of the content of the files that this came from.
     origin: str = ""
     expected: Expected | None = None
-    # A checker names the model and gives no status: `missing`, or `expected_to_fail`.
-    unmeasured: str | None = None
+    # A checker names the model and gives no status.
+    unmeasured: Literal["missing", "expected_to_fail"] | None = None
     # How many graphs Dynamo captured, and how often it fell back to eager.
     graphs: int | None = None
     fallbacks: int | None = None
+    suite: str | None = None
 
     @property
     def outcome(self) -> Status:

@@ -23,6 +23,7 @@ from bot.formats.status_csv import row_entries
 from bot.records.errors import InputError
 from bot.records.files import check_size, decode, encode_like
 from bot.records.results import Attempt, Results
+from bot.wire.sources import bare_name
 from bot.wire.statuses import BEFORE_COMPILING
 
 # PyTorch's linter wants three blank lines between rows.
@@ -57,7 +58,7 @@ def update_expected(
     for row in read_rows(text, sheet, source):
         row_entries(row, source)
         rows.append(row)
-        rows_of[model_of(row).casefold()].append(row)
+        rows_of[bare_name(model_of(row)).casefold()].append(row)
         check_count(len(rows), source)
 
     changed: dict[int, dict[str, str]] = defaultdict(dict)

@@ -4,7 +4,7 @@ import csv
 import io
 from collections import defaultdict
 
-from bot.formats.selection import Chosen, choose, harness_graph_breaks, only_one
+from bot.formats.selection import Chosen, batch_size_of, choose, harness_graph_breaks, only_one
 from bot.formats.sheet import as_text
 from bot.records.results import Results
 
@@ -27,9 +27,7 @@ def harness_csv(
         figures: tuple[object, ...] = (None, "infra_error", None)
         if outcome:
             attempt = outcome.shown.attempt
-            imported_size = attempt.environment.get("batch_size")
-            size = attempt.settings.batch_size if attempt.settings else imported_size
-            figures = (size, outcome.status, harness_graph_breaks(attempt))
+            figures = (batch_size_of(attempt), outcome.status, harness_graph_breaks(attempt))
         values = (case.device, case.model, *figures)
         writer.writerow("" if value is None else as_text(str(value)) for value in values)
     return text.getvalue()

@@ -1,48 +1,22 @@
-"""What each list in the harness's `timm_models.yaml` means, as overrides."""
+"""Reads the YAML file of one of the harness's suites, and turns its lists into overrides."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from bot.formats.harness_lists import ITS_NUMBER, MEANINGS, TELLTALES, WHY_NOT, Meanings
+from bot.formats.harness_lists import Values as Values
+from bot.formats.suites import likely_suite
 from bot.records.errors import InputError, nearest
 from bot.records.validation import locate
 from bot.records.yaml_text import Document, parse_yaml
+from bot.wire.sources import HUGGING_FACE, TIMM, Source, bare_name, source_of
 
-Values = dict[str, Any]
-_TRAINING = {"mode": "training"}
+# By its dotted key, each list's names, with the number that it gives them, if any.
+Lists = dict[str, dict[str, float | None]]
 _MAX_DEPTH = 6
-
-# In rising order of tolerance, since the harness takes a model's highest tier and our later
-# override wins. `profile` marks a list that applies only with that setting.
-_MEANINGS: dict[str, list[Values]] = {
-    "skip.all": [{"skip": True}],
-    **{f"skip.device.{name}": [{"device": name, "skip": True}] for name in ("cpu", "cuda", "xpu")},
-    "tolerance.higher_fp16_xpu": [
-        _TRAINING | {"dtype": "float16", "device": "xpu", "tolerance": 0.04}
-    ],
-    "tolerance.higher_amp": [
-        _TRAINING | {"dtype": dtype, "tolerance": 0.04} for dtype in ("amp_fp16", "amp_bf16")
-    ],
-    "tolerance.higher_training": [_TRAINING | {"tolerance": 0.04}],
-    "tolerance.even_higher": [_TRAINING | {"tolerance": 0.08}],
-    "tolerance.even_higher_max_autotune": [{"profile": "max_autotune", "tolerance": 0.08}],
-    "tolerance.freezing": [{"profile": "freezing", "tolerance": 0.08}],
-    "tolerance.highest_training": [_TRAINING | {"tolerance": 0.16}],
-    "tolerance.cosine": [{"cosine": True}],
-    "require_larger_multiplier_for_smaller_tensor": [{"small_tensor_multiplier": True}],
-    "scaled_compute_loss": [{"scaled_loss": True}],
-    "emulate_precision_casts": [{"emulate_precision_casts": True}],
-    "dtype.force_amp_for_fp16_bf16_models": [{"force_amp": True}],
-    "accuracy.skip.eager_not_deterministic": [_TRAINING | {"eager_not_deterministic": True}],
-    "non_deterministic": [{"non_deterministic": True}],
-}
-_WHY_NOT = {
-    "skip.device.cpu_aarch64": "an override cannot select a processor. Give those runners a "
-    "`target`, and skip by that",
-    "batch_size.divisors": "it applies only to performance runs",
-    "batch_size.ci_accuracy": "it applies only to CUDA training with --ci. Set `batch_size` in an "
-    "override if you need it",
-}
+_SMALL_TENSORS = "require_larger_multiplier_for_smaller_tensor"
+_HUGGING_FACE_SMALL_TENSORS = ("BertForMaskedLM", "GPT2ForSequenceClassification")
 
 
 class Section(NamedTuple):
@@ -59,29 +33,51 @@ class Carried:
 
 
 def read_harness_yaml(text: str, source: str, models: Sequence[str]) -> Carried:
+    suite, lists = read_lists(text, source, likely_suite("", map(bare_name, models)))
+    return carry(suite, lists, source, models)
+
+
+def read_lists(text: str, source: str, otherwise: Source | None) -> tuple[Source, Lists]:
+    """The suite is told by the file's keys, its name or its models, and is last `otherwise`."""
     document = parse_yaml(text, source)
-    lists = dict(_lists(document, document.data, (), source)) if document.data else {}
-    if not any(key in _MEANINGS or key in _WHY_NOT for key in lists):
+    loosely = dict(_lists(document, document.data, (), source, {}))
+    told = [suite for suite, keys in TELLTALES.items() if keys & loosely.keys()]
+    models = (name for names in loosely.values() for name in names)
+    suite = told[0] if len(told) == 1 else likely_suite(source, models) or otherwise or TIMM
+    lists = dict(_lists(document, document.data, (), source, MEANINGS[suite]))
+    if not any(key in MEANINGS[suite] or key in WHY_NOT for key in lists):
         raise InputError(
-            f"{source}: has none of the harness's lists, such as `skip.all` or "
-            "`tolerance.higher_training`. Give timm_models.yaml."
+            f"{source}: has none of the harness's lists, such as `skip.all` or `tolerance`. Give "
+            "timm_models.yaml, huggingface.yaml or torchbench.yaml."
         )
-    spelling = {model.casefold(): model for model in models}
+    if suite is HUGGING_FACE:
+        lists.setdefault(_SMALL_TENSORS, dict.fromkeys(_HUGGING_FACE_SMALL_TENSORS))
+    return suite, lists
+
+
+def carry(suite: Source, lists: Lists, source: str, models: Sequence[str]) -> Carried:
+    own = (each for each in models if source_of(each) is suite or source_of(each).is_users)
+    spelling = {bare_name(model).casefold(): model for model in own}
     carried = Carried()
     strangers: dict[str, None] = {}
-    for key, meanings in _MEANINGS.items():
-        names = lists.pop(key, [])
+    for key, meanings in MEANINGS[suite].items():
+        names = lists.get(key, {})
         strangers |= dict.fromkeys(name for name in names if name.casefold() not in spelling)
-        listed = [spelling[name.casefold()] for name in names if name.casefold() in spelling]
-        if overrides := [{"model": name} | values for name in listed for values in meanings]:
+        overrides = [
+            {"model": model} | {k: number if v is ITS_NUMBER else v for k, v in values.items()}
+            for name, number in names.items()
+            if (model := spelling.get(name.casefold()))
+            for values in meanings
+        ]
+        if overrides:
             carried.sections.append(Section(key, overrides))
     for key, names in lists.items():
-        if names:
-            close = nearest(key, _MEANINGS)
+        if names and key not in MEANINGS[suite]:
+            close = nearest(key, MEANINGS[suite])
             unknown = "it is not a list that we know" + (f" (is it {close[0]}?)" if close else "")
             carried.notes.append(
                 f"{source}: {key} ({', '.join(names)}) was not carried over: "
-                f"{_WHY_NOT.get(key, unknown)}."
+                f"{WHY_NOT.get(key, unknown)}."
             )
     if strangers:
         carried.notes.append(
@@ -92,16 +88,21 @@ def read_harness_yaml(text: str, source: str, models: Sequence[str]) -> Carried:
 
 
 def _lists(
-    document: Document, value: object, place: tuple[str, ...], source: str
-) -> Iterator[tuple[str, list[str]]]:
-    """Each list of names by its dotted key. Of a mapping from names to numbers, the names."""
+    document: Document, value: object, place: tuple[str, ...], source: str, known: Meanings
+) -> Iterator[tuple[str, dict[str, float | None]]]:
+    """A list that is `known` has to have the form that its meaning needs."""
     key = ".".join(part.strip().lower() for part in place)
+    has_numbers = isinstance(value, Mapping) and {*map(type, value.values())} <= {int, float}
+    needs_numbers = any(ITS_NUMBER in values.values() for values in known.get(key, ()))
+    if needs_numbers and value and not has_numbers:
+        where = locate(source, place, document.line_of(place))
+        raise InputError(f"{where}: expected a number for each model. Write each as `sam: 5`.")
     if isinstance(value, dict) and len(place) < _MAX_DEPTH:
-        if key not in _MEANINGS and value and all(type(v) in (int, float) for v in value.values()):
-            yield key, list(map(str, value))
-        elif key not in _MEANINGS or not value:
+        if value and has_numbers and (needs_numbers or key not in known):
+            yield key, {str(name): number for name, number in value.items()}
+        elif key not in known or not value:
             for name, inner in value.items():
-                yield from _lists(document, inner, (*place, str(name)), source)
+                yield from _lists(document, inner, (*place, str(name)), source, known)
         else:
             raise _not_names(document, place, source)
         return
@@ -112,10 +113,10 @@ def _lists(
         if isinstance(item, list):
             pending += reversed(item)
         elif item is not None:
-            if not isinstance(item, str) and key in _MEANINGS:
+            if not isinstance(item, str) and key in known:
                 raise _not_names(document, place, source)
             names.append(item.strip()[:200] if isinstance(item, str) else type(item).__name__)
-    yield key, list(dict.fromkeys(names))
+    yield key, dict.fromkeys(names)
 
 
 def _not_names(document: Document, place: tuple[str, ...], source: str) -> InputError:

@@ -13,6 +13,7 @@ from bot.formats.model_list import ModelList
 from bot.formats.sources import read_source
 from bot.formats.status_csv import Table
 from bot.formats.stream import source_name
+from bot.formats.suites import likely_suite, suite_of
 from bot.judge.status import PASSING
 from bot.records.errors import InputError
 from bot.records.results import Attempt, Planned, Results
@@ -56,6 +57,8 @@ def import_files(paths: Sequence[Path], stated: Stated | None = None) -> Importe
     # Keyed by content, so that a file given twice does not vote twice.
     for path in paths:
         found, source = read_source(path), source_name(path)
+        if not isinstance(found, ModelList):
+            _name_suites(found.entries if isinstance(found, Table) else found, source)
         if isinstance(found, ModelList):
             listed += found.models
             notes += found.notes
@@ -101,6 +104,13 @@ def import_files(paths: Sequence[Path], stated: Stated | None = None) -> Importe
     ]
     results = Results(scope="import", commit=stated.commit, plan=plan, attempts=attempts)
     return Imported(results, notes)
+
+
+def _name_suites(entries: Sequence[Entry], source: str) -> None:
+    likely = likely_suite(source, (entry.model for entry in entries if entry.model))
+    for entry in entries:
+        if entry.model and not entry.suite and (suite := suite_of(entry.model) or likely):
+            entry.suite = suite.suite
 
 
 def _choose_column(table: Table, stated: Stated) -> Table:
@@ -204,4 +214,6 @@ def _attempt(entry: Entry, stated: Stated, repeats: Counter[str]) -> Attempt:
     )
     content = hashlib.sha256(f"{entry.origin}{serialise_attempt(attempt)}".encode()).hexdigest()
     repeats[content] += 1
-    return attempt.model_copy(update={"id": f"{content[:32]}-{repeats[content]}"})
+    # The suite can come from a file's name, and a renamed file must not vote again.
+    identity = f"{content[:32]}-{repeats[content]}"
+    return attempt.model_copy(update={"id": identity, "suite": entry.suite})

@@ -95,6 +95,7 @@ def _merge(row: Entry, logged: Entry) -> Entry:
         device=row.device or logged.device,
         mode=logged.mode or row.mode,
         dtype=row.dtype or logged.dtype,
+        suite=logged.suite or row.suite,
         status=row.status,
         graph_breaks=logged.graph_breaks if row.graph_breaks is None else row.graph_breaks,
         graphs=row.graphs,

@@ -199,8 +199,12 @@ class _Reader:
     def _use(self, command: Command) -> None:
         self._leave()
         # Actions prints a step's whole script first, which does not say what ran when.
-        is_ambiguous = self.command_is_unused and command != self.command
-        self.command = Command() if is_ambiguous else command
+        if self.command_is_unused and command.suite != self.command.suite:
+            command = command._replace(suite=None)
+        differs = command != self.command._replace(suite=command.suite)
+        self.command = (
+            Command(suite=command.suite) if self.command_is_unused and differs else command
+        )
         self.command_is_unused = True
 
     def _start(self, start: Start, indent: int) -> None:
@@ -209,7 +213,7 @@ class _Reader:
         self.loose_error = None
         entry = self.latest[start.model] = self._current()
         entry.model, entry.device, entry.mode = start.model, start.device, start.mode
-        entry.dtype = self.command.dtype_on(start.device)
+        entry.dtype, entry.suite = self.command.dtype_on(start.device), self.command.suite
 
     def _current(self) -> Entry:
         if self.open is None:

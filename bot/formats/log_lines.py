@@ -39,7 +39,7 @@ _RMSE = re.compile(
     r"(?:,use_larger_multiplier_for_smaller_tensor:(?P<small>0|1|false|true))?"
 )
 _LAST_FIGURE = re.compile(r"(?:ref-fp64\):\d+\.\d{5}|tol:\d+\.\d{6})$")
-_COMMAND = re.compile(r"(?:timm_models|torchbench|huggingface)\.py(\s.*)")
+_COMMAND = re.compile(r"(timm_models|torchbench|huggingface)\.py(\s.*)")
 _PLAIN_DTYPES: tuple[Dtype, ...] = ("float32", "bfloat16", "float16")
 
 PASSING_TENSOR = re.compile(r"\bOK at \S{1,200}:(?: *RMSE| *$)", re.IGNORECASE)
@@ -78,6 +78,7 @@ class Command(NamedTuple):
     dtype: Dtype | None = None
     # A bare --amp leaves the dtype to the device.
     amp: bool = False
+    suite: str | None = None
 
     def dtype_on(self, device: str | None) -> Dtype | None:
         defaults: dict[str | None, Dtype] = {"cpu": "amp_bf16", "cuda": "amp_fp16"}
@@ -100,9 +101,13 @@ def parse_start(text: str) -> Start | None:
 
 def parse_command(text: str) -> Command | None:
     match = _COMMAND.search(text)
-    words = re.split(r"[\s='\"]+", match[1]) if match else []
-    if "--accuracy" not in words:
+    words = re.split(r"[\s='\"]+", match[2]) if match else []
+    if not match or "--accuracy" not in words:
         return Command(is_accuracy=False) if "--performance" in words else None
+    return _dtype_in(words)._replace(suite=match[1])
+
+
+def _dtype_in(words: list[str]) -> Command:
     if "--amp" not in words:
         return Command(dtype=next((each for each in _PLAIN_DTYPES if f"--{each}" in words), None))
     if "--amp-dtype" not in words:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bot.formats.entry import mode_in_name
+from bot.formats.suites import suite_in_name
 from bot.judge.status import Outcome, as_recorded, recorded_limits
 from bot.records.errors import InputError, did_you_mean
 from bot.records.results import Attempt, Results
 from bot.records.settings import UNNAMED, Case
 from bot.wire.paths import DEFAULT_VIA
+from bot.wire.sources import Source, bare_name, source_of
 from bot.wire.statuses import VOTING
 
 
@@ -20,7 +22,10 @@ class Chosen(NamedTuple):
 
 
 def choose(results: Results, source: str, profile: str | None, target: str | None) -> list[Chosen]:
-    """The cases for the file `source`, whose name may hold a mode. Skipped ones are left out."""
+    """The cases for the file `source`, whose name may hold a mode and a suite.
+
+    They have the harness's bare names, and skipped ones are left out.
+    """
     cases = results.by_case()
     if not cases:
         raise InputError(f"{source}: not written, since the results hold no case. Measure again.")
@@ -45,8 +50,20 @@ def choose(results: Results, source: str, profile: str | None, target: str | Non
                 f"{source}: its name says {mode}, and none of the chosen cases is. "
                 f"Give results of {mode}, or another file."
             )
+    suite = suite_in_name(source)
+    if suite and any(bare_name(case.model) != case.model for case in cases):
+        cases = {case: attempts for case, attempts in cases.items() if _fits(case, suite)}
+        if not cases:
+            raise InputError(
+                f"{source}: its name says {suite.suite}, and none of the chosen cases is of that "
+                "suite. Give other results, or another file."
+            )
     return [
-        Chosen(case, attempts, as_recorded(attempts))
+        Chosen(
+            case.model_copy(update={"model": bare_name(case.model)}),
+            attempts,
+            as_recorded(attempts),
+        )
         for case, attempts in cases.items()
         if not (attempts and all(recorded_limits(attempt).skip for attempt in attempts))
     ]
@@ -62,7 +79,8 @@ def only_one(group: Sequence[Chosen], source: str) -> Chosen:
     ways = [_way(chosen.case) for chosen in group[:6]]
     raise InputError(
         f"{source}: has one status for {group[0].case.model}, and the results have {len(group)} "
-        f"({', '.join(ways)}). Choose with --profile or --target."
+        f"({', '.join(ways)}). Choose with --profile or --target, or name the suite in the "
+        "file's name."
     )
 
 
@@ -76,6 +94,19 @@ def harness_graph_breaks(attempt: Attempt) -> int | None:
     settings = attempt.settings
     is_same_step = settings and settings.mode == "inference" and settings.via == DEFAULT_VIA
     return attempt.graph_breaks if is_same_step and attempt.status in VOTING else None
+
+
+def batch_size_of(attempt: Attempt) -> int | None:
+    """An import states its own, and a TorchBench model may insist on one."""
+    stated = attempt.environment.get("batch_size", "")
+    if stated.isdecimal() and len(stated) < 20:
+        return int(stated)
+    return attempt.settings.batch_size if attempt.settings else None
+
+
+def _fits(case: Case, suite: Source) -> bool:
+    """A factory or an import may be of any suite."""
+    return source_of(case.model) is suite or source_of(case.model).is_users or not case.target
 
 
 def _way(case: Case) -> str:

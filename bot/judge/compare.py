@@ -9,6 +9,7 @@ from bot.judge.differences import loosened_limits
 from bot.judge.drift import find_drift, find_worsening
 from bot.judge.gate import apply_gate
 from bot.judge.history import History
+from bot.judge.names import known_names, with_full_names
 from bot.judge.pairing import CaseIndex, is_same_hardware
 from bot.judge.result import Change as Change
 from bot.judge.result import Comparison as Comparison
@@ -24,6 +25,7 @@ from bot.wire.statuses import NOISY, SUPERSEDED
 # A later diagnosis replaces an earlier one unless it says less. Nothing takes back a bug.
 _CERTAINTY = {"not_reproduced": 0, "undetermined": 1, "rounding": 1, "bug": 2}
 _NO_HISTORY = History(())
+NOT_IMPORTED = "not in the import"
 
 
 def compare(
@@ -36,7 +38,10 @@ def compare(
 
     `history` is main's recent runs, oldest first; summaries are enough.
     """
-    cases, baseline = results.by_case(), baseline or _as_expected(results)
+    known = known_names([results, baseline or Results()], config)
+    results, history = with_full_names(results, known), [with_full_names(h, known) for h in history]
+    baseline = with_full_names(baseline, known) if baseline else _as_expected(results)
+    cases = results.by_case()
     expected_to_fail = {planned.case for planned in results.plan if planned.expected_to_fail}
     main_cases = baseline.by_case() if baseline else {}
     main_index = CaseIndex(main_cases)
@@ -79,7 +84,7 @@ def judge_against(outcome: Outcome, earlier: Outcome | None, policy: Policy | No
 
 
 def policy_of(config: Config) -> Policy:
-    return Policy(rule=config.rule, drift=config.drift, graph_breaks=config.graph_breaks)
+    return Policy(**config.model_dump(include=set(Policy.model_fields)))
 
 
 def reason_for(case: Case, config: Config | None, key: str) -> str | None:
@@ -263,7 +268,7 @@ def _absent_cases(
                     continue
                 finding = _judge_case(case, [], main, config, None)
                 is_missing = finding.change == "not_measured"
-                yield replace(finding, reason="not in the import") if is_missing else finding
+                yield replace(finding, reason=NOT_IMPORTED) if is_missing else finding
         elif (case.target is None or case.target in targets) and (
             results.scope == "suite" or (results.scope == "profiles" and case.profile in profiles)
         ):

@@ -9,7 +9,7 @@ from bot.judge.rounding import bug_excess, steady_excess
 from bot.judge.rule import Check, Rule
 from bot.judge.unchecked import Unchecked, find_unchecked
 from bot.records.results import Attempt, CloseLook
-from bot.records.settings import Limits, Status, default_limits
+from bot.records.settings import Limits, Status, default_limits, suite_limits
 from bot.records.tensors import Figures, TensorTable
 from bot.wire.figures import MADE_UP
 from bot.wire.sensitivity import sensitivity
@@ -173,7 +173,7 @@ def summarise(attempt: Attempt) -> Attempt:
     """The attempt with only its worst tensors: small enough to keep for good."""
     limits = recorded_limits(attempt)
     variants = [limits]
-    if limits != default_limits(attempt.case.mode):
+    if limits != suite_limits(attempt.case):
         # The worst under each tighter limit too, which later shows if an override is needed.
         variants += [
             limits.model_copy(update={"tolerance": tolerance, "small_tensor_multiplier": small})

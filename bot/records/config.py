@@ -17,11 +17,12 @@ from bot.records.settings import (
     Mode,
     Name,
     Settings,
-    default_limits,
     profile_name,
+    suite_limits,
 )
 from bot.records.validation import Record, locate, validate
 from bot.records.yaml_text import Document, parse_yaml
+from bot.wire.sources import source_of
 
 CONFIG_PATH = ".github/accuracy.yml"
 CONFIG_VERSION = 1
@@ -131,7 +132,7 @@ class Config(Record):
     )
     """Which pull requests are measured. By default, all."""
     models: Annotated[list[Name], Field(max_length=5000)] = Field(default_factory=list)
-    """timm names, or factories written as path/to/file.py:function."""
+    """timm names, hf:NAME, torchbench:NAME, or factories as path/to/file.py:function."""
     profiles: Annotated[
         dict[Name, Annotated[Profile, BeforeValidator(lambda value: value or {})]],
         Field(max_length=100),
@@ -164,12 +165,13 @@ class Config(Record):
 
     def settings_for(self, case: Case, forced: Profile | None = None) -> Settings:
         identity = case.model_dump(include={"mode", "dtype"}, exclude_none=True)
-        return Settings(**_only(Settings, self.stated_for(case, forced) | identity))
+        values = {"batch_size": source_of(case.model).batch_size} | self.stated_for(case, forced)
+        return Settings(**_only(Settings, values | identity))
 
     def limits_for(
         self, case: Case, forced: Profile | None = None, start: Limits | None = None
     ) -> Limits:
-        start = start or default_limits(case.mode)
+        start = start or suite_limits(case)
         return start.model_copy(update=_only(Limits, self.stated_for(case, forced)))
 
 

@@ -10,7 +10,7 @@ from bot.records.errors import InputError
 from bot.records.settings import Case, Limits, Name, Settings, Status
 from bot.records.tensors import Count, TensorTable
 from bot.records.validation import Record
-from bot.wire.events import Alias, BlindSpot, OtherSize
+from bot.wire.events import Alias, BlindSpot, OtherSize, Quantization
 from bot.wire.figures import CallName
 
 # Format 2 only adds to format 1, whose attempts are read as having had no close look.
@@ -87,7 +87,10 @@ class Attempt(Record):
     """How many of the model's own operators Dynamo captured."""
     own_backend: Name | None = None
     """The backend of the model's own compile, which was used in place of the settings'."""
+    quantization: Quantization | None = None
     expected: Expected | None = None
+    suite: Name | None = None
+    """The harness's suite that an imported model's bare name belongs to, where that is known."""
     accept_reason: Text | None = None
 
     @model_validator(mode="after")
@@ -169,7 +172,9 @@ def merge(parts: Iterable[Results]) -> Results:
         for planned in part.plan:
             plan.setdefault(planned.case, planned)
         for attempt in part.attempts:
-            if attempts.setdefault(attempt.id, attempt) != attempt:
+            first = attempts.setdefault(attempt.id, attempt)
+            # An import may have had its suite from a file's name.
+            if first is not attempt and first != attempt.model_copy(update={"suite": first.suite}):
                 raise InputError(
                     f"Two different attempts of {attempt.case.label} have the id {attempt.id}. "
                     "One of the files was edited; use the original."

@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from bot.records.validation import Record
+from bot.wire.jobs import Scheme
 from bot.wire.paths import DEFAULT_VIA, Via
+from bot.wire.sources import TORCHBENCH, source_of
 from bot.wire.statuses import Failure as Failure
 from bot.wire.statuses import Status as Status
 
@@ -71,13 +73,15 @@ class Settings(Record):
     backend: Name = "inductor"
     """Any backend that torch.compile knows, or that the setup file registers."""
     via: Via = DEFAULT_VIA
-    """The way to compile. The last two are for inference."""
+    """The way to compile. All but `compile` are for inference."""
     weights: Weights = "pretrained"
-    """Where a timm model's weights come from. Seeded weights need no download."""
+    """Where the weights of a timm model or a Hub id come from. Seeded weights need no download."""
     seed: Annotated[int, Field(ge=0, lt=2**32), _NUMBER] = 1337
     """Seeds the input, seeded weights and every random number generator."""
     batch_size: Annotated[int, Field(ge=1, le=65536), _NUMBER] = 8
-    """The number of images given to a timm model."""
+    """By default 8 for timm, 1 for Hugging Face and 4 for TorchBench. A factory sets its own."""
+    quantize: Scheme | None = None
+    """Quantise the Linear layers with torchao, in eager and compiled alike. For inference."""
     freezing: bool = False
     """Fold weights into the graph. Ignored in training."""
     max_autotune: bool = False
@@ -115,12 +119,19 @@ class Settings(Record):
     threads: Annotated[int, Field(ge=1, le=1024), _NUMBER] = 2
     """CPU threads per worker. The number changes the figures, so it is fixed."""
 
+    @property
+    def compiles_autograd(self) -> bool:
+        return self.compiled_autograd and self.mode == "training"
+
 
 class Limits(Record):
     """How a case is judged. A change here needs no new measurement."""
 
     tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER] = 0.001
-    """The pass rule's tolerance: by default 0.001 in inference and 0.01 in training."""
+    """The pass rule's tolerance: by default 0.001 in inference and 0.01 in training.
+
+    TorchBench has its own: 0.0001, or 0.001 in float16, under amp, and in training on a GPU.
+    """
     small_tensor_multiplier: bool = False
     """Allow 10 times eager's error up to 10 elements, and 8 times up to 500."""
     cosine: bool = False
@@ -148,3 +159,12 @@ def profile_name(mode: Mode, dtype: Dtype) -> str:
 
 def default_limits(mode: Mode | None) -> Limits:
     return Limits(tolerance=DEFAULT_TOLERANCE[mode or "inference"])
+
+
+def suite_limits(case: Case) -> Limits:
+    """Those that PyTorch's harness gives a model of this suite, unless it lists the model."""
+    if source_of(case.model) is not TORCHBENCH:
+        return default_limits(case.mode)
+    trains_on_gpu = case.mode == "training" and case.device in ("cuda", "xpu")
+    is_loose = trains_on_gpu or case.dtype in ("float16", "amp_fp16", "amp_bf16")
+    return Limits(tolerance=0.001 if is_loose else 0.0001)

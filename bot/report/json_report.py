@@ -34,6 +34,7 @@ def _case(finding: Finding) -> dict[str, Any]:
     shown = outcome.shown if outcome else None
     worst = figures_here(finding)
     without_outcome = "pass_due_to_skip" if finding.change == "skipped" else None
+    quantization = shown.attempt.quantization if shown else None
     breaks_on_main, breaks = graph_breaks.counts(finding)
     return {
         **finding.case.model_dump(),
@@ -57,6 +58,7 @@ def _case(finding: Finding) -> dict[str, Any]:
         "graph_breaks": breaks,
         "baseline_graph_breaks": breaks_on_main,
         "compiled_operators": shown.attempt.compiled_operators if shown else None,
+        "quantization_loss": _finite(quantization.loss if quantization else None),
         "diagnosis": diagnosis_fields(finding.diagnosis) if finding.diagnosis else None,
         "loosened": [notices.describe(each) for each in finding.loosened],
         "reason": finding.reason,

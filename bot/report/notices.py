@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from bot.judge import graph_breaks
-from bot.judge.compare import Comparison, Finding
+from bot.judge.compare import NOT_IMPORTED, Comparison, Finding
 from bot.judge.differences import Difference, environment_differences, setting_differences
 from bot.judge.status import Assessment
+from bot.records.config import CONFIG_PATH
 from bot.records.results import Attempt
 from bot.report.wording import count
+from bot.wire.events import Quantization
 from bot.wire.figures import split_call
+from bot.wire.paths import PATHS
 from bot.wire.statuses import SUPERSEDED
 
 ADAMS_NOISE = (
@@ -50,6 +53,12 @@ def general(comparison: Comparison) -> list[str]:
         )
         if any(finding.verdict != "pass" for finding in unmatched):
             notices[-1] += " A failure without one is not known to come from this change."
+    if any(finding.reason == NOT_IMPORTED for finding in findings):
+        notices.append(
+            "If the harness skips a model that is not in the import, convert its YAML file with "
+            "'accuracy-bot init --config-only --harness-yaml FILE', and give the report "
+            f"'--config {CONFIG_PATH}'."
+        )
     if any(None in (main.case.target, here.case.target) for main, here in _pairs(comparison)):
         notices.append("One side does not name its hardware, so the targets may differ.")
     if unchecked := sum(finding.drift_unchecked for finding in findings):
@@ -107,11 +116,12 @@ def warnings_of(attempt: Attempt) -> list[str]:
         )
     if attempt.own_backend and settings:
         stated = settings.model_dump(include=_NOT_FOR_AN_OWN_COMPILE, exclude_defaults=True)
-        compiles_backward = settings.compiled_autograd and settings.mode == "training"
-        if compiles_backward or settings.backend == attempt.own_backend:
+        if settings.compiles_autograd or settings.backend == attempt.own_backend:
             stated.pop("backend", None)
         if stated:
             found.append(f"Its own compile was used, so {' and '.join(stated)} had no effect.")
+    if settings and not PATHS[settings.via].uses_dynamo and settings.backend != "inductor":
+        found.append(f"`via: {settings.via}` takes no backend, so {settings.backend} did not run.")
     return found
 
 
@@ -124,12 +134,22 @@ def notes(shown: Assessment) -> list[str]:
         found.append(f"The first call that fails is call {calls[0]}{others}.")
     if attempt.own_backend:
         found.append(f"It ran with its own compile, whose backend is {attempt.own_backend}.")
-        if (used := attempt.settings) and used.compiled_autograd and used.mode == "training":
+        if (used := attempt.settings) and used.compiles_autograd:
             found.append(f"Compiled autograd gave the backward pass to {used.backend}.")
+    if attempt.quantization:
+        found += _quantization_notes(attempt.quantization)
     for size in (attempt.close_look and attempt.close_look.sizes) or ():
         how = "recompiled" if size.recompiled else "did not recompile"
         found.append(f"It also ran at {size.shapes[:200]}, and {how}.")
     return found
+
+
+def _quantization_notes(done: Quantization) -> Iterator[str]:
+    yield f"{done.layers:,} of its {count(done.linear_layers, 'Linear layer')} were quantised."
+    if done.loss is not None:
+        yield f"That moves its outputs by {done.loss:.2g} of their size, which is not judged."
+    if done.compiled_to_eager is not None:
+        yield f"Compiling moves them by {done.compiled_to_eager:.2g}."
 
 
 def describe(difference: Difference) -> str:

@@ -7,9 +7,11 @@ from typing import Any
 
 import yaml
 
+from bot.judge.names import own_name
 from bot.judge.result import Finding
-from bot.judge.status import Assessment
-from bot.records.settings import UNNAMED, Settings, default_limits
+from bot.judge.status import Assessment, recorded_limits
+from bot.records.config import Config
+from bot.records.settings import UNNAMED, suite_limits
 
 _OWN_FLAGS = ("backend", "weights", "seed", "setup")
 _NOT_SET = {*_OWN_FLAGS, "mode", "dtype", "inductor_options", "accept"}
@@ -25,10 +27,14 @@ def command_for(finding: Finding) -> str:
 
 def command(assessment: Assessment, baseline: str | None = None) -> str:
     """Names every setting that is not a default, so it needs no config."""
-    case, settings = assessment.attempt.case, assessment.attempt.settings or Settings()
-    changed = settings.model_dump(exclude_defaults=True)
-    defaults = default_limits(case.mode).model_dump()
-    changed |= {k: v for k, v in assessment.limits.model_dump().items() if v != defaults[k]}
+    attempt = assessment.attempt
+    case = attempt.case.model_copy(update={"model": own_name(attempt)})
+    settings = attempt.settings or Config().settings_for(case)
+    defaults = Config().settings_for(case).model_dump() | suite_limits(case).model_dump()
+    # An import that gives no limits leaves the suite's own.
+    knows_limits = attempt.limits or assessment.limits != recorded_limits(attempt)
+    values = settings.model_dump() | (assessment.limits.model_dump() if knows_limits else {})
+    changed = {name: value for name, value in values.items() if value != defaults[name]}
     flags = case.model_dump(include={"profile", "mode", "dtype", "device"}, exclude_none=True)
     flags |= {name: changed[name] for name in _OWN_FLAGS if name in changed}
     words = ["accuracy-bot", "run", "MODEL" if case.model.startswith(UNNAMED) else case.model]

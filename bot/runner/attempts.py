@@ -126,6 +126,7 @@ def _ended_by(event: events.Event, start: Attempt) -> Attempt | None:
                 "blind_spots": event.blind_spots,
                 "aliases": event.aliases[:MAX_ALIASES],
                 "own_backend": event.own_backend,
+                "quantization": event.quantization,
             }
             if event.bitwise_difference:
                 changes |= {"status": "not_bitwise_equivalent", "error": event.bitwise_difference}

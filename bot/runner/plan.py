@@ -12,7 +12,7 @@ from bot.records.settings import Case, Dtype, Limits, Mode, Settings, profile_na
 from bot.runner.checkout import Checkout
 from bot.runner.request import Request
 from bot.wire.paths import PATHS
-from bot.wire.sources import NAME_FORMS, function_of
+from bot.wire.sources import NAME_FORMS, full_name, function_of
 
 
 @dataclass(frozen=True)
@@ -57,17 +57,27 @@ class Selection:
             for case in cases
         ]
         for task in tasks:
-            if not PATHS[task.settings.via].trains and task.case.mode == "training":
-                raise InputError(
-                    f"{task.case.label}: `via: {task.settings.via}` works only in inference. "
-                    "Move it to an inference profile."
-                )
-            if not PATHS[task.settings.via].uses_dynamo and task.settings.compile_mode:
-                raise InputError(
-                    f"{task.case.label}: `via: {task.settings.via}` takes no `compile_mode`. "
-                    "Use `max_autotune` or `inductor_options`."
-                )
+            _check_combination(task)
         return tasks
+
+
+def _check_combination(task: Task) -> None:
+    settings, path, label = task.settings, PATHS[task.settings.via], task.case.label
+    if task.case.mode == "training" and (settings.quantize or not path.trains):
+        what = "quantize" if settings.quantize else f"via: {settings.via}"
+        raise InputError(
+            f"{label}: `{what}` works only in inference. Move it to an inference profile."
+        )
+    if path.needs_caches and settings.determinism:
+        raise InputError(
+            f"{label}: `via: {settings.via}` needs the caches that `determinism` turns off. "
+            "Use --save-outputs and --compare-outputs."
+        )
+    if not path.uses_dynamo and settings.compile_mode:
+        raise InputError(
+            f"{label}: `via: {settings.via}` takes no `compile_mode`. "
+            "Use `max_autotune` or `inductor_options`."
+        )
 
 
 def select(request: Request, checkout: Checkout) -> Selection:
@@ -90,7 +100,7 @@ def _model_name(typed: str, config: Config, checkout: Checkout) -> str:
     if (named := function_of(typed)) is None:
         if typed.endswith(".py") or not 0 < len(typed) <= 500:
             raise InputError(f"{typed[:200]!r}: give {NAME_FORMS}.")
-        return typed
+        return full_name(typed, config.models)
     file, function = checkout.recorded_name(named[0]), named[1]
     # Where the config spells the path another way, its spelling lets its overrides match.
     for spelled in [*config.models, *(override.model for override in config.overrides)]:

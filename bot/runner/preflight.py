@@ -105,6 +105,7 @@ def _names(tasks: Sequence[Task], request: Request) -> CheckNames:
         pretrained=tuple(t.case.model for t in tasks if t.settings.weights == "pretrained"),
         backends=tuple(sorted({task.settings.backend for task in tasks})),
         options=tuple(sorted({name for task in tasks for name in task.settings.inductor_options})),
+        quantizes=any(task.settings.quantize for task in tasks),
     )
 
 

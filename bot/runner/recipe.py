@@ -27,7 +27,6 @@ def recipe_for(task: Task, device: str) -> Recipe:
         if getattr(settings, switch.setting) and switch.applies(settings.mode, kind)
         if not (switch.option == CUDA_GRAPHS and settings.compile_mode)
     )
-    compiled_autograd = settings.compiled_autograd and settings.mode == "training"
     return Recipe(
         model=task.case.model,
         device=device,
@@ -53,10 +52,11 @@ def recipe_for(task: Task, device: str) -> Recipe:
         sensitivity=sensitivity(settings.dtype),
         fullgraph=settings.fullgraph,
         compile_mode=settings.compile_mode,
-        compiled_autograd=compiled_autograd,
+        compiled_autograd=settings.compiles_autograd,
         # A call of backward() is a graph break.
-        model_only=settings.fullgraph or compiled_autograd,
+        model_only=settings.fullgraph or settings.compiles_autograd,
         forces_backend=task.forces_backend,
+        quantize=settings.quantize,
     )
 
 

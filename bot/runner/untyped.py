@@ -27,7 +27,7 @@ def as_job(job: jobs.Job | dict[str, Any], recipe: jobs.Recipe | None = None) ->
         return jobs.DescribeInstallation(job["device"])
     if kind == "check_names":
         names = {key: tuple(job[key]) for key in ("models", "pretrained", "backends", "options")}
-        return jobs.CheckNames(**names, setup=job.get("setup"))
+        return jobs.CheckNames(**names, setup=job.get("setup"), quantizes=False)
     if recipe is None:
         raise ValueError(f"A {kind} job is about a case, so run it with Session.run_job.")
     if kind == "measure":

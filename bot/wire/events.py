@@ -99,6 +99,17 @@ class OtherSize:
 
 
 @dataclass(frozen=True)
+class Quantization:
+    """What `quantize` did to the model. Each figure is an RMSE over the outputs' own RMS."""
+
+    layers: int
+    linear_layers: int
+    # Quantised eager against the unquantised model in float64, which is not the compiler's doing.
+    loss: float | None = None
+    compiled_to_eager: float | None = None
+
+
+@dataclass(frozen=True)
 class LookedCloser:
     """Follows `Compared`, so that a death on the way costs no status."""
 
@@ -134,6 +145,7 @@ class Compared:
     aliases: tuple[Alias, ...] = ()
     # The backend of the model's own compile, if it has one.
     own_backend: str | None = None
+    quantization: Quantization | None = None
 
 
 @dataclass(frozen=True)

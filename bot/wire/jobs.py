@@ -7,6 +7,8 @@ from .figures import CallName
 from .paths import Via
 from .sensitivity import Sensitivity
 
+Scheme = Literal["int8_weight_only", "int8_dynamic", "int4_weight_only", "float8_weight_only"]
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -47,6 +49,7 @@ class Recipe:
     model_only: bool = False
     # `backend` replaces the one in a model's own compile, as an experiment.
     forces_backend: bool = False
+    quantize: Scheme | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,7 @@ class CheckNames:
     backends: tuple[str, ...]
     options: tuple[str, ...]
     setup: str | None = None
+    quantizes: bool = False
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Via = Literal["compile", "export", "aot_inductor"]
+Via = Literal["compile", "export", "aot_inductor", "jit_trace", "aot_precompile"]
 
 
 @dataclass(frozen=True)
@@ -15,11 +15,17 @@ class CompilePath:
     keeps_modules: bool = False
     # An output that is a view in eager must be one here too. An exported program may copy it.
     keeps_aliases: bool = False
+    # It keeps what the model reads from a tensor as a constant, where others would refuse.
+    bakes_values: bool = False
+    # It saves an entry of torch's caches, which `determinism` turns off.
+    needs_caches: bool = False
 
 
 PATHS: dict[Via, CompilePath] = {
     "compile": CompilePath(trains=True, keeps_modules=True, keeps_aliases=True),
     "export": CompilePath(),
     "aot_inductor": CompilePath(uses_dynamo=False),
+    "jit_trace": CompilePath(uses_dynamo=False, bakes_values=True),
+    "aot_precompile": CompilePath(needs_caches=True),
 }
 DEFAULT_VIA: Via = "compile"

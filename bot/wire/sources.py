@@ -1,9 +1,13 @@
 """The table of model sources. Each is built by the file of its name in `worker/sources`."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
-NAME_FORMS = "a timm name, or a factory as FILE.py:FUNCTION or PACKAGE.MODULE:FUNCTION"
+NAME_FORMS = (
+    "a timm name, hf:NAME, torchbench:NAME, or a factory as FILE.py:FUNCTION or "
+    "PACKAGE.MODULE:FUNCTION"
+)
 
 
 @dataclass(frozen=True)
@@ -18,12 +22,44 @@ class Source:
     needs: str = "torch"
     # Building it runs code of the user's.
     is_users: bool = False
+    # What we put before the names that PyTorch's harness uses.
+    prefix: str = ""
+    # The harness's name for these models, and the batch at which it checks them.
+    suite: str = ""
+    batch_size: int = 8
 
 
+HUGGING_FACE = Source(
+    "huggingface",
+    r"hf:.*",
+    preload="transformers.modeling_utils",
+    needs="it with `pip install transformers`",
+    prefix="hf:",
+    suite="huggingface",
+    batch_size=1,
+)
+TORCHBENCH = Source(
+    "torchbench",
+    r"torchbench:.*",
+    needs="it with `python install.py` in a clone of pytorch/benchmark, and put the clone on "
+    "PYTHONPATH",
+    prefix="torchbench:",
+    suite="torchbench",
+    batch_size=4,
+)
+TIMM = Source(
+    "timm",
+    r".*",
+    preload="timm.data",
+    needs="timm and a torchvision that matches torch",
+    suite="timm_models",
+)
 SOURCES = (
+    HUGGING_FACE,
+    TORCHBENCH,
     Source("factory", r"(?=.*\.py:)(?P<file>.*):(?P<function>[^:]*)", is_users=True),
     Source("factory", r"(?!hf_hub:)\w[\w.]*:\w+", is_users=True),
-    Source("timm", r".*", preload="timm.data", needs="timm and a torchvision that matches torch"),
+    TIMM,
 )
 
 
@@ -35,3 +71,14 @@ def function_of(model: str) -> tuple[str, str] | None:
     """The user's file and function that a model's name refers to, if any."""
     found = re.fullmatch(source_of(model).pattern, model, re.DOTALL)
     return (found["file"], found["function"]) if found and found.groupdict() else None
+
+
+def bare_name(model: str) -> str:
+    """As PyTorch's harness has it."""
+    return model.removeprefix(source_of(model).prefix)
+
+
+def full_name(name: str, known: Collection[str]) -> str:
+    """The one model among `known` that a bare name stands for, or else the name as it is."""
+    fits = {each.prefix + name for each in SOURCES if each.prefix + name in known}
+    return fits.pop() if len(fits) == 1 else name

@@ -16,6 +16,8 @@ from ..wire.jobs import Recipe
 from . import device as devices
 from . import torch_internals
 
+_LIBRARIES = ("triton", "timm", "transformers", "torchao")
+
 
 def configure(recipe: Recipe) -> None:
     """Apply the protocol's flags, then the setup file, then the Inductor options."""
@@ -77,7 +79,7 @@ def describe(device: torch.device) -> dict[str, str]:
         "torch_commit": torch.version.git_version,
         "torch_file": torch.__file__,
         **devices.versions(device),
-        **{name: getattr(sys.modules.get(name), "__version__", "") for name in ("triton", "timm")},
+        **{name: getattr(sys.modules.get(name), "__version__", "") for name in _LIBRARIES},
         "threads": torch.get_num_threads(),
     }
     return {name: str(value) for name, value in facts.items() if value}

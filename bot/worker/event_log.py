@@ -15,6 +15,7 @@ from .sources import FactoryMistake, WeightsUnavailable
 
 MAX_ERROR_CHARACTERS = 4000
 _OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|_ALLOC_FAILED|bad_alloc", re.I)
+_DOWNLOADERS = ("huggingface_hub", "httpx", "httpcore", "requests", "urllib", "safetensors")
 
 
 class Stop(Exception):
@@ -90,5 +91,12 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 def is_out_of_memory(error: BaseException) -> bool:
     return any(
         type(cause).__name__.endswith("MemoryError") or _OUT_OF_MEMORY.search(str(cause)[:500])
+        for cause in causes(error)
+    )
+
+
+def is_failed_download(error: BaseException) -> bool:
+    return any(
+        isinstance(cause, OSError) or type(cause).__module__.startswith(_DOWNLOADERS)
         for cause in causes(error)
     )

@@ -11,7 +11,7 @@ from ..wire.events import FoundDevice, Installed, NamesChecked, Problem
 from ..wire.jobs import CheckNames, DescribeInstallation
 from ..wire.sources import source_of
 from . import device as devices
-from . import environment, fingerprint, torch_internals
+from . import environment, fingerprint, quantized, torch_internals
 from .event_log import EventLog, describe
 from .sources import source_for
 
@@ -35,7 +35,7 @@ def check_names(job: CheckNames, events: EventLog) -> None:
     except Exception as error:
         problems = [Problem(f"{job.setup}: {describe(error)}. Fix the setup file.")]
     else:
-        problems = [*_unknown_names(job), *_model_problems(job)]
+        problems = [*_unknown_names(job), *_model_problems(job), *_missing_packages(job)]
     events.send(NamesChecked(tuple(problems)))
 
 
@@ -57,5 +57,14 @@ def _model_problems(job: CheckNames) -> Iterator[Problem]:
             listed = source_of(name)
             reason = f"{sys.executable} could not load {listed.name}: {describe(error)}."
             yield Problem(f"{reason} Install {listed.needs}.")
-            return
-        yield from source.problems(name, name in job.pretrained)
+        else:
+            yield from source.problems(name, name in job.pretrained)
+
+
+def _missing_packages(job: CheckNames) -> Iterator[Problem]:
+    try:
+        if job.quantizes:
+            quantized.configs()
+    except Exception as error:
+        reason = f"{sys.executable} could not load torchao for `quantize`: {describe(error)}."
+        yield Problem(f"{reason} Install it with `pip install --upgrade torchao`.")

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from ..wire.events import Quantization
 from ..wire.figures import Figures
 from ..wire.jobs import Recipe
 from ..wire.switches import CUDA_GRAPHS
@@ -46,6 +47,8 @@ class PreparedCase:
     exact: list[Snapshot] | None = None
     exact_runs: bool = False
     draws: faithful.Draws = field(default_factory=dict)
+    quantization: Quantization | None = None
+    warnings: tuple[str, ...] = ()
 
     @property
     def device(self) -> torch.device:
@@ -64,7 +67,11 @@ class PreparedCase:
 
         def note(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
             result = operator(*args, **kwargs)
-            dtypes.update(each.dtype for each in torch_internals.tensors_in(result))
+            made, given = (
+                {each.dtype for each in torch_internals.tensors_in(side)} for side in (result, args)
+            )
+            # Moving a float8 weight about rounds nothing.
+            dtypes.update(made - {each for each in given if each.itemsize == 1})
             return result
 
         trial = self.trial("eager", stepping=False)

@@ -13,7 +13,16 @@ from ..wire.jobs import Measure, MeasureEnvelope, Recipe
 from ..wire.paths import PATHS
 from ..wire.sources import source_of
 from . import dynamo_hooks, environment, fingerprint, loss, snapshot, subject, torch_internals
-from .checks import blind_spots, eager_runs, envelope, memory, references, saved_outputs
+from .checks import (
+    baked_values,
+    blind_spots,
+    eager_runs,
+    envelope,
+    memory,
+    quantization,
+    references,
+    saved_outputs,
+)
 from .checks.close_look import CloseLook
 from .checks.further_calls import STAGE as CLOSE_LOOK
 from .event_log import EventLog, NothingCompiled, some
@@ -64,20 +73,26 @@ def prepare(recipe: Recipe, events: EventLog) -> PreparedCase:
     case = PreparedCase(recipe, events, example, initial, eager=[])
     with events.stage(EAGER):
         eager_runs.run_eager_twice(case)
+        if PATHS[recipe.via].bakes_values:
+            baked_values.choose_other_inputs(case)
     with events.stage(REFERENCE):
         references.run_references(case)
+        quantization.measure_loss(case)
     return case
 
 
 def _build(recipe: Recipe, events: EventLog) -> Example:
     runs_user_code = recipe.setup or source_of(recipe.model).is_users
     files: set[str] = set()
+    facts: dict[str, str] = {}
     try:
         with fingerprint.watching_reads(files) if runs_user_code else contextlib.nullcontext():
             environment.configure(recipe)
-            return subject.build(recipe)
+            example = subject.build(recipe)
+            facts = example.facts
+            return example
     finally:
-        events.send(Environment(environment.describe(torch.device(recipe.device))))
+        events.send(Environment(environment.describe(torch.device(recipe.device)) | facts))
         events.send(FilesRead((*files, *fingerprint.loaded_files())))
 
 
@@ -147,10 +162,12 @@ def _compare(job: Measure, case: PreparedCase, trial: Trial, compiled: list[Snap
         graph_breaks=torch_internals.graph_breaks(),
         folded_convs=torch_internals.folded_convs(),
         aliases=memory.changed_aliases(case.eager_layout, trial.layout, case.recipe),
+        warnings=case.warnings,
+        quantization=quantization.with_compiled(case, compiled[-1]),
     )
     if strided := memory.changed_strides(case.eager_layout, trial.layout):
         warning = f"The strides of {some(strided)} are not eager's, so `view` may fail on it."
-        compared = replace(compared, warnings=(warning,))
+        compared = replace(compared, warnings=(*compared.warnings, warning))
     if case.has_own_compile and not case.subject.compile:
         warning = f"Its own compile was not checked, since `via: {case.recipe.via}` replaces it."
         compared = replace(compared, warnings=(*compared.warnings, warning))

@@ -29,12 +29,18 @@ BRANCH_GAIN = 0.3
 CALIBRATION_BATCH = 2
 
 
-def redraw(model: nn.Module, seed: int) -> None:
-    """Replace every parameter with values that depend only on its name and the seed."""
+def redraw(model: nn.Module, seed: int, keep_scales: bool = False) -> None:
+    """Replace every parameter with values that depend only on its name and the seed.
+
+    `keep_scales` is for models that rely on them: T5 scales attention through its initial weights.
+    """
     with torch.no_grad():
         for prefix, module in model.named_modules():
             own = {name: p for name, p in module.named_parameters(recurse=False) if p.numel()}
-            choices = {name: _distribution(module, name, p) for name, p in own.items()}
+            choices = {
+                name: (keep_scales and _own_scale(p)) or _distribution(module, name, p)
+                for name, p in own.items()
+            }
             for name, (centre, spread) in choices.items():
                 noise = _noise(own[name].shape, f"{seed}:{prefix}.{name}")
                 own[name].copy_(noise.mul_(spread).add_(centre))
@@ -78,6 +84,12 @@ def _batch_norms(model: nn.Module) -> dict[str, nn.Module]:
         for name, module in model.named_modules()
         if isinstance(module, BatchNorm) and module.running_mean is not None
     }
+
+
+def _own_scale(initial: torch.Tensor) -> tuple[float, float] | None:
+    """Of a parameter that starts at random, rounded so that every torch build agrees on it."""
+    spread = float(initial.std()) if initial.numel() > 1 else 0.0
+    return (0.0, 2 ** (round(4 * math.log2(spread)) / 4)) if spread else None
 
 
 def _distribution(module: nn.Module, name: str, initial: torch.Tensor) -> tuple[float, float]:

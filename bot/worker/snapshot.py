@@ -17,6 +17,7 @@ from typing import Any
 import torch
 
 from . import device as devices
+from . import torch_internals
 
 # Values are tensors, or plain values that are compared for equality.
 Snapshot = dict[str, Any]
@@ -28,7 +29,7 @@ def take(named: Iterable[tuple[str, Any]], device: torch.device, widen: bool = F
     """`widen` is for the reference, whose tensors count even if the model casts them down."""
     snapshot: Snapshot = {}
     for prefix, value in named:
-        for name, leaf in leaves(value, prefix):
+        for name, leaf in _unwrapped(leaves(value, prefix)):
             while name in snapshot:
                 name += "'"
             if isinstance(leaf, torch.Tensor):
@@ -72,6 +73,17 @@ def leaves(value: Any, name: str, parents: tuple[int, ...] = ()) -> Iterator[tup
         children = ((f"{name}.{key}", getattr(value, key, None)) for key in keys)
     for child_name, child in children:
         yield from leaves(child, child_name, (*parents, id(value)))
+
+
+def _unwrapped(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """A tensor subclass may have no memory of its own, and gives way to the tensors in it."""
+    for name, leaf in named:
+        if not torch_internals.is_subclass(leaf):
+            yield name, leaf
+        elif inner := torch_internals.inner_tensors(leaf):
+            yield from _unwrapped((f"{name}.{key}", each) for key, each in inner.items())
+        else:
+            yield name, torch_internals.as_plain_tensor(leaf)
 
 
 def hiding_tensors(output: Any, known: Iterable[torch.Tensor]) -> tuple[str, ...]:

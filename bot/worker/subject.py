@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from ..wire.jobs import Recipe
-from . import copying, environment
+from . import copying, environment, quantized
 from .sources import Example, Inputs, source_for
 
 
@@ -17,15 +17,22 @@ def build(recipe: Recipe) -> Example:
     environment.seed_everything(recipe.seed)
     example = source_for(recipe.model).build(recipe)
     dtype = getattr(torch, recipe.dtype)
-    model = cast_model(example.model, dtype).train(recipe.training)
+    model = cast_model(example.model, dtype)
+    model.train(recipe.training and not example.trains_in_eval_mode)
     inputs = cast_inputs(example.inputs, dtype)
     if recipe.channels_last:
         model = model.to(memory_format=torch.channels_last)
         inputs = copying.map_inputs(_to_channels_last, inputs, keep_layout=False)
-    return replace(example, model=model, inputs=inputs)
+    example = replace(example, model=model, inputs=inputs)
+    if recipe.quantize:
+        example = replace(example, unquantized=copying.copy_model(model))
+        quantized.quantize(model, recipe)
+    return example
 
 
 def cast_model(model: nn.Module, dtype: torch.dtype) -> nn.Module:
+    if dtype == torch.float64:
+        quantized.dequantize(model)
     # Unlike Module.to, these leave complex buffers alone.
     methods = {torch.float64: "double", torch.float32: "float", torch.float16: "half"}
     return getattr(model, methods.get(dtype, "bfloat16"))()

@@ -171,6 +171,52 @@ def compile_ahead_of_time(program: Any, folder: str) -> Any:
     return torch._inductor.aoti_load_package(package)
 
 
+def precompile(
+    function: Callable[..., Any], arguments: tuple[Any, ...], folder: str, **settings: Any
+) -> Any:
+    """Compiled with no guards, saved, and loaded again by a Dynamo that has forgotten it."""
+    path = Path(folder, "precompiled.pt")
+    options = settings.pop("options") | {"guard_filter_fn": lambda guards: [False] * len(guards)}
+    with torch._dynamo.config.patch(enable_aot_compile=True):
+        compiled = torch.compile(function, fullgraph=True, options=options, **settings)
+        compiled.aot_compile((arguments, {})).save_compiled_function(str(path))
+        torch._dynamo.reset()
+        with path.open("rb") as file:
+            return torch.compiler.load_compiled_function(file)
+
+
+def options_of_mode(mode: str | None) -> dict[str, Any]:
+    return dict(torch._inductor.list_mode_options(mode or "default"))
+
+
+def harness_loss() -> Any:
+    """From a model's outputs to the mean of their means."""
+    return importlib.import_module("torch._dynamo.testing").reduce_to_scalar_loss
+
+
+def is_subclass(value: Any) -> bool:
+    """Whether it is a tensor that runs its operators itself, as a quantised weight does."""
+    plain = torch.Tensor.__torch_dispatch__
+    return isinstance(value, torch.Tensor) and type(value).__torch_dispatch__ is not plain
+
+
+def inner_tensors(subclass: torch.Tensor) -> dict[str, torch.Tensor]:
+    if subclass.is_nested:
+        # The rest of it is what it has cached so far.
+        return {"values": subclass.values(), "offsets": subclass.offsets()}
+    flatten = getattr(subclass, "__tensor_flatten__", None)
+    names = flatten()[0] if flatten else [*vars(subclass), *getattr(subclass, "__slots__", ())]
+    parts = {name: getattr(subclass, name, None) for name in names}
+    return {name: each for name, each in parts.items() if isinstance(each, torch.Tensor)}
+
+
+def as_plain_tensor(subclass: torch.Tensor) -> torch.Tensor:
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunctionSubclass():
+        if subclass.numel() and not subclass.data_ptr():
+            raise ValueError(f"a {type(subclass).__name__} holds no values that can be compared")
+        return subclass.detach().clone()
+
+
 def map_tensors(function: Callable[[torch.Tensor], Any], tree: Any) -> Any:
     return pytree.tree_map_only(torch.Tensor, function, tree)
 

@@ -14,7 +14,7 @@ from torch import nn
 
 from ..wire.figures import on_call
 from ..wire.jobs import Recipe
-from . import copying, dynamo_hooks, environment, faithful, snapshot, torch_internals
+from . import copying, dynamo_hooks, environment, faithful, quantized, snapshot, torch_internals
 from .checks import memory, wiring
 from .event_log import CallFailed, describe
 from .functions import as_given
@@ -128,6 +128,8 @@ class Trial:
     def _load(self, state: Snapshot) -> None:
         with torch.no_grad():
             for name, tensor in self._state(with_parameters=self._recipe.training):
+                if quantized.is_quantized(tensor):
+                    continue
                 wanted = state.get(name)
                 if wanted is None or wanted.shape != tensor.shape:
                     # A buffer that the model replaces, such as a cache that grows.
@@ -182,6 +184,7 @@ class Trial:
         return [
             (f"{name}.grad", torch.zeros_like(tensor) if tensor.grad is None else tensor.grad)
             for name, tensor in differentiable
+            if not quantized.is_quantized(tensor)
         ]
 
     def _snapshot(self, named: list[tuple[str, Any]], number: int | None) -> Snapshot:

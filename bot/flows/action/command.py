@@ -17,6 +17,7 @@ from bot.github.objects import Comment, Pull
 from bot.records.config import CONFIG_PATH
 from bot.records.errors import BotError, InputError, did_you_mean
 from bot.report.markdown import render
+from bot.wire.sources import bare_name, full_name
 
 
 class NeedsCommit(InputError):
@@ -157,6 +158,9 @@ def _what_failed(request: Request, pull: Pull) -> tuple[list[str], list[str]]:
 
 def _resolve(typed: Sequence[str], suite: Sequence[str]) -> list[str]:
     by_folded = {model.casefold(): model for model in suite}
+    for bare in {bare_name(model).casefold() for model in suite} - by_folded.keys():
+        if (full := full_name(bare, by_folded)) != bare:
+            by_folded[bare] = by_folded[full]
     if unknown := [name for name in typed if name.casefold() not in by_folded]:
         raise InputError(
             " ".join(

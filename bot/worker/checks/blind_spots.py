@@ -44,5 +44,6 @@ def find(case: PreparedCase, names: list[str], coverage: Coverage | None) -> Ite
     elif case.recipe.optimizer and any(
         initial.isfinite().all() and not eager[name].isfinite().all()
         for name, initial in case.subject.model.named_parameters()
+        if name in eager
     ):
         yield BlindSpot("optimizer_diverges")

@@ -10,6 +10,7 @@ import contextlib
 import traceback
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import nn
@@ -83,7 +84,9 @@ class CloseLook:
             start = self.calls.twin
             if name == "other_values":
                 call = Call(inputs, random_loss=True)
-                call, eager, result = self.calls.make(call, other_inputs.distant(inputs))
+                given = case.subject.other_inputs
+                candidates = chain([given] if given else [], other_inputs.distant(inputs))
+                call, eager, result = self.calls.make(call, candidates)
             elif made := self.calls.make_at(name):
                 call, eager, result = made
             else:

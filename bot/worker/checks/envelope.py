@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from .. import copying, torch_internals
+from .. import copying, quantized, torch_internals
 from ..prepared import PreparedCase
 from ..snapshot import Snapshot
 from ..trial import Call, Role
@@ -32,6 +32,8 @@ _EXACT = {
     *("clone", "cat", "_to_copy", "_unsafe_view", "relu", "threshold_backward", "lift_fresh"),
     *("sign", "floor", "ceil", "round", "trunc"),
 }
+# These are exact on whole numbers. Noise there would be a whole step once it is cast to an integer.
+_KEEP_WHOLE = {"add", "sub", "clamp", "clamp_min", "clamp_max"}
 _SUMS = re.compile(r"(nan|cum)?(sum|prod)|mean|(var|std)(_mean)?|linalg_vector_norm|dot")
 # Eager's CPU kernel adds in float64, and a compiler's in float32, in blocks of about this size.
 _BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
@@ -113,7 +115,8 @@ class _Noise:
             self._disturb_statistics(args, *result[:3])
         if name not in _EXACT and torch_internals.writes_values(operator):
             for tensor in torch_internals.tensors_in(result):
-                if given or not _is_whole(tensor):
+                may_be_exact = not given or name in _KEEP_WHOLE
+                if not (may_be_exact and all(map(_is_whole, [*given, tensor]))):
                     self.disturb(tensor, in_any_order)
         return result
 
@@ -176,7 +179,8 @@ def _error_of_adding(count: float) -> float:
 
 
 def _is_inexact(tensor: torch.Tensor) -> bool:
-    return bool(tensor.is_floating_point() or tensor.is_complex())
+    has_fractions = tensor.is_floating_point() or tensor.is_complex()
+    return bool(has_fractions and not quantized.is_quantized(tensor))
 
 
 def _is_whole(tensor: torch.Tensor) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 
@@ -26,6 +27,30 @@ def distant(inputs: Inputs) -> Iterator[Inputs]:
     yield _mirror(varied)
     yield varied
     yield _scale(inputs, 0.7)
+
+
+def unlike(inputs: Inputs) -> Iterator[Inputs]:
+    """With other signs and sizes too, for taking the other side of a branch."""
+    yield from distant(inputs)
+    for factor in (-1.0, 4.0, -4.0, 100.0, 0.01):
+        yield _scale(inputs, factor)
+    for shift in (1.0, -1.0, 30.0, -30.0):
+        yield _change(inputs, partial(_shift, by=shift))
+    yield copying.map_inputs(_with_last_flag_flipped, inputs)
+
+
+def _shift(tensor: torch.Tensor, by: float) -> None:
+    if tensor.is_floating_point():
+        tensor.add_(by * max(1.0, float(tensor.abs().max())))
+
+
+def _with_last_flag_flipped(tensor: torch.Tensor) -> torch.Tensor:
+    is_dense = tensor.layout == torch.strided and tensor.numel()
+    if not is_dense or not bool(((tensor == 0) | (tensor == 1)).all()):
+        return tensor
+    made = tensor.detach().clone(memory_format=torch.contiguous_format)
+    made.view(-1)[-1] = made.view(-1)[-1] == 0
+    return made
 
 
 def unrepeated(inputs: Inputs) -> Inputs:

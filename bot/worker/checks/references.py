@@ -7,7 +7,7 @@ import traceback
 import torch
 
 from ...wire.events import NoReference
-from .. import faithful
+from .. import faithful, quantized
 from ..event_log import describe, is_out_of_memory
 from ..prepared import PreparedCase
 from ..trial import ITERATIONS, Call
@@ -23,6 +23,10 @@ def run_references(case: PreparedCase) -> None:
         case.events.send(NoReference(describe(error), is_out_of_memory(error)))
         if is_out_of_memory(error):
             return
+    if quantized.has_quantized_activations(case.subject.model):
+        # Their noise is in no float64 run and would hide a fault, so a close look goes by eager.
+        case.exact = None
+        return
     try:
         with faithful.recording(case.draws):
             case.trial("eager", stepping=False).run(Call(case.subject.inputs))

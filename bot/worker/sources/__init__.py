@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Protocol, cast
 
 import torch
@@ -18,6 +18,7 @@ from ...wire.sources import source_of
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 # The arguments of each call, in order.
 Inputs = tuple[Arguments, ...]
+_DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout)
 
 
 class FactoryMistake(Exception):
@@ -43,6 +44,14 @@ class Example:
     is_scripted: bool = False
     # The modules that `step` calls itself, by name, which are then the ones to compile.
     stepped_modules: tuple[str, ...] = ()
+    # It stays in eval mode while it trains.
+    trains_in_eval_mode: bool = False
+    # For the call with other values, where small changes to `inputs` would leave it blind.
+    other_inputs: Inputs | None = None
+    # Recorded with the environment.
+    facts: dict[str, str] = field(default_factory=dict)
+    # The model as it was before `quantize`.
+    unquantized: nn.Module | None = None
 
 
 class Source(Protocol):
@@ -56,3 +65,17 @@ class Source(Protocol):
 
 def source_for(model: str) -> Source:
     return cast(Source, importlib.import_module(f".{source_of(model).name}", __package__))
+
+
+def as_arguments(given: Any) -> Arguments:
+    if isinstance(given, Mapping):
+        return (), dict(given)
+    return (tuple(given) if isinstance(given, tuple | list) else (given,)), {}
+
+
+def turn_dropout_off(model: nn.Module) -> None:
+    for module in model.modules():
+        if isinstance(module, _DROPOUTS):
+            module.p = 0.0
+        elif isinstance(module, nn.MultiheadAttention):
+            module.dropout = 0.0

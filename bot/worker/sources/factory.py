@@ -19,10 +19,9 @@ from ...wire.paths import PATHS
 from ...wire.sources import function_of
 from .. import environment, torch_internals
 from ..functions import Function
-from . import Arguments, Example, FactoryMistake
+from . import Example, FactoryMistake, as_arguments, turn_dropout_off
 
 MAX_CALLS = 256
-_DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout)
 _HOOKS = ("loss", "compile", "step")
 _KEYS = ("model", "inputs", "calls", *_HOOKS)
 
@@ -34,15 +33,11 @@ def build(recipe: Recipe) -> Example:
     except FactoryMistake as mistake:
         raise FactoryMistake(f"{recipe.model} {mistake}") from None
     model = made["model"] if isinstance(made["model"], nn.Module) else Function(made["model"])
-    for module in model.modules():
-        if isinstance(module, _DROPOUTS):
-            module.p = 0.0
-        elif isinstance(module, nn.MultiheadAttention):
-            module.dropout = 0.0
+    turn_dropout_off(model)
     hook = made.get("compile")
     return Example(
         model,
-        tuple(map(_arguments, made["calls"] if "calls" in made else [made["inputs"]])),
+        tuple(map(as_arguments, made["calls"] if "calls" in made else [made["inputs"]])),
         loss=made.get("loss"),
         compile=None if hook is None else partial(_compile_with, hook, recipe.model),
         step=made.get("step"),
@@ -105,12 +100,6 @@ def _check(made: Mapping[str, Any], recipe: Recipe) -> None:
             raise FactoryMistake(f"returned {_kind(made[key])} as `{key}`. Give a function.")
         if made.get(key) is not None and key != "loss" and not PATHS[recipe.via].keeps_modules:
             raise FactoryMistake(f"has `{key}`, which `via: {recipe.via}` cannot use. Remove one.")
-
-
-def _arguments(given: Any) -> Arguments:
-    if isinstance(given, Mapping):
-        return (), dict(given)
-    return (tuple(given) if isinstance(given, tuple | list) else (given,)), {}
 
 
 def _compile_with(hook: Callable[[Any], Any], name: str, model: Any) -> Any:

@@ -17,10 +17,8 @@ from torch import nn
 from ...wire.events import Problem
 from ...wire.jobs import Recipe
 from .. import fingerprint, seeded_weights
-from ..event_log import causes, describe
+from ..event_log import describe, is_failed_download
 from . import Example, WeightsUnavailable
-
-_DOWNLOADERS = ("huggingface_hub", "httpx", "httpcore", "requests", "urllib", "safetensors")
 
 
 def problems(name: str, pretrained: bool) -> Iterator[Problem]:
@@ -72,10 +70,7 @@ def _create(name: str, pretrained: bool) -> nn.Module:
                     raise
             return timm.create_model(name, pretrained=pretrained)
     except Exception as error:
-        if pretrained and any(
-            isinstance(cause, OSError) or type(cause).__module__.startswith(_DOWNLOADERS)
-            for cause in causes(error)
-        ):
+        if pretrained and is_failed_download(error):
             raise WeightsUnavailable(
                 f"the pretrained weights of {name} did not download. Check the network, or use "
                 f"--weights seeded.\n{describe(error)}"

@@ -1,0 +1,5 @@
+from torchbenchmark import Tiny
+
+
+class Model(Tiny):
+    pass
