@@ -1,5 +1,6 @@
 """One case as the templates see it: every field is finished text."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from bot.judge.calls import Calls
@@ -15,6 +16,14 @@ from bot.report.wording import UNKNOWN
 MAX_ERROR_CHARACTERS = 1500
 MAX_EVIDENCE = 20
 _REMARKS = {"worse": ", worse", "flaky": ", flaky"}
+
+
+@dataclass(frozen=True)
+class File:
+    """A file in an archive that can be downloaded. The path is empty if the archive lacks it."""
+
+    path: str
+    url: str
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,8 @@ class Row:
     waived: str = ""
     notes: list[str] = field(default_factory=list)
     graph_break_rise: str = ""
+    log_file: File | None = None
+    script_file: File | None = None
 
 
 def figures_here(finding: Finding) -> Figures | None:
@@ -72,7 +83,7 @@ def remedy_of(diagnosis: Diagnosis) -> str:
     return ", ".join(f"{key}: {str(value).lower()}" for key, value in diagnosis.remedy.items())
 
 
-def build_row(finding: Finding, show_target: bool) -> Row:
+def build_row(finding: Finding, show_target: bool, files: Mapping[str, File] | None = None) -> Row:
     case, outcome = finding.case, finding.outcome
     shown = outcome.shown if outcome else None
     here = figures_here(finding) or Figures("")
@@ -123,6 +134,8 @@ def build_row(finding: Finding, show_target: bool) -> Row:
         waived=finding.waived or "",
         notes=notices.notes(shown) if shown else [],
         graph_break_rise=notices.graph_break_rise(finding) if have_risen(finding) else "",
+        log_file=files.get(shown.attempt.id) if files and shown else None,
+        script_file=files.get(finding.diagnosis.id) if files and finding.diagnosis else None,
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from bot.judge.compare import Comparison, Finding, Verdict
 from bot.judge.suggest import override_for
 from bot.report import notices, reproduce
 from bot.report.escape import one_line
-from bot.report.rows import Row, build_row
+from bot.report.rows import File, Row, build_row
 from bot.report.wording import count
 
 ICONS: dict[Verdict, str] = {"pass": "✅", "incomplete": "⚠️", "fail": "❌"}
@@ -31,6 +31,10 @@ class Context:
     problems: Sequence[str] = ()
     # Where the uncut report is.
     details_url: str | None = None
+    # Where the logs of each run are, by its number.
+    runs: Mapping[int, str] = field(default_factory=dict)
+    # Each attempt's log and each diagnosis's script, by id.
+    files: Mapping[str, File] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,7 @@ class View:
     noted: list[Row] = field(default_factory=list)
     more_graph_breaks: list[Row] = field(default_factory=list)
     newly_skipped: list[Row] = field(default_factory=list)
+    runs: Mapping[int, str] = field(default_factory=dict)
 
     @property
     def patch(self) -> str:
@@ -191,7 +196,7 @@ def headline(comparison: Comparison, context: Context) -> str:
 def build_view(comparison: Comparison, context: Context) -> View:
     findings = sorted(comparison.findings, key=_severity, reverse=True)
     show_target = len({finding.case.target for finding in findings} - {None}) > 1
-    pairs = [(finding, build_row(finding, show_target)) for finding in findings]
+    pairs = [(finding, build_row(finding, show_target, context.files)) for finding in findings]
 
     def rows(wanted: Callable[[Finding], object]) -> list[Row]:
         return [row for finding, row in pairs if wanted(finding)]
@@ -255,6 +260,7 @@ def build_view(comparison: Comparison, context: Context) -> View:
         facts=_facts(comparison),
         mention=context.mention or "",
         details_url=context.details_url or "",
+        runs=context.runs,
         totals={name: len(entries) for name, entries in lists.items()},
         **lists,
     )
