@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bot import __version__
-from bot.cli import formats, github, measure, report
+from bot.cli import changes, formats, github, measure, report
 from bot.cli.output import guard_streams
 from bot.records.errors import BotError
 from bot.report.escape import printable
@@ -38,7 +38,7 @@ def _options(
     """
 
 
-for _module in (measure, report, formats, github):
+for _module in (measure, changes, report, formats, github):
     _module.register(app)
 
 

@@ -33,7 +33,14 @@ def logs_folder(out: Path) -> Path:
     return out.with_name(f"{out.stem}.logs")
 
 
-def run_suite(request: Request, out: Path, progress: Progress, resume: bool = True) -> Results:
+def run_suite(
+    request: Request,
+    out: Path,
+    progress: Progress,
+    resume: bool = True,
+    loaded: set[str] | None = None,
+) -> Results:
+    """`loaded` gets the path of every file that the workers read."""
     check_replaceable(out)
     with open_session(request, logs_folder(out)) as session:
         plan, own = _split(session)
@@ -51,6 +58,8 @@ def run_suite(request: Request, out: Path, progress: Progress, resume: bool = Tr
         if request.baseline:
             _confirm_failures(session, journal, progress)
             _diagnose_failures(session, journal, progress)
+        if loaded is not None:
+            loaded.update(journal.files)
         return journal.finish()
 
 

@@ -79,6 +79,15 @@ class Finding:
         return not can_check_drift(self.outcome.shown.attempt, self.baseline.shown.attempt)
 
     @property
+    def identical(self) -> bool | None:
+        """Whether every attempt's outputs equal main's bit for bit. None if a side has none."""
+        here, there = (
+            {each.attempt.outputs_hash for each in side.assessments} - {None} if side else set()
+            for side in (self.outcome, self.baseline)
+        )
+        return len(here | there) == 1 if here and there else None
+
+    @property
     def is_newly_skipped(self) -> bool:
         main = self.baseline
         return self.change == "skipped" and main is not None and main.status != "pass_due_to_skip"

@@ -121,6 +121,8 @@ class Config(Record):
     """A label for the kind of runner. The default is the device's name."""
     device: Annotated[str, AfterValidator(device_name)] | None = None
     """cpu, cuda, xpu, or one such as cuda:1. ROCm is `cuda`. A run stops if it is missing."""
+    build: Annotated[str, Field(min_length=1, max_length=10_000)] | None = None
+    """A shell command that builds another commit's checkout, for `compare` and `bisect`."""
     rule: Literal["strict", "pytorch"] = "strict"
     """`pytorch` fails only what PyTorch's rule fails, and turns findings into warnings."""
     drift: Literal["warn", "fail"] = "warn"

@@ -43,6 +43,7 @@ def _case(finding: Finding) -> dict[str, Any]:
         "change": finding.change,
         "verdict": finding.verdict,
         "finding": finding.defect.message if finding.defect else None,
+        "identical": finding.identical,
         "tensor": (worst.name or None) if worst else None,
         **_errors(worst, ""),
         **_errors(figures_on_main(finding), "baseline_"),

@@ -308,4 +308,6 @@ def _facts(comparison: Comparison) -> list[str]:
     blind = sum(each.blind_tensors for each in shown)
     tensors = count(sum(len(attempt.tensors) for attempt in attempts), "tensor")
     unseen = f"{blind:,} of {tensors} too small for the tolerance to see" if blind else ""
-    return list(filter(None, [measured, one_line(", ".join(where)), unseen]))
+    compared = [finding.identical for finding in findings if finding.identical is not None]
+    same = f"{sum(compared):,} of {len(compared):,} bit-identical" if compared else ""
+    return list(filter(None, [measured, same, one_line(", ".join(where)), unseen]))

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import time
+from collections.abc import Collection
 from pathlib import Path
 
 from bot import __version__
@@ -39,6 +40,11 @@ class Journal:
         )
         self._files = {path: _stamp(path) for path in _named_files(session)}
         self._lines: list[str] = []
+
+    @property
+    def files(self) -> Collection[str]:
+        """Those that the run has depended on so far."""
+        return self._files.keys()
 
     def begin(self, resume: bool) -> None:
         """Write the plan, with what an interrupted run of the same code had finished."""

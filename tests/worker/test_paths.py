@@ -33,7 +33,11 @@ WRONG = {
     "baked_sign": ("by_sign", TRACE),
     "baked_size": ("by_size", TRACE),
     "wrong_subclass": ("subclass_in_and_out", OFF),
-    **{f"wrong_{scheme}": ("mlp", OFF | {"quantize": scheme}) for scheme in SCHEMES if "only" in scheme},
+    **{
+        f"wrong_{scheme}": ("mlp", OFF | {"quantize": scheme})
+        for scheme in SCHEMES
+        if "only" in scheme
+    },
 }
 # A tie in rounding an activation moves the output as far as this backend does.
 DRIFTING = {

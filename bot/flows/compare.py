@@ -1,0 +1,93 @@
+"""Measure a base and the working tree, and judge one against the other."""
+
+import hashlib
+import shutil
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from bot.flows.commits import open_commits
+from bot.flows.init import default_branch
+from bot.flows.run import Progress, logs_folder, run_suite
+from bot.judge.compare import Comparison, compare
+from bot.records.config import Profile
+from bot.records.errors import InputError
+from bot.records.results import Results
+from bot.records.results_file import check_replaceable, save_results
+from bot.records.validation import validate
+from bot.runner.checkout import Checkout
+from bot.runner.plan import select
+from bot.runner.request import Request
+from bot.runner.revisions import History
+
+
+@dataclass(frozen=True)
+class Base:
+    """How the base differs from the working tree. With nothing, it is the merge base."""
+
+    revision: str | None = None
+    python: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+def default_results(request: Request, command: str) -> Path:
+    """Outside the checkout, in a folder that holds only the last run from here."""
+    place = hashlib.sha256(bytes(Path.cwd())).hexdigest()[:12]
+    folder = request.cache_dir / command / place
+    shutil.rmtree(folder, ignore_errors=True)
+    return folder / "results.json"
+
+
+def base_results(out: Path) -> Path:
+    return out.with_name(f"{out.stem}.base.json")
+
+
+def compare_with_base(request: Request, base: Base, out: Path, progress: Progress) -> Comparison:
+    for path in (out, base_results(out)):
+        check_replaceable(path)
+    checkout = Checkout.here(request.config_path)
+    for model in select(request, checkout).models:
+        checkout.locate(model)
+    try:
+        baseline = _measure_base(_request_for(base, request), base, base_results(out), progress)
+    except BaseException:
+        base_results(out).unlink(missing_ok=True)
+        shutil.rmtree(logs_folder(base_results(out)), ignore_errors=True)
+        raise
+    save_results(baseline, base_results(out))
+    progress.say("Measuring the working tree.")
+    results = run_suite(replace(request, baseline=baseline), out, progress, resume=False)
+    return compare(results, baseline)
+
+
+def _request_for(base: Base, request: Request) -> Request:
+    if named := base.settings.keys() & {"mode", "dtype"}:
+        raise InputError(f"--base-set {min(named)}: both sides need the same. Use --{min(named)}.")
+    forced = validate(Profile, request.forced.stated() | base.settings, "--base-set")
+    changed = replace(request, python=base.python or request.python, forced=forced)
+    if changed == request and (base.python or base.settings) and not base.revision:
+        raise InputError("The base has the same Python and settings, so it would be the same run.")
+    return changed
+
+
+def _measure_base(request: Request, base: Base, out: Path, progress: Progress) -> Results:
+    differs_otherwise = bool(base.python or base.settings)
+    if base.revision is None and differs_otherwise:
+        progress.say("Measuring the base.")
+        return run_suite(request, out, progress, resume=False)
+    history = History()
+    if base.revision is None:
+        commit = history.merge_base(default_branch(history.root))
+    else:
+        commit = history.commit("--base", base.revision)
+    if history.is_checked_out(commit) and not differs_otherwise:
+        raise InputError(
+            f"The base, {commit[:12]}, is the working tree itself. Change something, or name an "
+            "older base, as in --base HEAD~1."
+        )
+    progress.say(f"Measuring the base, {history.title(commit)}")
+    with open_commits(request, history, history.changed(commit), progress) as commits:
+        try:
+            return commits.measure(commit, out)
+        except InputError as error:
+            raise InputError(f"At the base, {commit[:12]}: {error}") from None

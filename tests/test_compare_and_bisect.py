@@ -1,0 +1,179 @@
+"""`compare` and `bisect` in a real repository, whose backend goes wrong at one commit."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+
+from tests.command import COMMAND, accuracy_bot
+
+BACKEND = """\
+import os, pathlib
+from torch._dynamo import register_backend
+from our_scale import SCALE
+
+@register_backend
+def ours(graph, _):
+    scale = SCALE
+    if counter := os.environ.get("EVERY_OTHER_RUN"):
+        with open(counter, "a") as file:
+            file.write(".")
+        scale = SCALE if os.path.getsize(counter) % 2 else 1
+    return lambda *inputs: [each * scale for each in graph(*inputs)]
+"""
+MODEL = """\
+import torch
+def net():
+    return torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.Tanh()), torch.randn(16, 32)
+"""
+CONFIG = """\
+models: ["model.py:net"]
+device: cpu
+build: sh build.sh
+profiles: {ours: {backend: ours, setup: backend.py}}
+"""
+FAULTY, BROKEN, NET = 20, 15, "model.py:net"
+
+
+class Repository:
+    def __init__(self, root):
+        self.root, self.commits, self.scratch = root / "project", [], root / "tmp"
+        self.scratch.mkdir()
+        self.root.mkdir()
+        self.git("init", "--quiet", "--initial-branch", "main")
+        self.env = os.environ | {"TMPDIR": str(self.scratch), "PYTHONDONTWRITEBYTECODE": "1"}
+
+    def git(self, *arguments):
+        who = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+        return subprocess.check_output(["git", *who, *arguments], cwd=self.root, text=True).strip()
+
+    def commit(self, files):
+        for name, text in files.items():
+            (self.root / name).parent.mkdir(exist_ok=True)
+            (self.root / name).write_text(text)
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--message", f"Change {len(self.commits)}")
+        self.commits.append(self.git("rev-parse", "HEAD"))
+
+    def state(self):
+        status = self.git("--no-optional-locks", "status", "--porcelain", "--branch", "--ignored")
+        index = (self.root / ".git/index").read_bytes()
+        return status, index, self.git("worktree", "list"), list(self.scratch.glob("accuracy*"))
+
+    def run(self, *arguments, **env):
+        """Every command, however it ends, leaves the repository as it was."""
+        before = self.state()
+        done = accuracy_bot(*arguments, cwd=self.root, env=self.env | env)
+        assert self.state() == before
+        return done
+
+
+@pytest.fixture
+def repository(tmp_path):
+    made = Repository(tmp_path)
+    first = {"backend.py": BACKEND, "model.py": MODEL, ".github/accuracy.yml": CONFIG}
+    for number in range(30):
+        scale = 1.0002 if number >= FAULTY else 1
+        build = "echo no such header; exit 3" if number == BROKEN else "true"
+        made.commit(first | {"our_scale.py": f"SCALE = {scale}  # {number}\n", "build.sh": build})
+    return made
+
+
+def test_bisect_names_the_commit_past_one_that_does_not_build(repository):
+    commits = repository.commits
+    done = repository.run("bisect", NET, "--good", commits[0], "--bad", "HEAD", "--format", "json")
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["first_bad"]) == (0, commits[FAULTY])
+    assert found["skipped"] == [commits[BROKEN]] and found["measurements"] <= 9
+    (case,) = found["report"]["cases"]
+    assert (case["status"], case["verdict"], bool(case["finding"])) == ("pass", "fail", True)
+
+
+def test_compare_is_bit_identical_across_a_harmless_commit_of_a_branch(repository):
+    repository.git("checkout", "--quiet", "-b", "work", repository.commits[3])
+    repository.commit({"our_scale.py": "SCALE = 1\n"})
+    done = repository.run("compare")
+    assert done.returncode == 0 and repository.commits[3][:7] in done.stdout
+    assert "| `model.py:net` | ours | bit-identical |" in done.stdout
+
+
+@pytest.mark.slow
+def test_compare_is_red_across_the_fault_and_sees_other_settings(repository):
+    done = repository.run("compare", "--base", repository.commits[FAULTY - 1])
+    assert done.returncode == 1 and "❌" in done.stdout and "| changed |" in done.stdout
+    done = repository.run("compare", "--base-set", "backend=eager", "--format", "json")
+    assert json.loads(done.stdout)["cases"][0]["change"] == "new_failure"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["compare", "--base", "nope"], "--base nope: git knows no such commit"),
+        (["compare"], "is the working tree itself"),
+        (["compare", "--base-set", "dtype=float16"], "both sides need the same"),
+        (["compare", "--base", f"HEAD~{29 - BROKEN}"], "no such header"),
+        (["bisect", NET, "--good", f"HEAD~{29 - BROKEN}"], "`build` exited with 3"),
+        (["bisect", NET, "--good", "HEAD", "--bad", "HEAD~1"], "does not come before"),
+        (["bisect", NET, "--good", "HEAD~2"], "is not good: model.py:net (ours) has a finding"),
+    ],
+)
+def test_a_mistake_gets_a_clear_error(repository, arguments, words):
+    done = repository.run(*arguments)
+    assert done.returncode == 2 and words in done.stderr
+
+
+def test_a_shallow_clone_is_named(repository):
+    repository.git("clone", "--quiet", "--depth", "2", repository.root.as_uri(), "../shallow")
+    repository.root = repository.root.with_name("shallow")
+    done = repository.run("bisect", NET, "--good", repository.commits[0])
+    assert done.returncode == 2 and "git fetch --unshallow" in done.stderr
+
+
+def test_ctrl_c_during_a_build_leaves_nothing(repository, tmp_path):
+    started = tmp_path / "started"
+    repository.commit({"build.sh": f"echo $$ > {started}; exec sleep 100"})
+    repository.commit({"build.sh": "true"})
+    before = repository.state()
+    command = [*COMMAND, "compare", "--base", "HEAD~1"]
+    with subprocess.Popen(command, cwd=repository.root, env=repository.env) as process:
+        while not (started.exists() and started.read_text()) and process.poll() is None:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 130 and repository.state() == before
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(started.read_text()), 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["editable", "copied", "built"])
+def test_the_base_never_runs_the_working_trees_code(repository, tmp_path, how):
+    site = tmp_path / "site-packages"
+    site.mkdir()
+    install = 'cp src/our_scale.py "$VIRTUAL_ENV"/lib/*/site-packages/' if how == "built" else "true"
+    (repository.root / "our_scale.py").unlink()
+    for scale in (1, 1.0002):
+        repository.commit({"src/our_scale.py": f"SCALE = {scale}\n", "build.sh": install})
+    if how == "copied":
+        (site / "our_scale.py").write_text("SCALE = 1.0002\n")
+    else:
+        (site / "sitecustomize.py").write_text(
+            f"import sys; sys.path.append({str(repository.root / 'src')!r})"
+        )
+    done = repository.run("compare", "--base", "HEAD~1", PYTHONPATH=str(site))
+    assert done.returncode == (1 if how == "built" else 2)
+    assert ("be compared with itself" in done.stderr) == (how != "built")
+
+
+@pytest.mark.slow
+def test_a_fault_that_shows_every_other_run_is_found_and_a_hole_gives_a_range(repository, tmp_path):
+    ends = ["--good", repository.commits[FAULTY - 3], "--bad", repository.commits[FAULTY + 2]]
+    done = repository.run("bisect", NET, *ends, EVERY_OTHER_RUN=str(tmp_path / "count"))
+    assert f"The first bad commit is `{repository.commits[FAULTY]}`" in done.stdout
+    repository.commit({"our_scale.py": "SCALE = 1\n"})
+    repository.commit({"build.sh": "false"})
+    repository.commit({"our_scale.py": "SCALE = 2\n", "build.sh": "true"})
+    done = repository.run("bisect", NET, "--good", "HEAD~2")
+    assert done.returncode == 1 and "is one of 2" in done.stdout
