@@ -37,6 +37,8 @@ inputs:
     default: "20"
   expected-csv:
     description: For baseline, expected CSVs to update in one pull request. One `PATH [PROFILE]` a line.
+  branches:
+    description: For baseline, names or patterns of the branches to record besides the default one.
 
 outputs:
   plan:
@@ -48,6 +50,9 @@ outputs:
   shards:
     description: From plan and command, a JSON list of shards for the matrix.
     value: ${{ steps.run.outputs.shards }}
+  skip:
+    description: From plan, why nothing needs measuring. Otherwise empty.
+    value: ${{ steps.run.outputs.skip }}
   queue:
     description: From command, the part of the concurrency group that names the pull request.
     value: ${{ steps.run.outputs.queue }}
@@ -65,11 +70,16 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ inputs.python }}
+      # Only locked wheels are installed. The bot runs from its source, since a build would fetch
+      # tools that the lock does not cover.
       run: |
-        unset PIP_USER PIP_TARGET PIP_PREFIX PYTHONPATH
+        unset PIP_USER PIP_TARGET PIP_PREFIX PIP_CONSTRAINT PYTHONPATH
         "$PYTHON" -I -m venv "$RUNNER_TEMP/accuracy-bot"
-        "$RUNNER_TEMP/accuracy-bot/bin/python" -I -m pip install --quiet --no-compile \
-          --disable-pip-version-check "$GITHUB_ACTION_PATH"
+        own="$RUNNER_TEMP/accuracy-bot/bin/python"
+        "$own" -I -m pip install --quiet --no-compile --disable-pip-version-check \
+          --require-hashes --only-binary :all: --requirement "$GITHUB_ACTION_PATH/action.lock"
+        packages=$("$own" -I -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+        echo "$GITHUB_ACTION_PATH" > "$packages/accuracy-bot.pth"
 
     - name: Run accuracy-bot
       id: run
@@ -87,6 +97,7 @@ runs:
         ACCURACY_INPUT_ARGUMENTS: ${{ inputs.arguments }}
         ACCURACY_INPUT_KEEP_FIGURES: ${{ inputs.keep-figures }}
         ACCURACY_INPUT_EXPECTED_CSV: ${{ inputs.expected-csv }}
+        ACCURACY_INPUT_BRANCHES: ${{ inputs.branches }}
       # -I keeps a checkout's own `bot` package, and PYTHONPATH, from standing in for ours.
       run: exec "$RUNNER_TEMP/accuracy-bot/bin/python" -I -m bot github -- "$ACCURACY_STEP"
 

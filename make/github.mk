@@ -1,7 +1,7 @@
 # The outside tools that check the Action. Installing them needs micromamba, Node.js and npm.
 TOOLS := .tools
 
-.PHONY: linters emulator openapi benchmark-scale
+.PHONY: lock linters emulator openapi benchmark-scale
 
 $(TOOLS)/conda.stamp: make/github.mk
 	rm -rf $(TOOLS)/conda
@@ -21,11 +21,19 @@ $(TOOLS)/openapi.json: tests/github/fake/routes.py tests/github/fake/description
 	rm $(TOOLS)/octokit-openapi-24.0.0.tgz
 
 # The workflows run with no network, so the Action installs from this folder.
-$(TOOLS)/wheels.stamp: pyproject.toml | .venv/dev.stamp
+$(TOOLS)/wheels.stamp: action.lock | .venv/dev.stamp
 	rm -rf $(TOOLS)/wheels
-	$(BIN)/pip wheel --quiet --wheel-dir $(TOOLS)/wheels . hatchling
-	rm $(TOOLS)/wheels/accuracy_bot-*.whl
+	$(BIN)/pip download --quiet --dest $(TOOLS)/wheels --requirement action.lock
 	touch $@
+
+# What the Action installs: the newest versions that pyproject.toml allows, for every Python that
+# it allows.
+lock:
+	$(PYTHON) -m venv $(TOOLS)/uv
+	$(TOOLS)/uv/bin/pip install --quiet uv==0.13.15
+	$(TOOLS)/uv/bin/uv pip compile pyproject.toml --quiet --upgrade --universal \
+		--python-version 3.10 --only-binary :all: --generate-hashes --no-annotate \
+		--custom-compile-command "make lock" --output-file action.lock
 
 linters: $(TOOLS)/conda.stamp
 emulator: $(TOOLS)/emulate.stamp

@@ -1,4 +1,4 @@
-# Measures the default branch, and stores the results that pull requests are compared with.
+# Measures the branches below, and stores the results that pull requests are compared with.
 name: Accuracy baseline
 
 on:
@@ -74,4 +74,5 @@ jobs:
       - uses: OWNER/accuracy-bot@0000000000000000000000000000000000000000
         with:
           step: baseline
+          branches: main # as in `on.push`, with spaces between
           # expected-csv: ci_expected_accuracy/inductor_timm_training.csv

@@ -11,7 +11,14 @@ permissions: {}
 jobs:
   plan:
     name: Read the comment
-    if: github.event.issue.pull_request && github.event.comment.user.type != 'Bot'
+    # The first text is the config's `mention`. The others keep commands working if that changes.
+    if: >-
+      github.event.issue.pull_request && github.event.comment.user.type != 'Bot'
+      && (contains(github.event.comment.body, '@bot')
+      || contains(github.event.comment.body, ' rerun accuracy')
+      || contains(github.event.comment.body, ' diagnose accuracy ')
+      || contains(github.event.comment.body, ' accept accuracy ')
+      || contains(github.event.comment.body, ' bump tolerance '))
     runs-on: ubuntu-latest
     timeout-minutes: 30
     permissions:

@@ -4,18 +4,21 @@ name: Accuracy report
 on: # zizmor: ignore[dangerous-triggers] Nothing is checked out, and artifacts are read as data.
   workflow_run:
     workflows: [Accuracy]
-    types: [completed]
+    # A run that is started again is `in_progress` without being `requested`.
+    types: [requested, in_progress, completed]
 
 permissions: {}
 
 jobs:
   report:
     name: Report
-    if: github.event.workflow_run.event == 'pull_request'
+    if: >-
+      contains(fromJSON('["pull_request", "merge_group"]'), github.event.workflow_run.event)
+      && (github.event.action != 'in_progress' || github.event.workflow_run.run_attempt > 1)
     runs-on: ubuntu-latest
     timeout-minutes: 30
     permissions:
-      actions: read # the runs and their artifacts
+      actions: write # the runs and their artifacts, and stopping those that are outdated
       contents: read
       pull-requests: write # the comment
       statuses: write # the commit status

@@ -1,19 +1,29 @@
-# Measures a pull request's head. It runs the pull request's code, so it can write nothing.
+# Measures a pull request's head, or a merge queue's commit. It runs that code, so it can write
+# nothing. Skip work with `when` in the config: after a `paths` filter here, no status would come.
 # "Accuracy report" finds this workflow by its name and its file name.
 name: Accuracy
 
 on:
   pull_request:
+    # `edited` is for a change of base, and the next two for `when`. `closed` stops the run.
+    types: [opened, synchronize, reopened, edited, labeled, ready_for_review, closed]
+  merge_group:
 
 permissions: {}
 
+# A new head stops the run in progress, and so does closing without a merge. A label does not.
 concurrency:
-  group: accuracy-${{ github.event.pull_request.number }}
+  group: >-
+    accuracy-${{
+    contains(fromJSON('["opened", "synchronize", "reopened", "closed"]'), github.event.action)
+    && !github.event.pull_request.merged && github.event.pull_request.number
+    || format('run-{0}', github.run_id) }}
   cancel-in-progress: true
 
 jobs:
   plan:
     name: Plan
+    if: github.event.action != 'closed' && (github.event.action != 'edited' || github.event.changes.base)
     runs-on: ubuntu-latest
     timeout-minutes: 30
     permissions:
@@ -22,6 +32,7 @@ jobs:
       plan: ${{ steps.plan.outputs.plan }}
       commit: ${{ steps.plan.outputs.commit }}
       shards: ${{ steps.plan.outputs.shards }}
+      skip: ${{ steps.plan.outputs.skip }}
     steps:
       - id: plan
         uses: OWNER/accuracy-bot@0000000000000000000000000000000000000000
@@ -32,6 +43,7 @@ jobs:
   measure:
     name: Measure ${{ matrix.shard }}
     needs: plan
+    if: needs.plan.outputs.skip == ''
     runs-on: [self-hosted, gpu]
     timeout-minutes: 360
     permissions:
@@ -39,7 +51,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        shard: ${{ fromJSON(needs.plan.outputs.shards) }}
+        shard: ${{ fromJSON(needs.plan.outputs.shards || '["1/1"]') }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:

@@ -19,7 +19,8 @@ Next:
   1. Put your build or install steps in {setup}.
      Every GPU job runs them.
   2. In the repository's Settings > Actions > General, require approval for all outside
-     contributors. Use ephemeral runners, with the labels {labels}.
+     contributors. Use ephemeral runners, with the labels {labels}. For a public repository,
+     their runner group must allow public repositories.
   3. Commit .github and merge it into {branch}. Comments start once it is there.
   4. That merge runs the "Accuracy baseline" workflow, which you can also start from the Actions
      tab. It creates the branch accuracy-data: keep that out of branch protection.
@@ -49,7 +50,12 @@ def init(
     ] = "self-hosted,gpu",
     shards: Annotated[int, typer.Option(min=1, max=256, help="Runners to spread a run over.")] = 1,
     branch: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The default branch. Default: ask git.")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="The default branch. Default: ask git. Repeat it to give release branches, such "
+            "as 'release/*', baselines too.",
+        ),
     ] = None,
     preset: Annotated[
         str | None, typer.Option(metavar="NAME", help="The models: quick (default) or pytorch.")
@@ -94,7 +100,10 @@ def init(
                 "Say where GitHub finds this Action: add --action OWNER/REPO@REF, naming the "
                 "repository that holds accuracy-bot and a commit of it. Or use --config-only."
             )
-        choices = flow.Choices(action, labels, branch or flow.default_branch(root), shards)
+        # A program that calls this function may give one name.
+        names = [branch] if isinstance(branch, str) else branch
+        first, *releases = names or [flow.default_branch(root)]
+        choices = flow.Choices(action, labels, first, shards, releases)
         device = device or flow.device_for(labels)
     given = {"backend": backend, "setup": setup and flow.setup_name(root, setup)}
     settings = {name: value for name, value in given.items() if value}

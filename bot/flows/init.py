@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from bot.records.config import CONFIG_PATH
+from bot.records.config import CONFIG_PATH, Config, load_config
 from bot.records.errors import InputError
 from bot.records.files import MIB, read_bytes, shipped, write_atomically
 from bot.records.git import local_git
@@ -16,6 +16,8 @@ from bot.records.git import local_git
 SHIPPED_ACTION = "OWNER/accuracy-bot@" + "0" * 40
 SHIPPED_RUNNER = "runs-on: [self-hosted, gpu]"
 SHIPPED_BRANCH = "branches: [main]"
+SHIPPED_RECORDED = "branches: main #"
+SHIPPED_MENTION = "body, '@bot')"
 SHIPPED_SHARDS = "shards: 1"
 SETUP_PATH = ".github/actions/accuracy-setup/action.yml"
 Outcome = Literal["wrote", "replaced", "unchanged", "kept"]
@@ -27,6 +29,8 @@ class Choices:
     labels: Sequence[str]
     branch: str
     shards: int
+    # Names or patterns of the other branches that get baselines.
+    releases: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         is_placeholder = self.action.endswith(("@REF", "@FULL_COMMIT_SHA"))
@@ -38,6 +42,10 @@ class Choices:
         for option, names in (("--runner", self.labels), ("--branch", [self.branch])):
             if not names or not all(re.fullmatch(r"\w[\w ./:=+-]*", name) for name in names):
                 raise InputError(f"{option}: use letters, digits, spaces and . / : = + - only.")
+        for name in self.releases:
+            # In a workflow's filter, + and ? are not what they seem.
+            if not re.fullmatch(r"[\w*][\w./*-]{0,200}", name):
+                raise InputError(f"--branch {name}: use letters, digits and . / - * only.")
 
 
 def find_root(folder: Path) -> Path:
@@ -87,9 +95,9 @@ def initialise(root: Path, choices: Choices | None, config: str, force: bool) ->
 
     `force` replaces the workflows. The config and the set-up action are the user's for good.
     """
-    source = shipped("workflows")
+    source, mention = shipped("workflows"), _mention(root)
     workflows = {
-        f".github/workflows/{path.name}": _fill(path.read_text(encoding="utf-8"), choices)
+        f".github/workflows/{path.name}": _fill(path.read_text("utf-8"), choices, mention)
         for path in sorted(source.glob("*.yml"))
         if choices
     }
@@ -108,14 +116,25 @@ def initialise(root: Path, choices: Choices | None, config: str, force: bool) ->
     return outcomes
 
 
-def _fill(text: str, choices: Choices) -> str:
+def _mention(root: Path) -> str:
+    # A config that is missing or broken leaves the bot with the default mention too.
+    try:
+        return load_config(root / CONFIG_PATH).mention
+    except InputError:
+        return Config().mention
+
+
+def _fill(text: str, choices: Choices, mention: str) -> str:
     def listed(names: Sequence[str]) -> str:
         plain = r"(?!(true|false|null|yes|no|on|off|y|n)$)[a-z][\w./-]*"
         return ", ".join(n if re.fullmatch(plain, n, re.I) else json.dumps(n) for n in names)
 
+    branches = list(dict.fromkeys([choices.branch, *choices.releases]))
     return (
         text.replace(SHIPPED_ACTION, choices.action)
         .replace(SHIPPED_RUNNER, f"runs-on: [{listed(choices.labels)}]")
-        .replace(SHIPPED_BRANCH, f"branches: [{listed([choices.branch])}]")
+        .replace(SHIPPED_BRANCH, f"branches: [{listed(branches)}]")
+        .replace(SHIPPED_RECORDED, f"branches: {listed([' '.join(branches)])} #")
+        .replace(SHIPPED_MENTION, f"body, '{mention}')")
         .replace(SHIPPED_SHARDS, f"shards: {choices.shards}")
     )

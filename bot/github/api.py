@@ -87,7 +87,7 @@ class Api:
 
     def write(self, verb: str, path: str, **body: Any) -> Any:
         """A write that does no harm if it happens twice."""
-        return _repeat(lambda: self._send(verb, path, body=body))[1]
+        return _repeat(lambda: self._send(verb, path, body=body or None))[1]
 
     def create(self, path: str, look: Callable[[], Any], /, **body: Any) -> Any:
         """A POST that must happen once. A failed one may have worked, so `look` is asked first."""

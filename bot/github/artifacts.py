@@ -4,6 +4,7 @@ import re
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import IO
 
@@ -21,11 +22,22 @@ FINISHED_FILE = "finished"
 MAX_ARCHIVE_BYTES = 1024 * MIB
 MAX_RUN_BYTES = 2048 * MIB
 MAX_ARTIFACTS = 512
+# The start of the name of what a plan uploads when it leaves nothing to measure.
+SKIPPED = "accuracy-skipped"
 _NAME = re.compile(r"accuracy-results-(?P<job>.+)-attempt-(?P<attempt>\d{1,6})")
 
 
 class _Expired(InputError):
     pass
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A file in an artifact. The path is empty if the artifact lacks it."""
+
+    run: int
+    artifact: int
+    path: str
 
 
 @dataclass
@@ -34,6 +46,11 @@ class Uploads:
     # Why an artifact could not be used.
     unusable: list[str] = field(default_factory=list)
     unfinished: int = 0
+    # The attempts of the run that have an artifact of results, usable or not.
+    attempts: set[int] = field(default_factory=set)
+    was_skipped: bool = False
+    # Each measurement's log and each diagnosis's script, by id.
+    files: dict[str, Stored] = field(default_factory=dict)
 
 
 def artifact_name(job: str, attempt: int) -> str:
@@ -52,14 +69,18 @@ def read_uploads(api: Api, run_id: int, commit: str) -> Uploads:
     ours = [(int(name["attempt"]), name["job"], each) for name, each in named if name]
     if len(ours) > MAX_ARTIFACTS:
         return Uploads(unusable=[f"it has more than {MAX_ARTIFACTS} artifacts."])
-    uploads, room = Uploads(), MAX_RUN_BYTES
+    uploads, room = Uploads(attempts={attempt for attempt, _, _ in ours}), MAX_RUN_BYTES
+    uploads.was_skipped = any(each["name"].startswith(SKIPPED) for each in listed)
     finished: dict[str, bool] = {}
     unusable: dict[str, str] = {}
     for _, job, artifact in sorted(ours, key=lambda each: each[:2]):
         try:
-            content, finished[job] = _download(api, artifact, min(room, MAX_RESULTS_BYTES))
+            content, members = _download(api, artifact, min(room, MAX_RESULTS_BYTES))
+            finished[job] = FINISHED_FILE in members
             room -= len(content)
             uploads.parts.append(_parse(content, artifact.name, commit))
+            for key, path in _paths(uploads.parts[-1], members).items():
+                uploads.files[key] = Stored(run_id, artifact.id, path)
             unusable.pop(job, None)
         except _Expired as error:
             # It may have held a failure, which a later attempt of the job cannot outvote unseen.
@@ -71,7 +92,21 @@ def read_uploads(api: Api, run_id: int, commit: str) -> Uploads:
     return uploads
 
 
-def _download(api: Api, artifact: Artifact, limit: int) -> tuple[bytes, bool]:
+def _paths(results: Results, members: Mapping[str, int]) -> dict[str, str]:
+    logs = {
+        each.id: each.log if each.log and each.log in members else "" for each in results.attempts
+    }
+    # A diagnosis holds its script's text, and not its name.
+    names = {checksum: name for name, checksum in members.items()}
+    scripts = {each.id: each.script for each in results.diagnoses if each.script}
+    return logs | {
+        key: names.get(zlib.crc32(text.encode(errors="replace")), "")
+        for key, text in scripts.items()
+    }
+
+
+def _download(api: Api, artifact: Artifact, limit: int) -> tuple[bytes, dict[str, int]]:
+    """The results, and the checksum of each file in the archive."""
     expired = _Expired(f"{artifact.name} has expired.")
     if artifact.expired:
         raise expired
@@ -85,7 +120,7 @@ def _download(api: Api, artifact: Artifact, limit: int) -> tuple[bytes, bool]:
         return _unzip(file, artifact.name, limit)
 
 
-def _unzip(file: IO[bytes], source: str, limit: int) -> tuple[bytes, bool]:
+def _unzip(file: IO[bytes], source: str, limit: int) -> tuple[bytes, dict[str, int]]:
     try:
         with zipfile.ZipFile(file) as archive:
             member = archive.getinfo(RESULTS_FILE)
@@ -93,8 +128,9 @@ def _unzip(file: IO[bytes], source: str, limit: int) -> tuple[bytes, bool]:
             # Other methods cannot be decompressed within a bound.
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise zipfile.BadZipFile
+            members = {each.filename: each.CRC for each in archive.infolist()}
             with archive.open(member) as content:
-                return content.read(member.file_size + 1), FINISHED_FILE in archive.namelist()
+                return content.read(member.file_size + 1), members
     except KeyError:
         raise InputError(f"{source} holds no {RESULTS_FILE}.") from None
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, ValueError):

@@ -18,7 +18,7 @@ class Comments:
     def __init__(self, api: Api, author: str) -> None:
         self._api, self._author = api, author
 
-    def put(self, number: int, kind: str, text: str) -> None:
+    def put(self, number: int, kind: str, text: str, *, only_edit: bool = False) -> None:
         """Post our one comment of a kind on an issue or pull request, or edit it in place."""
         marker, path = f"<!-- accuracy-bot:{kind} -->\n", f"issues/{number}/comments"
 
@@ -36,7 +36,8 @@ class Comments:
                 # Someone deleted it a moment ago.
                 if error.status != 404:
                     raise
-        self._check_author(self._api.create(path, look, body=body))
+        if not only_edit:
+            self._check_author(self._api.create(path, look, body=body))
 
     def react(self, comment: Comment, content: str) -> None:
         # A missing reaction is no reason to drop the work that was asked for.

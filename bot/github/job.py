@@ -19,8 +19,10 @@ from bot.github.repository import Repository
 from bot.github.shelves import Ref, Remote
 from bot.github.statuses import Statuses
 from bot.github.store import KEEP_FIGURES, Store
+from bot.records.config import Patterns
 from bot.records.errors import InputError
 from bot.records.files import MIB, read_bytes
+from bot.records.patterns import matches
 from bot.records.validation import Record, validate
 
 DATA_BRANCH = "refs/heads/accuracy-data"
@@ -44,6 +46,8 @@ class Plan(Record):
     # The data branch's commit, and the recorded commits to take the baseline from.
     store: Annotated[str, Field(pattern="^([0-9a-f]{40,64})?$")] = ""
     lineage: list[str] = Field(default_factory=list)
+    # The branch whose baselines those are, besides the default branch's.
+    branch: str = ""
 
 
 class Inputs(Record):
@@ -58,6 +62,7 @@ class Inputs(Record):
     arguments: list[str] = Field(default_factory=list)
     keep_figures: Annotated[int, Field(ge=1, le=1000)] = KEEP_FIGURES
     expected_csv: str | None = None
+    branches: Patterns = Field(default_factory=list)
 
     @field_validator("plan", mode="before")
     @classmethod
@@ -67,7 +72,7 @@ class Inputs(Record):
         except ValueError:
             raise ValueError("pass the `plan` output of the planning step, unchanged.") from None
 
-    @field_validator("arguments", mode="before")
+    @field_validator("arguments", "branches", mode="before")
     @classmethod
     def _split(cls, value: str) -> list[str]:
         return shlex.split(value)
@@ -91,7 +96,7 @@ class Job:
         self.name = self.variable("GITHUB_REPOSITORY")
         self.url = f"{self.variable('GITHUB_SERVER_URL')}/{self.name}"
         self.run_id = int(self.variable("GITHUB_RUN_ID"))
-        self.run_url = f"{self.url}/actions/runs/{self.run_id}"
+        self.run_url = self.url_of(self.run_id)
         self.api = Api(self.variable("GITHUB_API_URL"), self.name, self.inputs.github_token)
         self.repository = Repository(self.api)
         self.comments = Comments(self.api, self.inputs.author)
@@ -113,11 +118,28 @@ class Job:
             "Run `accuracy-bot init` to write the workflows."
         )
 
+    def url_of(self, run_id: int) -> str:
+        return f"{self.url}/actions/runs/{run_id}"
+
+    @property
+    def attempt(self) -> int:
+        return int(self.variable("GITHUB_RUN_ATTEMPT"))
+
+    @property
+    def branch(self) -> str | None:
+        """The branch whose own code this run measures, if it is not a pull request's."""
+        ref, events = self.variable("GITHUB_REF"), ("push", "schedule", "workflow_dispatch")
+        is_own = self.event_name in events and ref.startswith("refs/heads/")
+        return ref.removeprefix("refs/heads/") if is_own else None
+
     @property
     def is_trusted(self) -> bool:
         """Whether this run measures the default branch's own code."""
-        is_default = self.variable("GITHUB_REF") == f"refs/heads/{self.repository.default_branch}"
-        return is_default and self.event_name in ("push", "schedule", "workflow_dispatch")
+        return self.branch == self.repository.default_branch
+
+    @property
+    def may_record(self) -> bool:
+        return self.is_trusted or bool(self.branch and matches(self.inputs.branches, self.branch))
 
     @cached_property
     def data_branch(self) -> Ref:

@@ -1,9 +1,14 @@
 """The parts of GitHub's events and answers that we read."""
 
+import re
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+from bot.records.errors import InputError
+
+_QUEUE_BRANCH = re.compile(r"gh-readonly-queue/(?P<base>.+)/pr-(?P<number>\d+)-[0-9a-f]+")
 
 
 class Payload(BaseModel):
@@ -27,15 +32,50 @@ class Branch(Payload):
     repo: Repo | None = None
 
 
+class Label(Payload):
+    name: str
+
+
 class Pull(Payload):
     number: int
     state: str
     head: Branch
     base: Branch
+    draft: bool = False
+    labels: tuple[Label, ...] = ()
+    merged_at: datetime | None = None
+
+    @property
+    def event(self) -> str:
+        """The event whose runs measure it."""
+        return "pull_request"
+
+    @property
+    def base_revision(self) -> str:
+        # After a merge the base branch holds the head, which would be its own merge base.
+        return self.base.ref if self.state == "open" else self.base.sha
 
     @property
     def is_fork(self) -> bool:
         return self.head.repo != self.base.repo
+
+
+class QueueEntry(Pull):
+    """A pull request in a merge queue. Its head is the commit that the queue would merge."""
+
+    @classmethod
+    def on(cls, branch: str, commit: str, repo: Repo | None) -> "QueueEntry":
+        # A workflow_run event has only the branch's name to tell the base by.
+        found = _QUEUE_BRANCH.fullmatch(branch)
+        if found is None:
+            raise InputError(f"{branch[:200]!r} is not named like the branch of a merge queue.")
+        head = Branch(ref=branch, sha=commit, repo=repo)
+        base = Branch(ref=found["base"], sha="", repo=repo)
+        return cls(number=int(found["number"]), state="open", head=head, base=base)
+
+    @property
+    def event(self) -> str:
+        return "merge_group"
 
 
 class Comment(Payload):
@@ -62,6 +102,15 @@ class Run(Payload):
     head_branch: str | None = None
     head_repository: Repo | None = None
     created_at: datetime
+    path: str = ""
+    run_attempt: int = 1
+    # Of the latest attempt.
+    run_started_at: datetime | None = None
+
+    @property
+    def workflow(self) -> str:
+        """The name of its workflow's file."""
+        return self.path.partition("@")[0].rpartition("/")[2]
 
     @property
     def needs_approval(self) -> bool:
@@ -79,6 +128,25 @@ class Status(Payload):
     context: str
     description: str | None = None
     target_url: str | None = None
+    state: str | None = None
+    created_at: datetime | None = None
+
+
+class MergeGroup(Payload):
+    head_sha: str
+    head_ref: str
+
+
+class Earlier(Payload):
+    value: str = Field(alias="from")
+
+
+class BaseChange(Payload):
+    sha: Earlier
+
+
+class Changes(Payload):
+    base: BaseChange | None = None
 
 
 class Event(Payload):
@@ -89,3 +157,6 @@ class Event(Payload):
     workflow_run: Run | None = None
     issue: Issue | None = None
     comment: Comment | None = None
+    merge_group: MergeGroup | None = None
+    label: Label | None = None
+    changes: Changes = Changes()

@@ -1,7 +1,7 @@
 """Pull requests, commits and files."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -16,11 +16,14 @@ from bot.records.files import MIB, check_size
 
 MAX_FILE_BYTES = 1 * MIB
 ANCESTOR_CHECKS = 3
+# GitHub lists no more of a comparison's files.
+MAX_CHANGED_FILES = 300
 
 
 class Repository:
     def __init__(self, api: Api) -> None:
         self._api = api
+        self._comparisons: dict[tuple[str, str], Any] = {}
 
     @cached_property
     def _details(self) -> Any:
@@ -36,9 +39,9 @@ class Repository:
     def pull(self, number: int) -> Pull:
         return Pull.model_validate(self._api.get(f"pulls/{number}"))
 
-    def pulls_from(self, source: Repo, branch: str) -> list[Pull]:
+    def pulls_from(self, source: Repo, branch: str, state: str = "open") -> list[Pull]:
         head = f"{source.full_name.partition('/')[0]}:{branch}"
-        pulls = map(Pull.model_validate, self._api.pages("pulls", state="open", head=head))
+        pulls = map(Pull.model_validate, self._api.pages("pulls", state=state, head=head))
         return [pull for pull in pulls if pull.head.repo == source and pull.head.ref == branch]
 
     def open_pull(self, branch: str) -> Pull | None:
@@ -51,18 +54,21 @@ class Repository:
     def edit_pull(self, number: int, **fields: str) -> None:
         self._api.write("PATCH", f"pulls/{number}", **fields)
 
-    def run(self, run_id: int) -> Run | None:
-        found = self._api.find(f"actions/runs/{run_id}")
+    def run(self, run_id: int, attempt: int | None = None) -> Run | None:
+        """A run as it is now, or as one of its attempts ended."""
+        found = self._api.find(f"actions/runs/{run_id}" + (f"/attempts/{attempt}" * bool(attempt)))
         return Run.model_validate(found) if found else None
 
     def runs_of(self, pull: Pull, workflow: str) -> list[Run]:
         """The runs of a workflow on a pull request's head."""
+        runs = self.find_runs(workflow, event=pull.event, head_sha=pull.head.sha)
+        return [run for run in runs if run.head_repository == pull.head.repo]
+
+    def find_runs(self, workflow: str, **filters: str) -> Iterator[Run]:
+        """Newest first, from a search index that can lag or leave a run out."""
         path = f"actions/workflows/{quote(workflow)}/runs"
         try:
-            found = self._api.pages(
-                path, "workflow_runs", event="pull_request", head_sha=pull.head.sha
-            )
-            runs = [Run.model_validate(each) for each in found]
+            yield from map(Run.model_validate, self._api.pages(path, "workflow_runs", **filters))
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -70,7 +76,14 @@ class Repository:
                 f"There is no workflow {workflow}. Set the Action's `workflow` input to the file "
                 "name of the one that measures pull requests."
             ) from None
-        return [run for run in runs if run.head_repository == pull.head.repo]
+
+    def cancel(self, run_id: int) -> None:
+        try:
+            self._api.write("POST", f"actions/runs/{run_id}/cancel")
+        except ApiError as error:
+            # It has ended, or was deleted.
+            if error.status not in (404, 409):
+                raise
 
     def can_write(self, login: str) -> bool:
         found = self._api.find(f"collaborators/{quote(login)}/permission")
@@ -86,14 +99,31 @@ class Repository:
         check_size(found["size"], MAX_FILE_BYTES, path)
         return base64.b64decode(found["content"])
 
+    def has(self, path: str, ref: str) -> bool:
+        return self._api.find(f"contents/{quote(path)}", ref=ref) is not None
+
     def files_in(self, folder: str) -> list[str]:
         found = self._api.find(f"contents/{quote(folder)}")
         listing = found if isinstance(found, list) else []
         return [each["name"] for each in listing if each["type"] == "file"]
 
     def merge_base(self, base: str, head: str) -> str | None:
-        found = self._api.find(f"compare/{quote(base)}...{head}", per_page=1)
+        found = self._compare(base, head)
         return str(found["merge_base_commit"]["sha"]) if found else None
+
+    def changed_files(self, base: str, head: str) -> list[str] | None:
+        """Since the merge base, with both names of a renamed file. None if some are unknown."""
+        files = (self._compare(base, head) or {}).get("files")
+        if files is None or len(files) >= MAX_CHANGED_FILES:
+            return None
+        keys = ("filename", "previous_filename")
+        return [each[key] for each in files for key in keys if each.get(key)]
+
+    def _compare(self, base: str, head: str) -> Any:
+        if (base, head) not in self._comparisons:
+            path = f"compare/{quote(base)}...{head}"
+            self._comparisons[base, head] = self._api.find(path, per_page=1)
+        return self._comparisons[base, head]
 
     def committed(self, commit: str) -> datetime:
         return _date(self._api.get(f"git/commits/{commit}")["committer"]["date"])

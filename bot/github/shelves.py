@@ -75,6 +75,8 @@ class Remote:
             "core.hooksPath": os.devnull,
             "credential.helper": "",
             "fetch.negotiationAlgorithm": "noop",
+            # Otherwise a push downloads old files, only to compress the new ones against them.
+            "pack.window": "0",
             "gc.auto": "0",
             "maintenance.auto": "false",
         }
@@ -197,8 +199,9 @@ class Ref:
         parents = ["-p", self.revision] if self._keep_history and self.revision else []
         commit = remote.line("commit-tree", tree, *parents, "-m", message)
         lease = f"--force-with-lease={self._ref}:{self.revision}"
-        # A thin pack would download old files only to compress the new ones against them.
-        remote.git("push", "--quiet", "--no-thin", lease, "origin", f"{commit}:{self._ref}")
+        # Only a thin push from a shallow clone leaves out the files that a commit with no parent
+        # shares with the one that it replaces.
+        remote.git("push", "--quiet", "--thin", lease, "origin", f"{commit}:{self._ref}")
         return commit
 
 

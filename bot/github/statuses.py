@@ -1,22 +1,33 @@
-"""The commit status, whose history is also the list of commands run on a commit.
+"""The commit status, whose history is also the list of runs made on a commit.
 
-Statuses are only ever added, and only by a token that can write. So no command is forgotten when
-two run at once, when a job fails, or when someone edits or deletes our comment.
+Statuses are only ever added, and only by a token that can write. So no run is forgotten when two
+end at once, when a job fails, when GitHub's list of runs lags, or when someone edits or deletes
+our comment.
 """
 
 import re
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, cast
 
 from bot.github.api import Api
 from bot.github.objects import Status
 
 CONTEXT = "accuracy"
 MAX_DESCRIPTION = 140
+MAX_NOTES = 40
 State = Literal["success", "pending", "error", "failure"]
 Task = Literal["rerun", "diagnose"]
+# What is known of one attempt of a run: only that it exists, that it had nothing to measure, or
+# whether its results held a failure that blocked. This outlasts the attempt's artifacts.
+Note = Literal["seen", "idle", "clean", "failed"]
+# By run and attempt.
+Notes = Mapping[tuple[int, int], Note]
 # Later releases read these back, so they must not be reworded.
 _STARTED: dict[Task, str] = {"rerun": "Rerun requested", "diagnose": "Diagnosis requested"}
+# Notes go after the # of the status's link, where they change nothing that a person sees.
+_NOTE = re.compile(r"(\d{1,18})\.(\d{1,6})-(seen|idle|clean|failed)")
 
 
 @dataclass(frozen=True)
@@ -24,37 +35,68 @@ class CommandRun:
     id: int
     task: Task
     has_reported: bool
+    started: datetime | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    # The current state, if there is one.
+    state: str | None = None
+    commands: list[CommandRun] = field(default_factory=list)
+    notes: Notes = field(default_factory=dict)
+
+    def notes_on(self, run: int) -> dict[int, Note]:
+        """By attempt."""
+        return {attempt: note for (each, attempt), note in self.notes.items() if each == run}
 
 
 class Statuses:
     def __init__(self, api: Api, run_url: str) -> None:
         self._api, self._run_url = api, run_url
 
-    def set(self, commit: str, state: State, description: str) -> None:
+    def set(
+        self,
+        commit: str,
+        state: State,
+        description: str,
+        notes: Notes | None = None,
+        url: str | None = None,
+    ) -> None:
+        """It links to `url`, by default this job's run. The oldest of too many notes wait."""
+        latest = sorted((notes or {}).items())[-MAX_NOTES:]
+        noted = "+".join(f"{run}.{attempt}-{note}" for (run, attempt), note in latest)
         self._api.write(
             "POST",
             f"statuses/{commit}",
             state=state,
             context=CONTEXT,
             description=description[:MAX_DESCRIPTION],
-            target_url=self._run_url,
+            target_url=(url or self._run_url) + (noted and f"#{noted}"),
         )
 
-    def start(self, commit: str, task: Task) -> None:
-        self.set(commit, "pending", _STARTED[task])
+    def start(self, commit: str, task: Task, notes: Notes | None = None) -> None:
+        self.set(commit, "pending", _STARTED[task], notes)
 
     def command_runs(self, commit: str) -> list[CommandRun]:
+        return self.history(commit).commands
+
+    def history(self, commit: str) -> History:
         tasks = {description: task for task, description in _STARTED.items()}
         runs: dict[int, CommandRun] = {}
-        reported = set()
+        notes: dict[tuple[int, int], Note] = {}
+        reported, state = set(), None
         # The newest comes first.
         for status in map(Status.model_validate, self._api.pages(f"commits/{commit}/statuses")):
-            found = re.search(r"/actions/runs/(\d{1,18})$", status.target_url or "")
+            found = re.search(r"/actions/runs/(\d{1,18})(?:#(.*))?$", status.target_url or "")
             if status.context != CONTEXT or not found:
                 continue
-            run_id = int(found[1])
+            run_id, state = int(found[1]), state or status.state
+            for run, attempt, note in _NOTE.findall(found[2] or ""):
+                if notes.get((int(run), int(attempt)), "seen") == "seen":
+                    notes[int(run), int(attempt)] = cast(Note, note)
             if task := tasks.get(status.description or ""):
-                runs.setdefault(run_id, CommandRun(run_id, task, run_id in reported))
+                command = CommandRun(run_id, task, run_id in reported, status.created_at)
+                runs.setdefault(run_id, command)
             else:
                 reported.add(run_id)
-        return list(runs.values())
+        return History(state, list(runs.values()), notes)

@@ -2,6 +2,8 @@
 
 Each write adds files named after their content and changes none, so updates that are concurrent,
 repeated, partial or out of order cannot lose anything. Readers merge a commit's files.
+
+Each other branch that has baselines has a store of the same layout, in `branches/NAME`.
 """
 
 import gzip
@@ -28,6 +30,7 @@ TENSORS_PER_FILE = 120_000
 _STAMP = "%Y%m%dT%H%M%SZ"
 _COMMIT = "[0-9a-f]{7,64}"
 _PATH = re.compile(
+    r"(?:branches/(?P<branch>.+)/)?"
     rf"v{STORE_FORMAT}/(?P<kind>summaries|figures)/\d{{4}}-\d\d/(?P<stamp>\d{{8}}T\d{{6}}Z)-"
     rf"(?P<commit>{_COMMIT})/(?P<target>[\w-]+)\.[0-9a-f]+\.json(\.gz)?"
 )
@@ -57,8 +60,8 @@ class Store:
     def in_folder(cls, folder: Path) -> "Store":
         return cls(Folder(folder), Folder(folder))
 
-    def entries(self) -> list[Entry]:
-        """Every recorded commit, newest first."""
+    def entries(self, branch: str = "") -> list[Entry]:
+        """Every recorded commit of the default branch, or of another, newest first."""
         names = self.summaries.names()
         for name in names:
             if (found := re.match(r"v(\d+)/summaries/", name)) and int(found[1]) > STORE_FORMAT:
@@ -66,7 +69,7 @@ class Store:
                     f"{self.summaries.describe(name)}: written in a newer store format than "
                     f"{STORE_FORMAT}, which this release reads. Upgrade accuracy-bot."
                 )
-        return _entries(self.summaries, names, "summaries")
+        return _entries(self.summaries, names, "summaries", branch)
 
     def load(self, entries: Sequence[Entry], targets: Collection[str | None] = ()) -> list[Results]:
         """The summaries of each entry."""
@@ -78,23 +81,30 @@ class Store:
         self, commits: Collection[str], targets: Collection[str | None] = ()
     ) -> dict[str, Attempt]:
         """The whole attempts that these commits still have, by id."""
-        entries = _entries(self.figures, self.figures.names(), "figures")
+        entries = _entries(self.figures, self.figures.names(), "figures", None)
         names = [n for entry in entries if entry.commit in commits for n in entry.names(targets)]
         return {each.id: each for part in _read(self.figures, names) for each in part.attempts}
 
-    def add(self, results: Results, committed: datetime, keep_figures: int = KEEP_FIGURES) -> None:
+    def add(
+        self,
+        results: Results,
+        committed: datetime,
+        keep_figures: int = KEEP_FIGURES,
+        branch: str = "",
+    ) -> None:
         commit = results.commit or ""
         if not re.fullmatch(_COMMIT, commit):
             raise InputError(
                 f"These results name {repr(commit) if commit else 'no commit'}, and a baseline "
                 "needs a commit's SHA. Give one with --commit."
             )
-        known = [entry for entry in self.entries() if entry.commit == commit]
+        known = [entry for entry in self.entries(branch) if entry.commit == commit]
         stored = {each.id for part in self.load(known) for each in part.attempts}
         # A date in the future would keep this commit the newest for good.
         moment = known[0].committed if known else min(committed, datetime.now(timezone.utc))
         moment = moment.astimezone(timezone.utc)
         folder = f"{moment:%Y-%m}/{moment:{_STAMP}}-{commit}"
+        root = branch and f"branches/{branch}/"
         summaries, figures = {}, {}
         for target in dict.fromkeys(case.target for case in results.by_case()):
             attempts = [each for each in results.attempts if each.case.target == target]
@@ -109,14 +119,14 @@ class Store:
                     attempts=fresh,
                 )
                 name, content = _file(f"summaries/{folder}", target, summary)
-                summaries[name] = content
+                summaries[root + name] = content
             for chunk in _chunks(each for each in attempts if each.complete):
                 whole = Results(commit=commit, attempts=chunk)
                 name, content = _file(f"figures/{folder}", target, whole)
-                figures[f"{name}.gz"] = gzip.compress(content, compresslevel=4, mtime=0)
+                figures[f"{root}{name}.gz"] = gzip.compress(content, compresslevel=4, mtime=0)
 
         def prune(names: list[str]) -> list[str]:
-            entries = _entries(self.figures, names, "figures")
+            entries = _entries(self.figures, names, "figures", branch)
             return [name for old in entries[keep_figures:] for name in old.names()]
 
         self.summaries.write(summaries, f"Record {commit}", None)
@@ -146,10 +156,11 @@ def _chunks(attempts: Iterable[Attempt]) -> Iterator[list[Attempt]]:
         yield chunk
 
 
-def _entries(shelf: Shelf, names: Sequence[str], kind: str) -> list[Entry]:
+def _entries(shelf: Shelf, names: Sequence[str], kind: str, branch: str | None) -> list[Entry]:
+    """Those of one branch, or with None of every branch."""
     entries: dict[str, Entry] = {}
     for found in filter(None, map(_PATH.fullmatch, sorted(names))):
-        if found["kind"] == kind:
+        if found["kind"] == kind and branch in (None, found["branch"] or ""):
             commit = found["commit"]
             if commit not in entries:
                 entries[commit] = Entry(commit, _moment(shelf, found), defaultdict(list))

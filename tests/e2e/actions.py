@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -31,27 +32,46 @@ class Actions:
         for name in ("bot", "templates", "workflows"):
             skipped = shutil.ignore_patterns("__pycache__")
             shutil.copytree(ROOT / name, self.action / name, ignore=skipped)
-        for name in ("action.yml", "pyproject.toml", "README.md", "LICENSE"):
+        for name in ("action.yml", "action.lock"):
             shutil.copy(ROOT / name, self.action)
         (folder / "empty").mkdir()
 
     def on_push(self):
         return self._run("accuracy-baseline.yml", "push", {"ref": "refs/heads/main"})
 
-    def on_pull_request(self, number):
-        event = {"action": "synchronize", "pull_request": self.hub.pull(number)}
-        run = self._run("accuracy.yml", "pull_request", event, number)
-        self._run("accuracy-report.yml", "workflow_run", {"workflow_run": run})
-        return run
+    def on_pull_request(self, number, action="synchronize", announce=False, **fields):
+        event = {"action": action, "pull_request": self.hub.pull(number), **fields}
+        run = self.hub.start_run("accuracy.yml", "pull_request", number)
+        if announce:
+            self._report(run, "requested")
+        return self._report(self._play(run, event, f"refs/pull/{number}/merge"), "completed")
+
+    def on_merge_group(self, group):
+        branch = group["head_ref"].removeprefix("refs/heads/")
+        run = self.hub.start_run("accuracy.yml", "merge_group", branch=branch)
+        event = {"action": "checks_requested", "merge_group": group}
+        return self._report(self._play(run, event, group["head_ref"]), "completed")
+
+    def jobs(self, run):
+        """The names of the jobs that ran."""
+        log = (self.folder / f"run-{run['id']}.log").read_text()
+        return sorted(re.findall(r"^\[[^/]+/(\w+).*Job succeeded", log, re.MULTILINE))
 
     def on_comment(self, number, body):
         comment = self.hub.add_comment(number, "maintainer", body)
         event = {"action": "created", "issue": self.hub.issues[number], "comment": comment}
         return self._run("accuracy-command.yml", "issue_comment", event)
 
-    def _run(self, name, event_name, event, number=None):
+    def _report(self, run, action):
+        self._run("accuracy-report.yml", "workflow_run", {"action": action, "workflow_run": run})
+        return run
+
+    def _run(self, name, event_name, event):
+        return self._play(self.hub.start_run(name, event_name), event, "refs/heads/main")
+
+    def _play(self, run, event, ref):
         hub, started = self.hub, time.monotonic()
-        run = hub.start_run(name, event_name, number)
+        name, event_name = run["path"].rpartition("/")[2], run["event"]
         workflow, event_file = self.folder / name, self.folder / "event.json"
         workflow.write_text(self._adapt(hub.read("main", f".github/workflows/{name}")))
         event_file.write_text(json.dumps(event))
@@ -60,9 +80,9 @@ class Actions:
             "GITHUB_SERVER_URL": hub.url,
             "GITHUB_REPOSITORY": NAME,
             "GITHUB_RUN_ID": run["id"],
-            "GITHUB_REF": f"refs/pull/{number}/merge" if number else "refs/heads/main",
+            "GITHUB_REF": ref,
             # act's name for GITHUB_SHA.
-            "SHA_REF": hub.tip("main"),
+            "SHA_REF": hub.tip(ref) or hub.tip("main"),
             "PIP_NO_INDEX": 1,
             "PIP_FIND_LINKS": TOOLS / "wheels",
             "XDG_CACHE_HOME": self.folder / "cache",
@@ -94,7 +114,7 @@ class Actions:
             )
         assert done.returncode == 0, f"{log}:\n{log.read_text()[-6000:]}"
         print(f"{name} on {event_name}: {time.monotonic() - started:.0f} s", flush=True)
-        run |= {"status": "completed", "conclusion": "success"}
+        run |= {"status": "completed", "conclusion": "success" if self.jobs(run) else "skipped"}
         return run
 
     def _adapt(self, text):

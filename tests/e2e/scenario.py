@@ -1,6 +1,7 @@
 """The whole product under act, with real torch.compile. Only `make e2e` runs this."""
 
 import io
+import re
 import zipfile
 
 import pytest
@@ -82,12 +83,40 @@ def report(hub, number):
     return comment, hub.states(hub.pull(number)["head"]["sha"])[-1]
 
 
-def test_from_init_to_a_bump_two_refusals_and_an_acceptance(hub, cli, tmp_path):
-    checkout = tmp_path / "checkout"
+def set_up(hub, cli, checkout, config, shards):
     checkout.mkdir()
-    assert cli("init", checkout, "--action", ACTION, "--shards", 2).returncode == 0
+    assert cli("init", checkout, "--action", ACTION, "--shards", shards).returncode == 0
     files = {str(path.relative_to(checkout)): path.read_text() for path in checkout.rglob("*.yml")}
-    main = hub.push("main", files | {CONFIG_PATH: CONFIG, "models.py": MODELS, "compiler.py": ""})
+    return hub.push("main", files | {CONFIG_PATH: config, "models.py": MODELS, "compiler.py": ""})
+
+
+def test_a_docs_change_takes_no_gpu_and_a_merge_queue_is_measured(hub, cli, tmp_path):
+    config = CONFIG.replace("models.py:summed, ", "") + "when: {paths_ignore: [docs]}\n"
+    set_up(hub, cli, tmp_path / "checkout", config, shards=1)
+    actions = Actions(hub, tmp_path / "runner")
+    assert actions.jobs(actions.on_push()) == ["Measure", "Plan", "Record"]
+
+    head = hub.push("docs", {"docs/index.md": "Words."})
+    number = hub.open_pull("docs")
+    assert actions.jobs(actions.on_pull_request(number, "opened", announce=True)) == ["Plan"]
+    assert hub.states(head) == ["pending", "success"]
+    assert hub.statuses[-1][1]["description"].startswith("Skipped: no changed file")
+
+    retitled = actions.on_pull_request(number, "edited", changes={"title": {"from": "Change"}})
+    assert actions.jobs(retitled) == actions.jobs(actions.on_comment(number, "Thanks!")) == []
+    assert (hub.states(head), hub.said_by_bot(number)) == (["pending", "success"], [])
+
+    for branch, compiler, state in (("sound", "# A remark.\n", "success"), ("bug", BUG, "failure")):
+        hub.push(branch, {"compiler.py": compiler})
+        group = hub.enqueue(hub.open_pull(branch))
+        run = actions.on_merge_group(group)
+        assert measured(hub, run) == [{"models.py:rectified"}]
+        assert hub.states(group["head_sha"]) == [state]
+    assert hub.statuses[-1][1]["description"] == "1 new failure"
+
+
+def test_from_init_to_a_bump_two_refusals_and_an_acceptance(hub, cli, tmp_path):
+    main = set_up(hub, cli, tmp_path / "checkout", CONFIG, shards=2)
     actions = Actions(hub, tmp_path / "runner")
     both_shards = [{"models.py:rectified"}, {"models.py:summed"}]
 
@@ -104,6 +133,10 @@ def test_from_init_to_a_bump_two_refusals_and_an_acceptance(hub, cli, tmp_path):
     assert f"against merge base `{main[:7]}`" in comment
     assert "1 new failure" in comment
     assert "| 2/2 | 1e-07 → 0.001" in comment
+    links = re.findall(r"\[(log|standalone script)\]\(\S+/artifacts/(\d+)\) `(.+?)`", comment)
+    assert [label for label, _, _ in links] == ["log", "standalone script"]
+    for _, artifact, path in links:
+        assert path in zipfile.ZipFile(io.BytesIO(hub.artifacts[int(artifact)][2])).namelist()
 
     rerun = actions.on_comment(number, "@bot rerun accuracy models.py:summed")
     assert measured(hub, rerun) == [{"models.py:summed"}]

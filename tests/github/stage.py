@@ -57,7 +57,7 @@ class Stage:
             "REPOSITORY": NAME,
             "EVENT_NAME": run["event"],
             "RUN_ID": run["id"],
-            "RUN_ATTEMPT": 1,
+            "RUN_ATTEMPT": run["run_attempt"],
             "JOB": job,
             "SHA": run["head_sha"],
             "REF": f"refs/heads/{run['head_branch']}",
@@ -81,14 +81,15 @@ class Stage:
             self.outputs = {name: value for name, _, value in found}
         return self.outputs
 
-    def upload(self, run, commit, parts, attempt=1):
+    def upload(self, run, commit, parts, attempt=None):
         """A part is `Results`, or the bytes of an archive."""
+        attempt = attempt or run["run_attempt"]
         for index, part in enumerate(parts):
             content = part if isinstance(part, bytes) else zipped(part, commit)
             self.hub.upload(run["id"], artifact_name(f"measure-{index}", attempt), content)
 
-    def record(self, *parts, commit=None, **options):
-        run = self.hub.start_run("accuracy-baseline.yml", "push")
+    def record(self, *parts, commit=None, branch="main", **options):
+        run = self.hub.start_run("accuracy-baseline.yml", "push", branch=branch)
         run["head_sha"] = commit or run["head_sha"]
         self.upload(run, run["head_sha"], parts)
         self.step("baseline", run, "record", {}, **options)
@@ -108,13 +109,17 @@ class Stage:
 
     def measure(self, number, *parts, conclusion="success"):
         run = self.hub.start_run("accuracy.yml", "pull_request", number)
+        return self.end(run, *parts, conclusion=conclusion)
+
+    def end(self, run, *parts, conclusion="success"):
         self.upload(run, run["head_sha"], parts)
         run |= {"status": "completed", "conclusion": conclusion}
         return run
 
-    def report(self, measured, **options):
+    def report(self, measured, action="completed", **options):
         run = self.hub.start_run("accuracy-report.yml", "workflow_run")
-        return self.step("report", run, "report", {"workflow_run": measured}, **options)
+        event = {"action": action, "workflow_run": measured}
+        return self.step("report", run, "report", event, **options)
 
     def check(self, number, *parts, conclusion="success"):
         """Measure a pull request and report on it."""

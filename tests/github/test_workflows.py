@@ -89,7 +89,10 @@ def test_a_job_that_can_write_runs_nothing_but_the_action():
 def test_triggers_and_queues_fit_together():
     # YAML 1.1 reads the key `on` as true.
     report, command = workflow("accuracy-report.yml"), workflow("accuracy-command.yml")
-    trigger = {"workflows": [workflow("accuracy.yml")["name"]], "types": ["completed"]}
+    trigger = {
+        "workflows": [workflow("accuracy.yml")["name"]],
+        "types": ["requested", "in_progress", "completed"],
+    }
     assert report[True] == {"workflow_run": trigger}
     assert command[True] == {"issue_comment": {"types": ["created"]}}
     assert "concurrency" not in command | command["jobs"]["plan"]

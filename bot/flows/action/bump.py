@@ -1,6 +1,7 @@
 """Apply the suggested overrides to a pull request."""
 
 import difflib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,6 +19,7 @@ from bot.report.escape import one_line
 from bot.report.reproduce import overrides_snippet
 
 MAX_PATCH_BYTES = 40_000
+_GHSTACK_BRANCH = re.compile(r"gh/[^/]+/\d+/head")
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,9 @@ def propose_overrides(
         raise InputError("That change is too large to show. Name fewer models.")
     if pull.is_fork:
         return replace(proposed, obstacle="The bot cannot push to a fork.")
+    if _GHSTACK_BRANCH.fullmatch(pull.head.ref):
+        obstacle = "ghstack would drop a commit made here, so the change must go into your own."
+        return replace(proposed, obstacle=obstacle)
     if pull.head.ref == job.repository.default_branch:
         return replace(proposed, obstacle="The bot does not push to the default branch.")
     try:

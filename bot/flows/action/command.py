@@ -10,10 +10,13 @@ from bot.flows.action.bump import bump
 from bot.flows.action.measure import announce, plan_for
 from bot.flows.action.policy import ConfigFile, Templates, read_config
 from bot.flows.action.review import review
+from bot.flows.action.skips import lacks
+from bot.flows.init import SETUP_PATH
 from bot.github.commands import Command, Mistake, parse_comment
 from bot.github.errors import ApiError
 from bot.github.job import Job
 from bot.github.objects import Comment, Pull
+from bot.github.statuses import Task
 from bot.records.config import CONFIG_PATH
 from bot.records.errors import BotError, InputError, did_you_mean
 from bot.report.markdown import render
@@ -107,6 +110,8 @@ def _start(request: Request, parsed: Command, pull: Pull) -> None:
     head = read_config(job, pull.head.sha)
     if head.config is None:
         raise InputError(head.error or f"This branch has no {CONFIG_PATH}. Merge or rebase first.")
+    if lacks(job, SETUP_PATH, pull.head.sha, job.repository.default_branch):
+        raise InputError(f"This branch has no {SETUP_PATH}. Merge or rebase first.")
     models = _resolve(parsed.models, head.config.models)
     profiles: list[str] = []
     if parsed.only_failed:
@@ -117,7 +122,8 @@ def _start(request: Request, parsed: Command, pull: Pull) -> None:
     )
     cases = len(models or head.config.models) * len(profiles or head.config.suite_profiles())
     # The status comes first: it is how every later report learns of this run.
-    job.statuses.start(pull.head.sha, "diagnose" if is_diagnosis else "rerun")
+    task: Task = "diagnose" if is_diagnosis else "rerun"
+    job.statuses.start(pull.head.sha, task, {(job.run_id, job.attempt): "seen"})
     announce(job, planned, 1 if is_diagnosis else max(1, min(cases, job.inputs.shards)))
     job.output(queue=f"{pull.head.repo.id if pull.head.repo else ''}-{pull.head.ref}")
 
@@ -139,7 +145,7 @@ def _what_failed(request: Request, pull: Pull) -> tuple[list[str], list[str]]:
     gaps = [gap for gap in judged.evidence.gaps if not gap.is_running]
     cases = {finding.case for finding in judged.comparison.findings if finding.verdict != "pass"}
     cases |= {case for gap in gaps for case in gap.cases or ()} | {*judged.left_out}
-    if any(gap.cases is None for gap in gaps) or (gaps and not cases):
+    if any(gap.cases is None for gap in gaps) or ((gaps or judged.skip) and not cases):
         return [], []
     if not cases:
         why = " ".join(judged.context.problems) or "Name a model to measure it again anyway."

@@ -1,29 +1,20 @@
 """Everything that has been measured on a commit, rebuilt from the runs that measured it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from bot.github.artifacts import Uploads, read_uploads
+from bot.flows.action.readings import Gap, Reading, read_command, read_own_run, read_suite
+from bot.flows.action.runs import Runs, find_runs
+from bot.github.artifacts import Stored
 from bot.github.job import Job
-from bot.github.objects import Pull, Run
-from bot.github.statuses import CommandRun
+from bot.github.objects import Pull
+from bot.github.statuses import Note
 from bot.records.errors import InputError
 from bot.records.results import Results, merge
 from bot.records.settings import Case
-from bot.report.wording import count
+from bot.report.rows import File
 
-_ENDINGS = {"cancelled": "was cancelled", "timed_out": "timed out", "skipped": "was skipped"}
-
-
-@dataclass(frozen=True)
-class Gap:
-    """Why a run cannot be relied on, and what a later run must measure to make up for it."""
-
-    run: int
-    message: str
-    # None stands for the whole suite.
-    cases: frozenset[Case] | None
-    is_running: bool = False
+__all__ = ["Evidence", "Gap", "Reading", "gather", "links", "read_own_run"]
 
 
 @dataclass(frozen=True)
@@ -31,104 +22,83 @@ class Evidence:
     results: Results
     gaps: list[Gap]
     notices: list[str] = field(default_factory=list)
+    readings: Sequence[Reading] = ()
+
+    def notes(self, blocking: Collection[Case]) -> dict[tuple[int, int], Note]:
+        """What to remember of each attempt of each run, given the cases whose results block."""
+        notes: dict[tuple[int, int], Note] = {}
+        for reading in self.readings:
+            has_failed = any(each.case in blocking for each in reading.results.attempts)
+            for attempt, note in reading.notes.items():
+                notes[reading.run, attempt] = "failed" if has_failed and note != "idle" else note
+        return notes
 
 
-@dataclass(frozen=True)
-class Reading:
-    """What one run uploaded."""
-
-    run: int
-    results: Results
-    gap: Gap | None
-
-
-def gather(job: Job, pull: Pull) -> Evidence:
+def gather(job: Job, pull: Pull, runs: Runs | None = None) -> Evidence:
     commit = pull.head.sha
-    runs = job.repository.runs_of(pull, job.inputs.workflow)
-    readings = [_read_full_run(job, run) for run in runs if run.conclusion != "skipped"]
-    gaps = [] if readings else [Gap(0, "The suite has not been run on this commit.", None)]
+    runs = runs or find_runs(job, commit, pull.event)
+    readings, gaps = _read_suites(job, pull, runs)
     notices = []
-    for command in job.statuses.command_runs(commit):
-        reading = _read_command(job, command, commit)
+    for command in runs.history.commands:
+        reading = read_command(job, command, commit, runs.history.notes_on(command.id))
         if command.task == "diagnose":
             if not reading.results.diagnoses and not (reading.gap and reading.gap.is_running):
                 notices.append(f"Run {command.id} was to diagnose a failure, and gave no answer.")
-            reading = Reading(command.id, Results(diagnoses=reading.results.diagnoses), None)
+            diagnoses = Results(diagnoses=reading.results.diagnoses)
+            reading = Reading(command.id, diagnoses, None, files=reading.files)
         readings.append(reading)
+        gaps += [reading.gap] if reading.gap else []
     readings.sort(key=lambda reading: reading.run)
-    gaps += [reading.gap for reading in readings if reading.gap]
-    gaps = [gap for gap in gaps if not _is_made_up_for(gap, readings)]
+    left = []
+    for gap in sorted(gaps, key=lambda gap: gap.run):
+        if not _is_made_up_for(gap, readings):
+            left.append(gap)
+        elif gap.cases is None and "failed" in runs.history.notes_on(gap.run).values():
+            notices.append(f"Run {gap.run} had a failure, which may be missing from this report.")
     results = Results(commit=commit)
     for reading in readings:
         try:
             results = merge([results, reading.results])
         except InputError as error:
-            gaps.append(Gap(reading.run, f"Run {reading.run} is left out. {error}", None))
-    return Evidence(results, gaps, notices)
+            left.append(Gap(reading.run, f"Run {reading.run} is left out. {error}", None))
+    return Evidence(results, left, notices, readings)
 
 
-def read_own_run(job: Job, commit: str) -> Reading:
-    return _read(job.run_id, read_uploads(job.api, job.run_id, commit), None, is_full=True)
+def links(job: Job, files: Mapping[str, Stored]) -> dict[str, File]:
+    return {
+        key: File(each.path, f"{job.url_of(each.run)}/artifacts/{each.artifact}")
+        for key, each in files.items()
+    }
 
 
-def _read_full_run(job: Job, run: Run) -> Reading:
-    if run.needs_approval or run.status != "completed":
-        return _running(run)
-    uploads = read_uploads(job.api, run.id, run.head_sha)
-    ending = None if run.conclusion == "success" else _ENDINGS.get(run.conclusion or "", "failed")
-    return _read(run.id, uploads, ending, is_full=True)
-
-
-def _read_command(job: Job, command: CommandRun, commit: str) -> Reading:
-    uploads = read_uploads(job.api, command.id, commit)
-    reading = _read(command.id, uploads, None, is_full=False)
-    if reading.gap is None or command.id == job.run_id:
-        return reading
-    run = job.repository.run(command.id)
-    if run and run.status != "completed" and not command.has_reported:
-        return _running(run)
-    if run and run.conclusion == "success" and not uploads.parts and not uploads.unusable:
-        return _read(run.id, Uploads(unusable=["its artifacts are gone."]), None, is_full=False)
-    return reading
-
-
-def _running(run: Run) -> Reading:
-    state = "is waiting for approval" if run.needs_approval else "has not finished"
-    return Reading(run.id, Results(), Gap(run.id, f"Run {run.id} {state}.", None, True))
-
-
-def _read(run: int, uploads: Uploads, ending: str | None, *, is_full: bool) -> Reading:
-    try:
-        results = merge(uploads.parts)
-    except InputError as error:
-        results, uploads = Results(), Uploads(unusable=[str(error)])
-    cases = results.by_case()
-    missing = frozenset(case for case, attempts in cases.items() if not attempts)
-    faults = list(_faults(uploads, len(missing)))
-    if not faults and not ending:
-        return Reading(run, results, None)
-    message = " ".join([f"Run {run} {ending or 'is not complete'}.", *faults])
-    if missing:
-        return Reading(run, results, Gap(run, message, missing))
-    # A rerun that uploaded nothing has lost nothing, so any later one makes up for it.
-    is_unknown = is_full or (uploads.unusable and not cases)
-    return Reading(run, results, Gap(run, message, None if is_unknown else frozenset(cases)))
-
-
-def _faults(uploads: Uploads, missing: int) -> Iterator[str]:
-    yield from (f"Not used: {reason}" for reason in uploads.unusable[:3])
-    if len(uploads.unusable) > 3:
-        yield f"Nor were {len(uploads.unusable) - 3} more artifacts."
-    if not uploads.parts and not uploads.unusable:
-        yield "It uploaded no results."
-    if uploads.unfinished:
-        yield f"{count(uploads.unfinished, 'job')} stopped early."
-    if missing:
-        yield f"It has no result for {count(missing, 'planned case')}."
+def _read_suites(job: Job, pull: Pull, runs: Runs) -> tuple[list[Reading], list[Gap]]:
+    readings, gaps = [], [Gap(run, f"Run {run} was deleted.", None) for run in runs.deleted]
+    has_suite, approvals = False, []
+    for run in (each for each in runs.suites if each.head_repository == pull.head.repo):
+        reading = read_suite(job, run, runs.history.notes_on(run.id))
+        readings.append(reading)
+        gap = reading.gap
+        # Another branch at this commit has moved on, or its pull request was closed.
+        is_withdrawn = run.conclusion == "cancelled" and run.head_branch != pull.head.ref
+        if gap and gap.is_empty and run.needs_approval:
+            approvals.append(gap)
+        elif not (reading.is_idle or (is_withdrawn and run.run_attempt == 1)):
+            has_suite |= not (gap and gap.is_empty)
+            gaps += [gap] if gap else []
+    if has_suite or runs.deleted:
+        # On a fork even an edit of the title starts a run that waits, with nothing to add.
+        return readings, [replace(gap, is_empty=False) for gap in gaps]
+    never = Gap(0, "The suite has not been run on this commit.", None, is_empty=True)
+    return readings, gaps + approvals or [never]
 
 
 def _is_made_up_for(gap: Gap, readings: Sequence[Reading]) -> bool:
-    later = [r.results for r in readings if r.run > gap.run and not r.gap and r.results.attempts]
+    def is_later(reading: Reading) -> bool:
+        if gap.restarted and reading.started and reading.started < gap.restarted:
+            return False
+        return reading.run > gap.run
+
+    later = [r.results for r in readings if is_later(r) and not r.gap and r.results.attempts]
     if any(results.scope in ("suite", "import") for results in later):
         return True
     measured = {attempt.case for results in later for attempt in results.attempts}

@@ -8,31 +8,48 @@ from collections.abc import Sequence
 from glob import glob
 from pathlib import Path
 
+from bot.flows.action.ancestors import recorded_ancestors
+from bot.flows.action.skips import why_idle, why_too_old
 from bot.flows.baseline import HISTORY, pick_baseline
-from bot.github.artifacts import FINISHED_FILE, RESULTS_FILE, artifact_name
+from bot.github.artifacts import FINISHED_FILE, RESULTS_FILE, SKIPPED, artifact_name
 from bot.github.job import INPUT_PREFIX, Job, Plan
-from bot.github.objects import Pull
+from bot.github.objects import Pull, QueueEntry
 from bot.records.errors import InputError
 from bot.records.files import write_atomically
 from bot.records.results import Results
 from bot.records.results_file import save_results
+from bot.report.escape import text
 
 # Enough recorded commits to reach every target, even one that is measured less often.
 PLANNED_COMMITS = 3 * HISTORY
 
 
 def plan(job: Job) -> None:
-    if pull := job.event.pull_request:
-        announce(job, plan_for(job, pull), job.inputs.shards)
+    pull = job.event.pull_request
+    if group := job.event.merge_group:
+        pull = QueueEntry.on(group.head_ref.removeprefix("refs/heads/"), group.head_sha, None)
+    if pull is None:
+        commit = job.variable("GITHUB_SHA")
+        scope = "main" if job.is_trusted else f"run-{job.run_id}"
+        planned = Plan(commit=commit, cache_scope=scope, branch=job.branch or "")
+        announce(job, _pin(job, planned, commit), job.inputs.shards)
         return
-    commit = job.variable("GITHUB_SHA")
-    scope = "main" if job.is_trusted else f"run-{job.run_id}"
-    announce(job, _pin(job, Plan(commit=commit, cache_scope=scope), commit), job.inputs.shards)
+    if reason := why_idle(job, pull):
+        # Without this, the report could not tell this run from one that lost its results.
+        folder = _upload_folder(job, f"{SKIPPED}-attempt-{job.attempt}")
+        write_atomically(folder / "reason.txt", reason)
+        job.output(skip=reason)
+        job.summarise(text(reason))
+    elif problem := why_too_old(job, pull):
+        raise InputError(problem)
+    # Even after a skip, since a workflow that does not read `skip` goes on to measure.
+    announce(job, plan_for(job, pull), job.inputs.shards)
 
 
 def plan_for(job: Job, pull: Pull) -> Plan:
-    whole_suite = Plan(commit=pull.head.sha, cache_scope=f"pr-{pull.number}")
-    return _pin(job, whole_suite, job.repository.merge_base(pull.base.ref, pull.head.sha))
+    scope = f"pr-{pull.number}"
+    whole_suite = Plan(commit=pull.head.sha, cache_scope=scope, branch=pull.base.ref)
+    return _pin(job, whole_suite, job.repository.merge_base(pull.base_revision, pull.head.sha))
 
 
 def announce(job: Job, planned: Plan, shards: int) -> None:
@@ -44,7 +61,7 @@ def announce(job: Job, planned: Plan, shards: int) -> None:
 
 
 def _pin(job: Job, planned: Plan, base: str | None) -> Plan:
-    lineage = job.repository.lineage(base, job.store.entries()) if base else []
+    lineage = recorded_ancestors(job, base, planned.branch) if base else []
     commits = [entry.commit for entry in lineage[:PLANNED_COMMITS]]
     return planned.model_copy(update={"store": job.data_branch.revision, "lineage": commits})
 
@@ -78,7 +95,7 @@ def import_(job: Job) -> None:
 
 def _planned_baseline(job: Job, planned: Plan) -> Results:
     store = job.store_at(planned.store)
-    recorded = {entry.commit: entry for entry in store.entries()}
+    recorded = {entry.commit: entry for entry in (*store.entries(), *store.entries(planned.branch))}
     lineage = [recorded[commit] for commit in planned.lineage if commit in recorded]
     targets = [job.inputs.target] if job.inputs.target else []
     baseline = pick_baseline(store, lineage, targets, figures=planned.diagnose)
@@ -91,14 +108,13 @@ def _planned_baseline(job: Job, planned: Plan) -> Results:
     return Results(commit=baseline.results.commit, attempts=attempts)
 
 
-def _upload_folder(job: Job) -> Path:
+def _upload_folder(job: Job, name: str | None = None) -> Path:
     """Named before any work starts, so that a job that is cancelled still uploads."""
     inputs = job.inputs
     folder = Path(job.variable("RUNNER_TEMP")) / f"accuracy-results-{uuid.uuid4().hex}"
     folder.mkdir(parents=True)
     label = "-".join(filter(None, [job.variable("GITHUB_JOB"), inputs.target, inputs.shard]))
-    attempt = int(job.variable("GITHUB_RUN_ATTEMPT"))
-    job.output(artifact=artifact_name(label, attempt), folder=str(folder))
+    job.output(artifact=name or artifact_name(label, job.attempt), folder=str(folder))
     return folder
 
 

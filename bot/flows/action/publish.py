@@ -1,76 +1,145 @@
 """The `report` step: one comment, a commit status and a job summary."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import replace
 
 from bot.flows.action.policy import NOTE_BYTES, Templates, read_config
+from bot.flows.action.queued import on_queued
 from bot.flows.action.review import Review, review
+from bot.flows.action.runs import Runs, find_runs
 from bot.github.comments import MAX_BODY_BYTES
 from bot.github.job import MAX_SUMMARY_BYTES, Job
-from bot.github.objects import Pull
-from bot.github.statuses import State
+from bot.github.objects import Pull, QueueEntry
+from bot.github.statuses import Note, Notes, State
 from bot.records.errors import BotError, InputError
 from bot.report.markdown import render, render_report
-from bot.report.view import Context, headline, verdict_of
+from bot.report.view import Context
 
 _BEST_FIRST: tuple[State, ...] = ("success", "pending", "error", "failure")
+_Reviews = Sequence[tuple[Pull, Review]]
 
 
 def report(job: Job) -> None:
-    commit, templates = _measured_commit(job), Templates(job)
+    commit, trigger, templates = _measured_commit(job), job.event.workflow_run, Templates(job)
+    if trigger and job.event.action in ("requested", "in_progress"):
+        on_queued(job, trigger)
+        return
     try:
+        runs = find_runs(job, commit, trigger.event if trigger else "pull_request")
+        own, others = _pulls_at(job, commit, runs)
+        # As after an edit of the title. Only a status that waited for the run needs a change.
+        is_settled = runs.history.state not in ("pending", "error") and len(own + others) == 1
+        if trigger and trigger.conclusion == "skipped" and is_settled:
+            return
         main = read_config(job)
-        reviews = [(pull, review(job, pull, main)) for pull in _pulls_at(job, commit)]
+        reviews = [(pull, review(job, pull, main, runs)) for pull in own + others]
         if reviews:
             templates.load()
     except Exception:
         # An earlier run of this commit may have left it green.
+        seen: Notes = {(trigger.id, trigger.run_attempt): "seen"} if trigger else {}
         with contextlib.suppress(BotError):
-            job.statuses.set(commit, "error", "The report failed. Run its job again.")
+            job.statuses.set(commit, "error", "The report failed. Run its job again.", seen)
         raise
-    if not reviews:
+    if not own:
         _report_stale(job, commit)
-        return
-    # Pull requests from one branch share a commit, and so a status.
-    worst = max((each for _, each in reviews), key=lambda each: _BEST_FIRST.index(each.state))
-    job.output(verdict=verdict_of(worst.comparison, worst.context))
+    if reviews:
+        _publish(job, reviews, own, runs, templates)
+
+
+def _publish(
+    job: Job, reviews: _Reviews, own: Sequence[Pull], runs: Runs, templates: Templates
+) -> None:
+    # A commit has one status, however many pull requests it is the head of.
+    deciding = [(pull, each) for pull, each in reviews if pull.state == "open"] or reviews
+    decider, worst = max(deciding, key=lambda pair: _BEST_FIRST.index(pair[1].state))
+    commit, words = decider.head.sha, worst.headline
+    job.output(verdict=worst.verdict)
     uncut = replace(worst.context, details_url=None)
     job.summarise(_render(worst, uncut, templates, MAX_SUMMARY_BYTES))
+    shared = (
+        f"Pull request {decider.number} has the same head, and a commit has only one status. "
+        f"It is {worst.state} because of that one: {words}."
+    )
+    if any(each.state != worst.state for _, each in deciding):
+        words = f"#{decider.number}: {words}"
     try:
         for pull, each in reviews:
-            body = _render(each, each.context, templates, MAX_BODY_BYTES)
+            context = each.context
+            if pull.state == "open" and each.state != worst.state:
+                context = replace(context, notices=[shared, *context.notices])
+            body = _render(each, context, templates, MAX_BODY_BYTES)
             # Judging takes a while, and the head may have moved meanwhile.
-            if job.repository.pull(pull.number).head.sha == commit:
-                job.comments.put(pull.number, "report", body)
+            if pull.event == "pull_request" and job.repository.pull(pull.number).head.sha == commit:
+                # Another branch's reports have a queue of their own, and could post at this moment.
+                is_due = pull in own and _is_news(pull, each)
+                job.comments.put(pull.number, "report", body, only_edit=not is_due)
     finally:
-        words = headline(worst.comparison, worst.context)
-        job.statuses.set(commit, worst.state, words[0].upper() + words[1:])
+        job.statuses.set(commit, worst.state, words, _new_notes(reviews, runs.history.notes))
+
+
+def _is_news(pull: Pull, judged: Review) -> bool:
+    """Only a new comment notifies anyone, so it is kept for the first results or problem."""
+    if judged.evidence.results.attempts:
+        return pull.state == "open" or bool(pull.merged_at) or not judged.evidence.gaps
+    return pull.state == "open" and judged.state == "error"
+
+
+def _new_notes(reviews: _Reviews, known: Notes) -> Notes:
+    blocking = {
+        finding.case
+        for _, each in reviews
+        for finding in each.comparison.findings
+        if finding.verdict != "pass" and finding.change != "not_measured"
+    }
+    notes: dict[tuple[int, int], Note] = {}
+    for _, each in reviews:
+        notes |= each.evidence.notes(blocking)
+    return {
+        key: note
+        for key, note in notes.items()
+        if key not in known or note not in ("seen", known[key])
+    }
 
 
 def _render(judged: Review, context: Context, templates: Templates, limit: int) -> str:
+    if judged.is_skipped:
+        values = {"skip": judged.skip, "context": context, "commit": judged.evidence.results.commit}
+        return templates.render(lambda own: render("skipped.md.j2", own, **values))
     return templates.render(
         lambda own: render_report(judged.comparison, context, own, limit - NOTE_BYTES)
     )
 
 
 def _measured_commit(job: Job) -> str:
-    if (run := job.event.workflow_run) and run.event == "pull_request":
+    if (run := job.event.workflow_run) and run.event in ("pull_request", "merge_group"):
         return run.head_sha
     if job.event.issue and job.inputs.plan:
         return job.inputs.plan.commit
     raise InputError(
-        "The `report` step needs the workflow_run event of a pull request's run, or an "
-        "issue_comment event and the `plan` input. See the workflows that `init` writes."
+        "The `report` step needs the workflow_run event of a pull request's or a merge queue's "
+        "run, or an issue_comment event and the `plan` input. See the workflows that `init` writes."
     )
 
 
-def _pulls_at(job: Job, commit: str) -> list[Pull]:
-    pulls = []
-    if job.event.issue:
-        pulls = [job.repository.pull(job.event.issue.number)]
-    elif (run := job.event.workflow_run) and run.head_repository and run.head_branch:
-        pulls = job.repository.pulls_from(run.head_repository, run.head_branch)
-    return [pull for pull in pulls if pull.head.sha == commit]
+def _pulls_at(job: Job, commit: str, runs: Runs) -> tuple[list[Pull], list[Pull]]:
+    """Those whose head is the commit: from the branch that this job is for, and from others."""
+    trigger, pulls = job.event.workflow_run, []
+    if trigger and trigger.event == "merge_group":
+        return [QueueEntry.on(trigger.head_branch or "", commit, trigger.head_repository)], []
+    if trigger:
+        source = trigger.head_repository, trigger.head_branch
+    else:
+        assert job.event.issue
+        pulls.append(job.repository.pull(job.event.issue.number))
+        source = pulls[0].head.repo, pulls[0].head.ref
+    sources = [source, *((run.head_repository, run.head_branch) for run in runs.suites)]
+    for repo, branch in dict.fromkeys(sources):
+        pulls += job.repository.pulls_from(repo, branch, "all") if repo and branch else []
+    at_commit = {pull.number: pull for pull in pulls if pull.head.sha == commit}.values()
+    own = [pull for pull in at_commit if (pull.head.repo, pull.head.ref) == source]
+    return own, [pull for pull in at_commit if pull not in own and pull.state == "open"]
 
 
 def _report_stale(job: Job, commit: str) -> None:

@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.flows.action.evidence import read_own_run
+from bot.flows.action.ancestors import recorded_ancestors
+from bot.flows.action.evidence import Reading, links, read_own_run
 from bot.flows.action.expected import propose_expected
 from bot.flows.action.policy import NOTE_BYTES, Templates, read_config
 from bot.flows.action.regressions import Regression, update_regressions
 from bot.flows.baseline import HISTORY, pick_baseline
 from bot.github.comments import MAX_BODY_BYTES
+from bot.github.errors import Refusal
 from bot.github.job import MAX_SUMMARY_BYTES, Job
 from bot.judge.compare import compare
 from bot.judge.history import unneeded_overrides
@@ -33,18 +35,23 @@ class Span:
 
 
 def record(job: Job) -> None:
-    if not job.is_trusted:
+    if not job.may_record:
         raise InputError(
             "Baselines come only from a push, a schedule or a manual run on the default branch, "
-            f"{job.repository.default_branch}. Start the workflow there."
+            f"{job.repository.default_branch}, or on one that the `branches` input names. Start "
+            "the workflow there."
         )
+    branch = "" if job.is_trusted else job.branch or ""
     commit, store, templates = job.variable("GITHUB_SHA"), job.store, Templates(job)
     reading = read_own_run(job, commit)
     problems = [reading.gap.message] if reading.gap else []
     if not reading.results.attempts:
         raise InputError(f"There is nothing to record. {' '.join(problems)} See the other jobs.")
-    store.add(reading.results, job.repository.committed(commit), job.inputs.keep_figures)
-    _summarise(job, reading.results, problems, templates)
+    store.add(reading.results, job.repository.committed(commit), job.inputs.keep_figures, branch)
+    _summarise(job, reading, branch, problems, templates)
+    # The tracking issue, the overrides and the expected files are the default branch's.
+    if branch:
+        return
 
     # Runs finish in any order, so what follows looks at the branch's tip and not at this commit.
     lineage = job.repository.lineage(job.repository.default_branch, store.entries())
@@ -59,14 +66,19 @@ def record(job: Job) -> None:
         propose_expected(job, history[-1], templates)
 
 
-def _summarise(job: Job, results: Results, problems: list[str], templates: Templates) -> None:
-    lineage = job.repository.lineage(results.commit or "", job.store.entries())
+def _summarise(
+    job: Job, reading: Reading, branch: str, problems: list[str], templates: Templates
+) -> None:
+    results = reading.results
+    lineage = recorded_ancestors(job, results.commit or "", branch)
     earlier = [entry for entry in lineage if entry.commit != results.commit]
     previous = pick_baseline(job.store, earlier, {case.target for case in results.by_case()})
     comparison = compare(
         results, previous.results if previous else None, None, previous.history if previous else ()
     )
-    context = Context(baseline_name="the previous baseline", problems=problems)
+    context = Context(
+        baseline_name="the previous baseline", problems=problems, files=links(job, reading.files)
+    )
     job.output(verdict=verdict_of(comparison, context))
     limit = MAX_SUMMARY_BYTES // 2
     job.summarise(templates.render(lambda own: render_report(comparison, context, own, limit)))
@@ -75,10 +87,6 @@ def _summarise(job: Job, results: Results, problems: list[str], templates: Templ
 def _track(
     job: Job, regressions: Sequence[Regression], latest: Results, templates: Templates
 ) -> None:
-    if not regressions:
-        job.comments.stop_tracking(f"No regression is left as of {latest.commit}.\n")
-        return
-
     def body(shown: int) -> str:
         groups = defaultdict(list)
         for regression in regressions[:shown]:
@@ -93,4 +101,16 @@ def _track(
         return text if fits or not shown else body(shown // 2)
 
     title = f"Accuracy regressed on {job.repository.default_branch}"
-    job.comments.track(f"{title}: {count(len(regressions), 'case')}", body(len(regressions)))
+    try:
+        if regressions:
+            job.comments.track(
+                f"{title}: {count(len(regressions), 'case')}", body(len(regressions))
+            )
+        else:
+            job.comments.stop_tracking(f"No regression is left as of {latest.commit}.\n")
+    except Refusal as error:
+        # The repository has Issues off, as a fork does at first.
+        if error.status != 410:
+            raise
+        if regressions:
+            job.summarise(f"Issues are off, so none tracks this.\n\n{body(len(regressions))}")

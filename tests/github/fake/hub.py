@@ -15,6 +15,9 @@ REPO = {"id": 1, "full_name": NAME}
 FORK = {"id": 2, "full_name": "outsider/compiler"}
 
 
+_READS = ("rev-parse", "cat-file", "ls-tree", "merge-base", "log", "show", "diff")
+
+
 class Refused(Exception):
     def __init__(self, status, message, **headers):
         self.status, self.message, self.headers = status, message, headers
@@ -65,7 +68,15 @@ class Hub:
         self.faults, self.hooks, self.protected = [], [], set()
         # Each API request as (verb, path), and each exchange in full for validation.
         self.requests, self.exchanges, self.errors = [], [], []
-        self.git_bytes = 0
+        # What git downloaded and pushed, and the most that one push may hold.
+        self.git_bytes, self.pushed_bytes, self.max_push_bytes = 0, 0, 2 * 10**9
+        self.has_issues = True
+        # What the search index says of a run, where that is behind. None leaves the run out.
+        self.index = {}
+        # How each earlier attempt of a run ended, and a closed pull request's last state.
+        self.attempts, self.frozen = {}, {}
+        # Starting git is most of what a request costs, so its answers last until something changes.
+        self.answers = {}
         self.git("init", "--quiet", "--bare", "--initial-branch=main", "--template=")
         with (self.git_dir / "config").open("a") as config:
             config.write("[uploadpack]\nallowFilter = true\nallowAnySHA1InWant = true\n")
@@ -77,6 +88,15 @@ class Hub:
 
     def git(self, *arguments, given=b"", raw=False):
         """What git prints, or None if it fails."""
+        if arguments[0] not in _READS:
+            self.answers.clear()
+            return self._git(arguments, given, raw)
+        answers = self.answers
+        if (arguments, raw) not in answers:
+            answers[arguments, raw] = self._git(arguments, given, raw)
+        return answers[arguments, raw]
+
+    def _git(self, arguments, given, raw):
         who = {"NAME": "Test", "EMAIL": "test@invalid", "DATE": f"{self.clock} +0000"}
         environment = {f"GIT_{r}_{k}": v for r in ("AUTHOR", "COMMITTER") for k, v in who.items()}
         environment |= {"PATH": os.environ["PATH"], "GIT_DIR": str(self.git_dir)}
@@ -95,21 +115,29 @@ class Hub:
 
     def tree(self, base, blobs):
         self.git("read-tree", base or "--empty")
-        lines = "".join(f"100644 {blob}\t{path}\n" for path, blob in blobs.items())
+        entries = {
+            path: f"100644 {blob}" if blob else f"0 {'0' * 40}" for path, blob in blobs.items()
+        }
+        lines = "".join(f"{entry}\t{path}\n" for path, entry in entries.items())
         self.git("update-index", "--index-info", given=lines.encode())
         return self.git("write-tree")
 
     def push(self, branch, files=None, start="main"):
-        """Commit files. A fork's branch is written as OWNER:BRANCH."""
+        """Commit files, or with None delete them. A fork's branch is written as OWNER:BRANCH."""
         self.now()
         ref = self.ref_of(branch)
         parent = self.tip(ref) or self.tip(start)
-        contents = {p: c if isinstance(c, bytes) else c.encode() for p, c in (files or {}).items()}
-        blobs = {p: self.git("hash-object", "-w", "--stdin", given=c) for p, c in contents.items()}
-        parents = ["-p", parent] if parent else []
-        commit = self.git("commit-tree", self.tree(parent, blobs), *parents, "-m", "Change")
+        blobs = {path: self._blob(content) for path, content in (files or {}).items()}
+        tree = self.tree(parent, blobs) if blobs or not parent else f"{parent}^{{tree}}"
+        commit = self.git("commit-tree", tree, *(["-p", parent] if parent else []), "-m", "Change")
         self.git("update-ref", ref, commit)
         return commit
+
+    def _blob(self, content):
+        if content is None:
+            return None
+        given = content if isinstance(content, bytes) else content.encode()
+        return self.git("hash-object", "-w", "--stdin", given=given)
 
     @staticmethod
     def ref_of(branch):
@@ -124,25 +152,53 @@ class Hub:
     def open_pull(self, branch, base="main", login="contributor", title="Change", body=""):
         number = self.open_issue(login, title, body)
         self.issues[number]["pull_request"] = {"url": None}
+        self.issues[number] |= {"draft": False, "labels": []}
         self.pulls[number] = (branch, base)
         return number
 
     def pull(self, number):
         branch, base = self.pulls[number]
         head = {"ref": branch.rpartition(":")[2], "sha": self.tip(self.ref_of(branch))}
+        keys = ("number", "state", "title", "body", "draft", "labels")
         return {
-            **{key: self.issues[number][key] for key in ("number", "state", "title", "body")},
+            **{key: self.issues[number][key] for key in keys},
             "head": head | {"repo": FORK if ":" in branch else REPO},
             "base": {"ref": base, "sha": self.tip(base), "repo": REPO},
-        }
+        } | self.frozen.get(number, {})
+
+    def close(self, number, merge=False):
+        self.frozen[number] = {key: self.pull(number)[key] for key in ("head", "base")}
+        self.issues[number]["state"] = "closed"
+        if merge:
+            self.frozen[number]["merged_at"] = self.now()
+            self.git("update-ref", f"refs/heads/{self.pulls[number][1]}", self._merged(number))
+
+    def enqueue(self, number, behind=None):
+        """Put a pull request in the merge queue, and return the event's `merge_group`."""
+        base = self.pulls[number][1]
+        parent = behind["head_sha"] if behind else self.tip(base)
+        ref, commit = (
+            f"refs/heads/gh-readonly-queue/{base}/pr-{number}-{parent}",
+            self._merged(number, parent),
+        )
+        self.git("update-ref", ref, commit)
+        base_ref = f"refs/heads/{base}"
+        return {"head_sha": commit, "head_ref": ref, "base_sha": parent, "base_ref": base_ref}
+
+    def _merged(self, number, parent=None):
+        self.now()
+        head, parent = self.pull(number)["head"]["sha"], parent or self.tip(self.pulls[number][1])
+        changed = self.git("diff", "--name-only", f"{parent}...{head}").splitlines()
+        tree = self.tree(parent, {path: self.tip(f"{head}:{path}") for path in changed})
+        return self.git("commit-tree", tree, "-p", parent, "-p", head, "-m", "Merge")
 
     def add_comment(self, number, login, body):
         comment = {"id": next(self.ids), "body": body, "user": user(login)}
         self.comments.append((number, comment | {"created_at": self.now()}))
         return self.comments[-1][1]
 
-    def start_run(self, workflow, event, number=None):
-        head = {"ref": "main", "sha": self.tip("main"), "repo": REPO}
+    def start_run(self, workflow, event, number=None, branch="main"):
+        head = {"ref": branch, "sha": self.tip(branch), "repo": REPO}
         head = self.pull(number)["head"] if event == "pull_request" else head
         run = {
             "id": next(self.ids),
@@ -153,10 +209,20 @@ class Hub:
             "head_sha": head["sha"],
             "head_branch": head["ref"],
             "head_repository": head["repo"],
-            "created_at": self.now(),
+            "run_attempt": 1,
+            **dict.fromkeys(["created_at", "run_started_at"], self.now()),
         }
         self.runs[run["id"]] = run
         return run
+
+    def restart(self, run, all_jobs=True):
+        """Press "Re-run all jobs", which deletes the run's artifacts, or "Re-run failed jobs"."""
+        self.attempts[run["id"], run["run_attempt"]] = dict(run)
+        run |= {"status": "in_progress", "conclusion": None, "run_started_at": self.now()}
+        run["run_attempt"] += 1
+        for key, (owner, _, _) in list(self.artifacts.items()):
+            if all_jobs and owner == run["id"]:
+                del self.artifacts[key]
 
     def upload(self, run_id, name, content):
         if any((run_id, name) == (run, each["name"]) for run, each, _ in self.artifacts.values()):

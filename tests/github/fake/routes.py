@@ -59,6 +59,11 @@ def issue_scope(hub, issue_number=None, comment_id=None):
     return "pull-requests" if number in hub.pulls else "issues"
 
 
+def require_issues(hub):
+    if not hub.has_issues:
+        raise Refused(410, "Issues are disabled for this repo")
+
+
 @route("GET", "", None)
 def repository(call):
     return REPO | {"default_branch": "main"}
@@ -75,7 +80,7 @@ def pulls(call):
     owner, _, branch = call.query["head"].partition(":")
     wanted = branch if owner == NAME.partition("/")[0] else call.query["head"]
     listed = [call.hub.pull(n) for n, (head, _) in call.hub.pulls.items() if head == wanted]
-    return call.page([pull for pull in listed if pull["state"] == call.query["state"]])
+    return call.page([pull for pull in listed if call.query["state"] in (pull["state"], "all")])
 
 
 @route("POST", "/pulls", "pull-requests", 201)
@@ -101,6 +106,7 @@ def edit_pull(call, pull_number):
 
 @route("GET", "/issues", "issues")
 def issues(call):
+    require_issues(call.hub)
     wanted = (call.query["state"], call.query["creator"])
     newest_first = reversed(call.hub.issues.values())
     return call.page([i for i in newest_first if (i["state"], i["user"]["login"]) == wanted])
@@ -108,6 +114,7 @@ def issues(call):
 
 @route("POST", "/issues", "issues", 201)
 def create_issue(call):
+    require_issues(call.hub)
     text = call.text("title", 256), call.text("body", 65536)
     return call.hub.issues[call.hub.open_issue(call.token.login, *text)]
 
@@ -146,7 +153,7 @@ def react(call, comment_id):
 def create_status(call, sha):
     call.text("description", 140)
     found(call.hub.tip(f"{sha}^{{commit}}"))
-    call.hub.statuses.append((sha, call.body))
+    call.hub.statuses.append((sha, call.body | {"created_at": call.hub.now()}))
     return call.body
 
 
@@ -160,13 +167,31 @@ def runs(call, workflow_id):
     path = f".github/workflows/{workflow_id}"
     own = [run for run in reversed(call.hub.runs.values()) if run["path"] == path]
     found(own or call.hub.read("main", path))
-    own = [run for run in own if all(run[k] == call.query[k] for k in ("event", "head_sha"))]
+    keys = {"event": "event", "head_sha": "head_sha", "branch": "head_branch"}
+    wanted = {keys[name]: value for name, value in call.query.items() if name in keys}
+    indexed = filter(None, (call.hub.index.get(run["id"], run) for run in own))
+    own = [run for run in indexed if wanted.items() <= run.items()]
     return {"total_count": len(own), "workflow_runs": call.page(own)}
 
 
 @route("GET", "/actions/runs/{run_id}", "actions")
 def run(call, run_id):
     return found(call.hub.runs.get(int(run_id)))
+
+
+@route("GET", "/actions/runs/{run_id}/attempts/{attempt_number}", "actions")
+def attempt(call, run_id, attempt_number):
+    latest = run(call, run_id)
+    earlier = call.hub.attempts.get((int(run_id), int(attempt_number)))
+    return found(latest if latest["run_attempt"] == int(attempt_number) else earlier)
+
+
+@route("POST", "/actions/runs/{run_id}/cancel", "actions", 202)
+def cancel(call, run_id):
+    if run(call, run_id)["status"] == "completed":
+        raise Refused(409, "Cannot cancel a workflow run that is completed.")
+    run(call, run_id).update(status="completed", conclusion="cancelled")
+    return {}
 
 
 @route("GET", "/actions/runs/{run_id}/artifacts", "actions")
@@ -200,7 +225,13 @@ def contents(call, path):
 
 @route("GET", "/compare/{basehead}", "contents")
 def compare(call, basehead):
-    return {"merge_base_commit": {"sha": found(call.hub.git("merge-base", *basehead.split("...")))}}
+    base = found(call.hub.git("merge-base", *basehead.split("...")))
+    changes = [
+        line.split("\t") for line in call.hub.git("diff", "--name-status", basehead).splitlines()
+    ]
+    keys = ("filename", "previous_filename")
+    files = [dict(zip(keys, reversed(names), strict=False)) for _, *names in changes]
+    return {"merge_base_commit": {"sha": base}, "files": files[:300]}
 
 
 @route("GET", "/commits", "contents")

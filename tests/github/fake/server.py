@@ -131,6 +131,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def _git(self, path, query, sent):
         _require(self._token(), "contents", "git-receive-pack" in path + query)
+        is_push = path.endswith("git-receive-pack")
+        self.server.hub.pushed_bytes += len(sent) * is_push
+        if is_push and len(sent) > self.server.hub.max_push_bytes:
+            raise Refused(413, "pack exceeds maximum allowed size")
         environment = {
             "PATH": os.environ["PATH"],
             "GIT_PROJECT_ROOT": str(self.server.hub.folder),
@@ -145,6 +149,8 @@ class Handler(BaseHTTPRequestHandler):
         done = subprocess.run(
             ["git", "http-backend"], input=sent, env=environment, capture_output=True
         )
+        if is_push:
+            self.server.hub.answers = {}
         head, _, content = done.stdout.partition(b"\r\n\r\n")
         headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
         self.server.hub.git_bytes += len(content)

@@ -1,0 +1,62 @@
+"""What the `report` step does when a run is queued: mark its commit, and free the GPUs."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+from bot.github.api import PAGE_SIZE
+from bot.github.errors import Refusal
+from bot.github.job import Job
+from bot.github.objects import Pull, Run
+from bot.github.statuses import Notes
+from bot.report.escape import text
+
+# Each push stops the work on the head before it. The second is for a push that GitHub ran nothing
+# for, or whose job failed.
+OLD_HEADS = 2
+
+
+def on_queued(job: Job, trigger: Run) -> None:
+    source, branch = trigger.head_repository, trigger.head_branch
+    if trigger.event == "merge_group":
+        _set_pending(job, trigger)
+    elif source and branch:
+        pulls = job.repository.pulls_from(source, branch, "all")
+        if any(pull.state == "open" for pull in pulls):
+            _set_pending(job, trigger)
+        try:
+            for run_id in _outdated(job, trigger, pulls) if pulls else ():
+                job.repository.cancel(run_id)
+        except Refusal as error:
+            job.summarise(text(f"Outdated runs were not stopped. {error}"))
+
+
+def _set_pending(job: Job, trigger: Run) -> None:
+    # This job can start after the one that reports on the run's end.
+    run = job.repository.run(trigger.id)
+    if run is None or (run.status == "completed" and not run.needs_approval):
+        return
+    # A run that waits changes no verdict: nobody may ever approve it.
+    if run.needs_approval and job.statuses.history(run.head_sha).state not in (None, "pending"):
+        return
+    words = "Waiting for approval to run" if run.needs_approval else "Waiting for the results"
+    seen: Notes = {(run.id, run.run_attempt): "seen"}
+    job.statuses.set(run.head_sha, "pending", words, seen, job.url_of(run.id))
+
+
+def _outdated(job: Job, trigger: Run, pulls: Sequence[Pull]) -> list[int]:
+    """The unfinished runs and reruns of commits that no longer need a report."""
+    # A merged commit keeps its run, whose report says what was merged.
+    wanted = {pull.head.sha for pull in pulls if pull.state == "open" or pull.merged_at}
+    if any(pull.state == "open" for pull in pulls):
+        wanted.add(trigger.head_sha)
+    filters = {"event": trigger.event, "branch": trigger.head_branch or ""}
+    recent = islice(job.repository.find_runs(job.inputs.workflow, **filters), PAGE_SIZE)
+    # A later run may be of a head that was pushed a moment ago.
+    earlier = [
+        r for r in recent if r.head_repository == trigger.head_repository and r.id < trigger.id
+    ]
+    old = [run for run in earlier if run.head_sha not in wanted]
+    commits = dict.fromkeys(run.head_sha for run in (trigger, *old) if run.head_sha not in wanted)
+    commands = (job.statuses.command_runs(commit) for commit in islice(commits, OLD_HEADS))
+    reruns = [command.id for each in commands for command in each if not command.has_reported]
+    return [run.id for run in old if run.status != "completed"] + reruns

@@ -1,0 +1,179 @@
+"""What one run measured, and whether any of it is missing."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from bot.github.artifacts import Stored, Uploads, read_uploads
+from bot.github.job import Job
+from bot.github.objects import Run
+from bot.github.statuses import CommandRun, Note
+from bot.records.errors import InputError
+from bot.records.results import Results, merge
+from bot.records.settings import Case
+from bot.report.wording import count
+
+_ENDINGS = {"cancelled": "was cancelled", "timed_out": "timed out", "skipped": "was skipped"}
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Why a run cannot be relied on, and what a later run must measure to make up for it."""
+
+    run: int
+    message: str
+    # None stands for the whole suite.
+    cases: frozenset[Case] | None
+    is_running: bool = False
+    # No result of the suite was ever made, so none can be lost.
+    is_empty: bool = False
+    # When the run was started again, which its id does not tell.
+    restarted: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one run uploaded."""
+
+    run: int
+    results: Results
+    gap: Gap | None
+    started: datetime | None = None
+    files: Mapping[str, Stored] = field(default_factory=dict)
+    # By attempt. `clean` means only that it was read whole: judging may yet make it `failed`.
+    notes: Mapping[int, Note] = field(default_factory=dict)
+
+    @property
+    def is_idle(self) -> bool:
+        return self.gap is None and not self.results.plan and not self.results.attempts
+
+
+def read_own_run(job: Job, commit: str) -> Reading:
+    return _read(job.run_id, read_uploads(job.api, job.run_id, commit), None, is_full=True)
+
+
+def read_suite(job: Job, run: Run, notes: Mapping[int, Note]) -> Reading:
+    if run.needs_approval or run.status != "completed":
+        return _running(run)
+    if run.conclusion == "skipped" or (len(notes) == run.run_attempt and _only_idle(notes)):
+        return Reading(run.id, Results(), None)
+    uploads = read_uploads(job.api, run.id, run.head_sha)
+    if not uploads.attempts and not uploads.was_skipped:
+        # "Re-run all jobs" may have deleted them a moment ago.
+        now = job.repository.run(run.id)
+        if now and now.run_attempt > run.run_attempt:
+            return read_suite(job, now, notes)
+    ending = None if run.conclusion == "success" else _ENDINGS.get(run.conclusion or "", "failed")
+    reading = _read(run.id, uploads, ending, is_full=True)
+    if uploads.was_skipped and not (ending or uploads.attempts):
+        reading = Reading(run.id, Results(), None)
+    reading = _with_attempts(job, reading, uploads, range(1, run.run_attempt + 1), notes)
+    return _dated(reading, run)
+
+
+def read_command(job: Job, command: CommandRun, commit: str, notes: Mapping[int, Note]) -> Reading:
+    uploads = read_uploads(job.api, command.id, commit)
+    reading = _read(command.id, uploads, None, is_full=False)
+    is_own = command.id == job.run_id
+    # An attempt from before the first note was on another commit.
+    first = min(notes, default=1)
+    last = max([first, *notes, *uploads.attempts, job.attempt if is_own else 1])
+    run = None
+    if last > 1 or (reading.gap and not is_own):
+        run = job.repository.run(command.id)
+    if run and not is_own:
+        last = max(last, run.run_attempt)
+        is_restarted = last > 1 and notes.get(last, "seen") == "seen"
+        if run.status != "completed" and (is_restarted or not command.has_reported):
+            return _running(run)
+        if run.conclusion == "success" and not uploads.parts and not uploads.unusable:
+            uploads = Uploads(unusable=["its artifacts are gone."])
+            reading = _read(run.id, uploads, None, is_full=False)
+    reading = _with_attempts(job, reading, uploads, range(first, last + 1), notes)
+    return replace(_dated(reading, run) if run else reading, started=command.started)
+
+
+def _only_idle(notes: Mapping[int, Note]) -> bool:
+    return set(notes.values()) == {"idle"}
+
+
+def _running(run: Run) -> Reading:
+    state = "is waiting for approval" if run.needs_approval else "has not finished"
+    # One that waits after an approved attempt is a re-run, which may have deleted results.
+    is_empty = run.needs_approval and run.run_attempt == 1
+    gap = Gap(run.id, f"Run {run.id} {state}.", None, True, is_empty)
+    return _dated(Reading(run.id, Results(), gap, notes={run.run_attempt: "seen"}), run)
+
+
+def _dated(reading: Reading, run: Run) -> Reading:
+    gap = reading.gap
+    if gap and run.run_attempt > 1:
+        gap = replace(gap, restarted=run.run_started_at)
+    return replace(reading, gap=gap, started=run.run_started_at or run.created_at)
+
+
+def _with_attempts(
+    job: Job, reading: Reading, uploads: Uploads, attempts: range, notes: Mapping[int, Note]
+) -> Reading:
+    """Account for the attempts whose artifacts "Re-run all jobs" has deleted.
+
+    That deletes every earlier one, so nothing is lost from the oldest that is left onwards.
+    """
+    oldest = min(uploads.attempts, default=attempts[-1])
+    found: dict[int, Note] = {}
+    lost = []
+    for attempt in attempts:
+        note = notes.get(attempt, "seen")
+        if attempt >= oldest and (uploads.attempts or note != "failed"):
+            found[attempt] = "seen" if uploads.unusable else "idle" if reading.is_idle else "clean"
+        elif note == "seen" and _ran_nothing(job, reading.run, attempt):
+            found[attempt] = "idle"
+        elif note in ("seen", "failed"):
+            lost.append(attempt)
+    if not lost or (uploads.unusable and not uploads.attempts):
+        return replace(reading, notes=found)
+    worst = next((each for each in lost if notes.get(each) == "failed"), None)
+    what = "had a failure" if worst else "was never reported"
+    message = (
+        f"Attempt {worst or lost[0]} of run {reading.run} {what}, and its results are gone, as "
+        'after "Re-run all jobs". It takes a new run of the suite to make up for it.'
+    )
+    if reading.gap:
+        message = f"{reading.gap.message} {message}"
+    return replace(reading, gap=Gap(reading.run, message, None), notes=found)
+
+
+def _ran_nothing(job: Job, run_id: int, attempt: int) -> bool:
+    # Approving a run can start its second attempt.
+    earlier = job.repository.run(run_id, attempt)
+    return bool(earlier and (earlier.needs_approval or earlier.conclusion == "startup_failure"))
+
+
+def _read(run: int, uploads: Uploads, ending: str | None, *, is_full: bool) -> Reading:
+    try:
+        results = merge(uploads.parts)
+    except InputError as error:
+        results, uploads = Results(), Uploads(unusable=[str(error)])
+    cases = results.by_case()
+    missing = frozenset(case for case, attempts in cases.items() if not attempts)
+    faults = list(_faults(uploads, len(missing)))
+    if not faults and not ending:
+        return Reading(run, results, None, files=uploads.files)
+    message = " ".join([f"Run {run} {ending or 'is not complete'}.", *faults])
+    # A rerun that uploaded nothing has lost nothing, so any later one makes up for it.
+    is_unknown = not missing and (is_full or (uploads.unusable and not cases))
+    is_empty = is_full and not uploads.parts and not uploads.unusable
+    gap = Gap(run, message, None if is_unknown else missing or frozenset(cases), False, is_empty)
+    return Reading(run, results, gap, files=uploads.files)
+
+
+def _faults(uploads: Uploads, missing: int) -> Iterator[str]:
+    yield from (f"Not used: {reason}" for reason in uploads.unusable[:3])
+    if len(uploads.unusable) > 3:
+        yield f"Nor were {len(uploads.unusable) - 3} more artifacts."
+    if not uploads.parts and not uploads.unusable:
+        yield "It uploaded no results."
+    if uploads.unfinished:
+        yield f"{count(uploads.unfinished, 'job')} stopped early."
+    if missing:
+        yield f"It has no result for {count(missing, 'planned case')}."
