@@ -119,7 +119,9 @@ class Actions:
 
     def _adapt(self, text):
         """Drop two keys that act rejects, and enforce `permissions`, which it ignores."""
-        workflow = yaml.safe_load(text)
+        # act leaves a skipped job's outputs as their expressions, where GitHub has nothing.
+        emptied = r"(needs.plan.result == 'success' && \g<0> || '')"
+        workflow = yaml.safe_load(re.sub(r"needs\.plan\.outputs\.\w+", emptied, text.decode()))
         workflow["on"] = workflow.pop(True)
         for job in workflow["jobs"].values():
             job.pop("cache-mode", None)

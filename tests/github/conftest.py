@@ -1,10 +1,20 @@
 import time
 from types import SimpleNamespace
 
+import jinja2
 import pytest
 
 from tests.github.fake.server import serve
 from tests.github.stage import start
+
+_COMPILE, _COMPILED = jinja2.Environment.compile, {}
+
+
+def compile_once(environment, *arguments):
+    """Compiling the report's template again for each job would be a fifth of these tests' time."""
+    if arguments not in _COMPILED:
+        _COMPILED[arguments] = _COMPILE(environment, *arguments)
+    return _COMPILED[arguments]
 
 
 @pytest.fixture
@@ -18,7 +28,8 @@ def pauses(monkeypatch):
 
 
 @pytest.fixture
-def hub(tmp_path, pauses):
+def hub(tmp_path, pauses, monkeypatch):
+    monkeypatch.setattr(jinja2.Environment, "compile", compile_once)
     with serve(tmp_path / "hub") as served:
         yield served
 

@@ -14,6 +14,7 @@ from bot.records.config import CONFIG_PATH
 from bot.records.files import shipped
 from bot.records.results_file import serialise
 from tests.builders import passing, results
+from tests.github.expressions import evaluate
 from tests.github.fake.hub import BOT, NAME, archive
 
 MODELS = ("dpn107", "resnet18")
@@ -106,6 +107,28 @@ class Stage:
 
     def head(self, number):
         return self.hub.pull(number)["head"]["sha"]
+
+    def plan(self, number, action, **fields):
+        """The first job of a pull request's run. Gives the run, and whether a GPU job follows."""
+        run = self.hub.start_run("accuracy.yml", "pull_request", number)
+        event = {"action": action, "pull_request": self.hub.pull(number), **fields}
+        return run, self.plan_run(run, event)
+
+    def plan_run(self, run, event):
+        jobs = workflow("accuracy.yml")["jobs"]
+        assert evaluate(jobs["plan"]["if"], github={"event": event})
+        outputs = self.step("plan", run, "plan", event)
+        if "artifact" in outputs:
+            files = {path.name: path.read_bytes() for path in Path(outputs["folder"]).iterdir()}
+            self.hub.upload(run["id"], outputs["artifact"], archive(files))
+        passed_on = {name: outputs.get(name, "") for name in jobs["plan"]["outputs"]}
+        return evaluate(jobs["measure"]["if"], needs={"plan": {"outputs": passed_on}})
+
+    def happen(self, number, action, *parts, **fields):
+        """An event's run and its report. Says whether a GPU job ran, which gives `parts`."""
+        run, takes_gpu = self.plan(number, action, **fields)
+        self.report(self.end(run, *parts * takes_gpu))
+        return takes_gpu
 
     def measure(self, number, *parts, conclusion="success"):
         run = self.hub.start_run("accuracy.yml", "pull_request", number)

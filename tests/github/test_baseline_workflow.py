@@ -7,13 +7,15 @@ from datetime import datetime, timezone
 
 import pytest
 
+from bot.flows.action.measure import _planned_baseline
 from bot.flows.action.regressions import find_regressions
-from bot.github.job import DATA_BRANCH, FIGURES_REF, Job
+from bot.github.job import DATA_BRANCH, FIGURES_REF, Job, Plan
+from bot.github.shelves import Ref, Remote
 from bot.records.config import CONFIG_PATH
 from bot.records.errors import InputError
 from bot.records.settings import Limits
 from tests.builders import attempt, broken, case, crashed, passing, results, tensor
-from tests.github.fake.hub import Fault
+from tests.github.fake.hub import NAME, Fault
 from tests.github.stage import CONFIG, plain, suite, workflow
 
 
@@ -73,6 +75,64 @@ def test_old_figures_are_pruned_without_being_downloaded(stage, hub):
     assert [commit in listing for commit in (*commits, hub.tip("main"))] == [False, True, True]
     assert hub.git("rev-list", "--count", FIGURES_REF) == "1"
     assert len(stored(stage)[0]) == 3
+
+
+@pytest.mark.parametrize("transport", ["http", "file"])
+def test_a_twentieth_baseline_moves_about_as_many_bytes_as_the_first(hub, tmp_path, transport):
+    """git packs differently for the two. Either way, what it fetches lands in the scratch clone."""
+    url = f"{hub.url}/{NAME}.git" if transport == "http" else f"file://{hub.git_dir}"
+    hub.max_push_bytes = 300_000
+    hub.git("config", "receive.maxInputSize", str(hub.max_push_bytes))
+    hub.git("config", "receive.unpackLimit", "1")
+
+    def packed(folder):
+        return sum(path.stat().st_size for path in folder.glob("objects/pack/*.pack"))
+
+    def record(scratch, numbers):
+        files = {f"v1/figures/{n}/a.json.gz": random.Random(n).randbytes(100_000) for n in numbers}
+        remote, before = Remote(url, hub.token({"contents": "write"}), scratch), packed(hub.git_dir)
+        Ref(remote, FIGURES_REF, keep_history=False).write(files, "Keep", None)
+        return packed(hub.git_dir) - before + packed(scratch)
+
+    first = record(tmp_path / "first", [0])
+    for n in range(1, 19, 2):
+        record(tmp_path / str(n), [n, n + 1])
+    twentieth = record(tmp_path / "twentieth", [19])
+    print(f"{first:,} and {twentieth:,} bytes")
+    assert len(hub.git("ls-tree", "-r", FIGURES_REF).splitlines()) == 20
+    assert twentieth < 1.1 * first
+
+
+def test_a_release_branch_has_baselines_of_its_own(stage, hub):
+    def verdict(branch, base):
+        hub.push(branch, start=base)
+        return stage.check(hub.open_pull(branch, base), suite(broken()))
+
+    stage.advance_main(keep_figures=1)
+    hub.push("release/2.1")
+    assert verdict("early", "release/2.1")[0] == "failure"
+    options = {"branch": "release/2.1", "keep_figures": 1}
+    released = stage.record(suite(broken()), branches="main release/*", **options)
+    assert "1 new failure" in stage.summary
+    latest = stage.advance_main(keep_figures=1)
+    state, comment = verdict("backport", "release/2.1")
+    assert (state, f"against merge base `{released[:7]}`" in comment) == ("success", True)
+
+    assert [each for each in hub.issues.values() if "pull_request" not in each] == []
+    assert released not in stored(stage)[0]
+    figures = hub.git("ls-tree", "-r", FIGURES_REF).splitlines()
+    assert [(released in line, latest in line) for line in figures] == [
+        (True, False),
+        (False, True),
+    ]
+    stage.plan(max(hub.pulls), "opened")
+    with open_job(stage) as job:
+        assert (
+            _planned_baseline(job, Plan.model_validate_json(stage.outputs["plan"])).commit
+            == released
+        )
+    with pytest.raises(InputError, match="the `branches` input"):
+        stage.record(suite(), branches="main lts/*", **options)
 
 
 @pytest.mark.parametrize(

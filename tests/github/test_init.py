@@ -34,6 +34,13 @@ def test_init_fills_in_the_repositorys_values(cli, tmp_path):
     assert "branches: [trunk]" in texts["accuracy-baseline.yml"]
 
 
+def test_further_branches_get_baselines(cli, tmp_path):
+    assert "merge it into trunk" in cli("init", *ACTION, "--branch=trunk", "--branch=rel/*").stdout
+    baseline = yaml.safe_load((tmp_path / ".github/workflows/accuracy-baseline.yml").read_text())
+    assert baseline[True]["push"]["branches"] == ["trunk", "rel/*"]
+    assert baseline["jobs"]["record"]["steps"][0]["with"]["branches"] == "trunk rel/*"
+
+
 @pytest.mark.parametrize(
     ("arguments", "device"),
     [
@@ -73,6 +80,7 @@ def test_init_overwrites_only_workflows_and_only_when_forced(cli, tmp_path):
         ([*ACTION, "--runner", "${{ secrets.X }}"], "--runner: use letters"),
         ([*ACTION, "--preset", "pytroch"], "Did you mean 'pytorch'"),
         ([*ACTION, "--device", "gpu"], "--device gpu: unknown device"),
+        ([*ACTION, "--branch", "main", "--branch", "v[0-9]+"], "use letters, digits and"),
         ([*ACTION, "absent"], "no such folder"),
     ],
 )

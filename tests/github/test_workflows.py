@@ -14,8 +14,10 @@ from bot.cli.github import Step
 from bot.flows.action.steps import STEPS
 from bot.flows.init import SETUP_PATH, SHIPPED_ACTION, Choices, initialise
 from bot.github.job import INPUT_PREFIX, Inputs
+from bot.records.config import CONFIG_PATH
 from tests import needs
 from tests.command import ROOT
+from tests.github.expressions import evaluate, interpolate
 from tests.github.stage import workflow
 
 SHIPPED = sorted((ROOT / "workflows").glob("*.yml"))
@@ -34,7 +36,8 @@ def run(*command, **options):
 @pytest.fixture
 def files(tmp_path):
     """The workflows as shipped, and as `init` fills them in."""
-    choices = Choices("acme/bot@" + "a" * 40, ["self-hosted", "gpu", "Linux"], "release/2.1", 8)
+    labels = ["self-hosted", "gpu", "Linux"]
+    choices = Choices("acme/bot@" + "a" * 40, labels, "release/2.1", 8, ["lts", "*-stable"])
     initialise(tmp_path, choices, "", force=False)
     files = [*SHIPPED, *sorted(tmp_path.glob(".github/workflows/*.yml"))]
     assert len(files) == 8
@@ -101,6 +104,61 @@ def test_triggers_and_queues_fit_together():
         queue = each["jobs"]["report"]["concurrency"]
         assert queue["queue"] == "max"
         assert queue["group"].startswith("accuracy-report-${{")
+
+
+@pytest.mark.parametrize(
+    ("event", "plans", "stops_the_run"),
+    [
+        ({"action": "opened"}, True, True),
+        ({"action": "synchronize"}, True, True),
+        ({"action": "reopened"}, True, True),
+        ({"action": "closed"}, False, True),
+        ({"action": "closed", "pull_request": {"number": 7, "merged": True}}, False, False),
+        ({"action": "labeled"}, True, False),
+        ({"action": "ready_for_review"}, True, False),
+        ({"action": "edited", "changes": {"title": {"from": "A"}}}, False, False),
+        ({"action": "edited", "changes": {"base": {"ref": {"from": "a"}}}}, True, False),
+    ],
+)
+def test_what_each_activity_starts_and_stops(event, plans, stops_the_run):
+    accuracy = workflow("accuracy.yml")
+    github = {"event": {"pull_request": {"number": 7}} | event, "run_id": 99}
+    assert event["action"] in accuracy[True]["pull_request"]["types"]
+    assert bool(evaluate(accuracy["jobs"]["plan"]["if"], github=github)) == plans
+    group = interpolate(accuracy["concurrency"]["group"], github=github)
+    assert group == ("accuracy-7" if stops_the_run else "accuracy-run-99")
+    assert accuracy["concurrency"]["cancel-in-progress"]
+
+
+@pytest.mark.parametrize(
+    ("event", "action", "attempt", "reports"),
+    [
+        ("pull_request", "requested", 1, True),
+        ("pull_request", "in_progress", 1, False),
+        ("pull_request", "in_progress", 2, True),
+        ("merge_group", "completed", 1, True),
+        ("push", "completed", 1, False),
+    ],
+)
+def test_which_runs_start_the_report(event, action, attempt, reports):
+    assert (event in workflow("accuracy.yml")[True]) == (event != "push")
+    github = {"event": {"action": action, "workflow_run": {"event": event, "run_attempt": attempt}}}
+    condition = workflow("accuracy-report.yml")["jobs"]["report"]["if"]
+    assert evaluate(condition, github=github) == reports
+
+
+def test_only_a_comment_that_may_be_a_command_starts_a_job(tmp_path):
+    def starts(body):
+        comment = {"body": body, "user": {"type": "User"}}
+        event = {"issue": {"pull_request": {"url": ""}}, "comment": comment}
+        return evaluate(command["jobs"]["plan"]["if"], github={"event": event})
+
+    (tmp_path / CONFIG_PATH).parent.mkdir()
+    (tmp_path / CONFIG_PATH).write_text("mention: /check\n")
+    initialise(tmp_path, Choices("acme/bot@v1", ["gpu"], "main", 1), "", force=False)
+    command = yaml.safe_load((tmp_path / ".github/workflows/accuracy-command.yml").read_text())
+    assert not any(map(starts, ["Thanks @someone", "The accuracy needs help", "@bot help"]))
+    assert all(map(starts, ["Odd.\n/CHECK help", "/check re-run a", "@newer bump tolerance a"]))
 
 
 def test_the_workflows_the_action_and_the_program_agree():

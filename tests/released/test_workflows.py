@@ -10,7 +10,7 @@ import yaml
 from bot.github.job import INPUT_PREFIX, Inputs
 from tests.builders import passing, results, rounding
 from tests.command import ROOT
-from tests.github.stage import suite
+from tests.github.stage import CONFIG, suite
 from tests.released.surface import interfaces
 
 FOLDER = Path(__file__).parent / "workflows"
@@ -57,6 +57,16 @@ def play(stage, name, event_name, event, number=None, measured=None):
                 planned = {output: outputs[output] for output in job["outputs"]}
     run |= {"status": "completed", "conclusion": "success"}
     return run
+
+
+def test_they_cannot_skip_so_they_measure_whatever_when_says(stage, hub):
+    stage.advance_main(files={".github/accuracy.yml": CONFIG + "when: {paths: [src]}\n"})
+    number = stage.open_pull(files={"README.md": ""})
+    event = {"action": "opened", "pull_request": hub.pull(number)}
+    run = play(stage, "accuracy.yml", "pull_request", event, number, suite(rounding()))
+    hub.upload(run["id"], "accuracy-skipped-attempt-1", b"")
+    play(stage, "accuracy-report.yml", "workflow_run", {"workflow_run": run})
+    assert stage.seen(number)[0] == "failure"
 
 
 def test_they_record_report_rerun_and_bump(stage, hub):

@@ -82,6 +82,8 @@ def _complete(schema, value=...):
         return [_complete(schema["items"], item) for item in value]
     if isinstance(value, dict) or (value is ... and schema.get("type") == "object"):
         given, properties = {} if value is ... else value, schema.get("properties", {})
+        # A label's schema requires a field that it does not describe.
+        properties = dict.fromkeys(schema.get("required", []), {}) | properties
         keys = dict.fromkeys([*schema.get("required", []), *given])
         return {key: _complete(properties[key], given.get(key, ...)) for key in keys}
     if value is not ...:
@@ -123,7 +125,7 @@ def check_exchange(verb, path, arguments, query, sent, status, answer):
 
 def _is_new(*parts):
     # Validation is slow, and many exchanges differ only in their SHAs, ids and dates.
-    shape = re.sub(r"[0-9a-f]{40}|\d{4}-\d\d-\d\dT[\d:]{8}|\b\d{4}\b", "#", repr(parts))
+    shape = re.sub(r"[0-9a-f]{40}|\d{4}-\d\d-\d\dT[\d:]{8}|\b\d{4,5}\b", "#", repr(parts))
     is_new = shape not in _checked
     _checked.add(shape)
     return is_new

@@ -127,7 +127,8 @@ class Hub:
         self.now()
         ref = self.ref_of(branch)
         parent = self.tip(ref) or self.tip(start)
-        blobs = {path: self._blob(content) for path, content in (files or {}).items()}
+        stored = {content: self._blob(content) for content in set((files or {}).values())}
+        blobs = {path: stored[content] for path, content in (files or {}).items()}
         tree = self.tree(parent, blobs) if blobs or not parent else f"{parent}^{{tree}}"
         commit = self.git("commit-tree", tree, *(["-p", parent] if parent else []), "-m", "Change")
         self.git("update-ref", ref, commit)

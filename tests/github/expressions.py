@@ -1,0 +1,28 @@
+"""Evaluates the few kinds of expression that the shipped workflows' conditions use."""
+
+import json
+import re
+
+_STRING_OR_NAME = re.compile(r"'[^']*'|\b(?:github|needs)(?:\.\w+)+|&&|\|\||!(?!=)")
+_OPERATORS = {"&&": " and ", "||": " or ", "!": " not "}
+
+
+def _contains(whole, part):
+    return part in whole if isinstance(whole, list) else part.lower() in (whole or "").lower()
+
+
+def evaluate(expression, **contexts):
+    def translate(match):
+        if match[0][0] == "'" or match[0] in _OPERATORS:
+            return _OPERATORS.get(match[0], match[0])
+        value = contexts
+        for key in match[0].split("."):
+            value = (value or {}).get(key)
+        return repr(value)
+
+    functions = {"contains": _contains, "fromJSON": json.loads, "format": str.format}
+    return eval(f"({_STRING_OR_NAME.sub(translate, expression)})", functions)
+
+
+def interpolate(text, **contexts):
+    return re.sub(r"\$\{\{(.+?)\}\}", lambda found: str(evaluate(found[1], **contexts)), text)
