@@ -46,8 +46,6 @@ class Plan(Record):
     # The data branch's commit, and the recorded commits to take the baseline from.
     store: Annotated[str, Field(pattern="^([0-9a-f]{40,64})?$")] = ""
     lineage: list[str] = Field(default_factory=list)
-    # The branch whose baselines those are, besides the default branch's.
-    branch: str = ""
 
 
 class Inputs(Record):

@@ -108,6 +108,10 @@ class Run(Payload):
     run_started_at: datetime | None = None
 
     @property
+    def source(self) -> tuple[Repo | None, str | None]:
+        return self.head_repository, self.head_branch
+
+    @property
     def workflow(self) -> str:
         """The name of its workflow's file."""
         return self.path.partition("@")[0].rpartition("/")[2]

@@ -24,6 +24,7 @@ class Repository:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._comparisons: dict[tuple[str, str], Any] = {}
+        self._commits: dict[str, Any] = {}
 
     @cached_property
     def _details(self) -> Any:
@@ -132,20 +133,29 @@ class Repository:
         """The recorded commits among a revision and its ancestors, nearest first."""
         if not entries:
             return []
-        recent = self._api.get("commits", sha=revision, per_page=PAGE_SIZE)
-        places = {each["sha"]: place for place, each in enumerate(recent)}
-        near = sorted((e for e in entries if e.commit in places), key=lambda e: places[e.commit])
+        recent, near = self._recent(revision), self.nearby(revision, entries)
         if len(recent) < PAGE_SIZE:
             return near
         # Past one page, dates give the order, so that a long history costs no more requests.
         horizon = _date(recent[-1]["commit"]["committer"]["date"])
-        far = [e for e in entries if e.committed <= horizon and e.commit not in places]
+        far = [e for e in entries if e.committed <= horizon and e not in near]
         if near:
             return near + far
         for place, entry in enumerate(far[:ANCESTOR_CHECKS]):
             if self.merge_base(entry.commit, recent[0]["sha"]) == entry.commit:
                 return far[place:]
         return []
+
+    def nearby(self, revision: str, entries: Sequence[Entry]) -> list[Entry]:
+        """The start of the lineage, which is exact: those among the latest 100 commits."""
+        recent = self._recent(revision) if entries else []
+        places = {each["sha"]: place for place, each in enumerate(recent)}
+        return sorted((e for e in entries if e.commit in places), key=lambda e: places[e.commit])
+
+    def _recent(self, revision: str) -> Any:
+        if revision not in self._commits:
+            self._commits[revision] = self._api.get("commits", sha=revision, per_page=PAGE_SIZE)
+        return self._commits[revision]
 
     def commit_file(self, parent: str, path: str, content: bytes, message: str) -> str:
         """Make a commit that changes one file. No branch moves."""

@@ -65,12 +65,14 @@ class Statuses:
         """It links to `url`, by default this job's run. The oldest of too many notes wait."""
         latest = sorted((notes or {}).items())[-MAX_NOTES:]
         noted = "+".join(f"{run}.{attempt}-{note}" for (run, attempt), note in latest)
+        # GitHub refuses emoji here, and labels often have them.
+        words = re.sub("[\U00010000-\U0010ffff]", "\ufffd", " ".join(description.split()))
         self._api.write(
             "POST",
             f"statuses/{commit}",
             state=state,
             context=CONTEXT,
-            description=description[:MAX_DESCRIPTION],
+            description=words[:MAX_DESCRIPTION],
             target_url=(url or self._run_url) + (noted and f"#{noted}"),
         )
 

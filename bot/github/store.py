@@ -60,8 +60,8 @@ class Store:
     def in_folder(cls, folder: Path) -> "Store":
         return cls(Folder(folder), Folder(folder))
 
-    def entries(self, branch: str = "") -> list[Entry]:
-        """Every recorded commit of the default branch, or of another, newest first."""
+    def entries(self, branch: str | None = "") -> list[Entry]:
+        """The recorded commits of the default branch, another, or with None all. Newest first."""
         names = self.summaries.names()
         for name in names:
             if (found := re.match(r"v(\d+)/summaries/", name)) and int(found[1]) > STORE_FORMAT:
@@ -157,7 +157,6 @@ def _chunks(attempts: Iterable[Attempt]) -> Iterator[list[Attempt]]:
 
 
 def _entries(shelf: Shelf, names: Sequence[str], kind: str, branch: str | None) -> list[Entry]:
-    """Those of one branch, or with None of every branch."""
     entries: dict[str, Entry] = {}
     for found in filter(None, map(_PATH.fullmatch, sorted(names))):
         if found["kind"] == kind and branch in (None, found["branch"] or ""):

@@ -118,6 +118,7 @@ def test_a_release_branch_has_baselines_of_its_own(stage, hub):
     state, comment = verdict("backport", "release/2.1")
     assert (state, f"against merge base `{released[:7]}`" in comment) == ("success", True)
 
+    assert verdict("stacked", "backport")[0] == "success"
     assert [each for each in hub.issues.values() if "pull_request" not in each] == []
     assert released not in stored(stage)[0]
     figures = hub.git("ls-tree", "-r", FIGURES_REF).splitlines()

@@ -87,6 +87,17 @@ def test_a_new_head_or_a_close_stops_gpu_work_and_a_merge_does_not(stage, hub):
     assert [run["conclusion"] for run in unrelated] == [None, None]
 
 
+def test_a_fork_that_leaves_a_commit_stops_nobody_elses_rerun(stage, hub):
+    stage.measure(number := stage.open_pull(), suite())
+    rerun = stage.say(number, "@bot rerun accuracy")
+    hub.git("update-ref", hub.ref_of("outsider:change"), stage.head(number))
+    stage.measure(copy := hub.open_pull("outsider:change"), conclusion="action_required")
+    hub.push("outsider:change")
+    stage.report(stage.measure(copy, conclusion="action_required"), "requested")
+    assert rerun.run["status"] == "in_progress"
+    assert hub.statuses[-1][1]["description"] == "Waiting for approval to run"
+
+
 def test_a_bump_whose_run_never_starts_has_a_way_on(stage, pull):
     stage.check(pull, suite(rounding()))
     reply = stage.say(pull, "@bot bump tolerance dpn107").reply

@@ -9,7 +9,7 @@ from tests.builders import broken, passing, results
 from tests.github.stage import CONFIG, suite
 
 PATHS = CONFIG + "when: {paths: [src], paths_ignore: ['**.md']}\n"
-WAITS = CONFIG + "when: {labels: [GPU, ci], drafts: false, paths_ignore: [docs]}\n"
+WAITS = CONFIG + "when: {labels: [GPU, ci 🚀], drafts: false, paths_ignore: [docs]}\n"
 
 
 def status(hub):
@@ -62,7 +62,7 @@ def test_a_draft_and_a_missing_label_are_pending_until_they_change(stage, hub):
     assert status(hub) == ("pending", "Waiting until this draft is ready for review")
     hub.issues[number]["draft"] = False
     assert not stage.happen(number, "ready_for_review")
-    assert status(hub) == ("pending", "Waiting for the label GPU or ci")
+    assert status(hub) == ("pending", "Waiting for the label GPU or ci \ufffd")
     assert hub.said_by_bot(number) == []
 
     assert label(stage, number, "gpu")

@@ -1,12 +1,20 @@
 """Which recorded commits a commit descends from."""
 
+from itertools import takewhile
+
 from bot.github.job import Job
 from bot.github.store import Entry
 
 
 def recorded_ancestors(job: Job, commit: str, branch: str) -> list[Entry]:
     """Nearest first: those recorded for a release branch, then main's from before it began."""
-    own = job.repository.lineage(commit, job.store.entries(branch)) if branch else []
+    repository, store = job.repository, job.store
+    mains = store.entries()
+    own = repository.lineage(commit, store.entries(branch)) if branch else []
+    if not own:
+        # In a stack of pull requests, the base only descends from a release branch.
+        on_main = {entry.commit for entry in mains}
+        nearby = repository.nearby(commit, store.entries(None))
+        own = list(takewhile(lambda entry: entry.commit not in on_main, nearby))
     known = {entry.commit for entry in own}
-    mains = job.repository.lineage(commit, job.store.entries())
-    return own + [entry for entry in mains if entry.commit not in known]
+    return own + [entry for entry in repository.lineage(commit, mains) if entry.commit not in known]

@@ -31,8 +31,8 @@ def plan(job: Job) -> None:
     if pull is None:
         commit = job.variable("GITHUB_SHA")
         scope = "main" if job.is_trusted else f"run-{job.run_id}"
-        planned = Plan(commit=commit, cache_scope=scope, branch=job.branch or "")
-        announce(job, _pin(job, planned, commit), job.inputs.shards)
+        planned = _pin(job, Plan(commit=commit, cache_scope=scope), commit, job.branch or "")
+        announce(job, planned, job.inputs.shards)
         return
     if reason := why_idle(job, pull):
         # Without this, the report could not tell this run from one that lost its results.
@@ -47,9 +47,9 @@ def plan(job: Job) -> None:
 
 
 def plan_for(job: Job, pull: Pull) -> Plan:
-    scope = f"pr-{pull.number}"
-    whole_suite = Plan(commit=pull.head.sha, cache_scope=scope, branch=pull.base.ref)
-    return _pin(job, whole_suite, job.repository.merge_base(pull.base_revision, pull.head.sha))
+    whole_suite = Plan(commit=pull.head.sha, cache_scope=f"pr-{pull.number}")
+    merge_base = job.repository.merge_base(pull.base_revision, pull.head.sha)
+    return _pin(job, whole_suite, merge_base, pull.base.ref)
 
 
 def announce(job: Job, planned: Plan, shards: int) -> None:
@@ -60,8 +60,8 @@ def announce(job: Job, planned: Plan, shards: int) -> None:
     )
 
 
-def _pin(job: Job, planned: Plan, base: str | None) -> Plan:
-    lineage = recorded_ancestors(job, base, planned.branch) if base else []
+def _pin(job: Job, planned: Plan, base: str | None, branch: str) -> Plan:
+    lineage = recorded_ancestors(job, base, branch) if base else []
     commits = [entry.commit for entry in lineage[:PLANNED_COMMITS]]
     return planned.model_copy(update={"store": job.data_branch.revision, "lineage": commits})
 
@@ -95,7 +95,7 @@ def import_(job: Job) -> None:
 
 def _planned_baseline(job: Job, planned: Plan) -> Results:
     store = job.store_at(planned.store)
-    recorded = {entry.commit: entry for entry in (*store.entries(), *store.entries(planned.branch))}
+    recorded = {entry.commit: entry for entry in store.entries(None)}
     lineage = [recorded[commit] for commit in planned.lineage if commit in recorded]
     targets = [job.inputs.target] if job.inputs.target else []
     baseline = pick_baseline(store, lineage, targets, figures=planned.diagnose)

@@ -129,12 +129,12 @@ def _pulls_at(job: Job, commit: str, runs: Runs) -> tuple[list[Pull], list[Pull]
     if trigger and trigger.event == "merge_group":
         return [QueueEntry.on(trigger.head_branch or "", commit, trigger.head_repository)], []
     if trigger:
-        source = trigger.head_repository, trigger.head_branch
+        source = trigger.source
     else:
         assert job.event.issue
         pulls.append(job.repository.pull(job.event.issue.number))
         source = pulls[0].head.repo, pulls[0].head.ref
-    sources = [source, *((run.head_repository, run.head_branch) for run in runs.suites)]
+    sources = [source, *(run.source for run in runs.suites)]
     for repo, branch in dict.fromkeys(sources):
         pulls += job.repository.pulls_from(repo, branch, "all") if repo and branch else []
     at_commit = {pull.number: pull for pull in pulls if pull.head.sha == commit}.values()

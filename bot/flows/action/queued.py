@@ -16,7 +16,7 @@ OLD_HEADS = 2
 
 
 def on_queued(job: Job, trigger: Run) -> None:
-    source, branch = trigger.head_repository, trigger.head_branch
+    source, branch = trigger.source
     if trigger.event == "merge_group":
         _set_pending(job, trigger)
     elif source and branch:
@@ -52,11 +52,17 @@ def _outdated(job: Job, trigger: Run, pulls: Sequence[Pull]) -> list[int]:
     filters = {"event": trigger.event, "branch": trigger.head_branch or ""}
     recent = islice(job.repository.find_runs(job.inputs.workflow, **filters), PAGE_SIZE)
     # A later run may be of a head that was pushed a moment ago.
-    earlier = [
-        r for r in recent if r.head_repository == trigger.head_repository and r.id < trigger.id
-    ]
+    earlier = [run for run in recent if run.source == trigger.source and run.id < trigger.id]
     old = [run for run in earlier if run.head_sha not in wanted]
     commits = dict.fromkeys(run.head_sha for run in (trigger, *old) if run.head_sha not in wanted)
-    commands = (job.statuses.command_runs(commit) for commit in islice(commits, OLD_HEADS))
-    reruns = [command.id for each in commands for command in each if not command.has_reported]
+    reruns = [run for commit in islice(commits, OLD_HEADS) for run in _reruns(job, trigger, commit)]
     return [run.id for run in old if run.status != "completed"] + reruns
+
+
+def _reruns(job: Job, trigger: Run, commit: str) -> list[int]:
+    """The commands in progress on a commit, unless they may be another pull request's."""
+    unreported = [each.id for each in job.statuses.command_runs(commit) if not each.has_reported]
+    if not unreported:
+        return []
+    runs = job.repository.find_runs(job.inputs.workflow, event=trigger.event, head_sha=commit)
+    return unreported if all(run.source == trigger.source for run in runs) else []

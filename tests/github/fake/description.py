@@ -83,7 +83,7 @@ def _complete(schema, value=...):
     if isinstance(value, dict) or (value is ... and schema.get("type") == "object"):
         given, properties = {} if value is ... else value, schema.get("properties", {})
         # A label's schema requires a field that it does not describe.
-        properties = dict.fromkeys(schema.get("required", []), {}) | properties
+        properties = {key: {} for key in schema.get("required", [])} | properties
         keys = dict.fromkeys([*schema.get("required", []), *given])
         return {key: _complete(properties[key], given.get(key, ...)) for key in keys}
     if value is not ...:

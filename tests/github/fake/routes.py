@@ -151,7 +151,8 @@ def react(call, comment_id):
 
 @route("POST", "/statuses/{sha}", "statuses", 201)
 def create_status(call, sha):
-    call.text("description", 140)
+    if max(call.text("description", 140)) > "\uffff":
+        raise Refused(422, "Validation Failed: description doesn't accept 4-byte Unicode")
     found(call.hub.tip(f"{sha}^{{commit}}"))
     call.hub.statuses.append((sha, call.body | {"created_at": call.hub.now()}))
     return call.body
