@@ -14,6 +14,7 @@ from bot.records.config import CONFIG_PATH
 from bot.records.files import shipped
 from bot.records.results_file import serialise
 from tests.builders import passing, results
+from tests.github.expressions import evaluate
 from tests.github.fake.hub import BOT, NAME, archive
 
 MODELS = ("dpn107", "resnet18")
@@ -57,7 +58,7 @@ class Stage:
             "REPOSITORY": NAME,
             "EVENT_NAME": run["event"],
             "RUN_ID": run["id"],
-            "RUN_ATTEMPT": 1,
+            "RUN_ATTEMPT": run["run_attempt"],
             "JOB": job,
             "SHA": run["head_sha"],
             "REF": f"refs/heads/{run['head_branch']}",
@@ -81,14 +82,15 @@ class Stage:
             self.outputs = {name: value for name, _, value in found}
         return self.outputs
 
-    def upload(self, run, commit, parts, attempt=1):
+    def upload(self, run, commit, parts, attempt=None):
         """A part is `Results`, or the bytes of an archive."""
+        attempt = attempt or run["run_attempt"]
         for index, part in enumerate(parts):
             content = part if isinstance(part, bytes) else zipped(part, commit)
             self.hub.upload(run["id"], artifact_name(f"measure-{index}", attempt), content)
 
-    def record(self, *parts, commit=None, **options):
-        run = self.hub.start_run("accuracy-baseline.yml", "push")
+    def record(self, *parts, commit=None, branch="main", **options):
+        run = self.hub.start_run("accuracy-baseline.yml", "push", branch=branch)
         run["head_sha"] = commit or run["head_sha"]
         self.upload(run, run["head_sha"], parts)
         self.step("baseline", run, "record", {}, **options)
@@ -106,15 +108,41 @@ class Stage:
     def head(self, number):
         return self.hub.pull(number)["head"]["sha"]
 
+    def plan(self, number, action, **fields):
+        """The first job of a pull request's run. Gives the run, and whether a GPU job follows."""
+        run = self.hub.start_run("accuracy.yml", "pull_request", number)
+        event = {"action": action, "pull_request": self.hub.pull(number), **fields}
+        return run, self.plan_run(run, event)
+
+    def plan_run(self, run, event):
+        jobs = workflow("accuracy.yml")["jobs"]
+        assert evaluate(jobs["plan"]["if"], github={"event": event})
+        outputs = self.step("plan", run, "plan", event)
+        if "artifact" in outputs:
+            files = {path.name: path.read_bytes() for path in Path(outputs["folder"]).iterdir()}
+            self.hub.upload(run["id"], outputs["artifact"], archive(files))
+        passed_on = {name: outputs.get(name, "") for name in jobs["plan"]["outputs"]}
+        return evaluate(jobs["measure"]["if"], needs={"plan": {"outputs": passed_on}})
+
+    def happen(self, number, action, *parts, **fields):
+        """An event's run and its report. Says whether a GPU job ran, which gives `parts`."""
+        run, takes_gpu = self.plan(number, action, **fields)
+        self.report(self.end(run, *parts * takes_gpu))
+        return takes_gpu
+
     def measure(self, number, *parts, conclusion="success"):
         run = self.hub.start_run("accuracy.yml", "pull_request", number)
+        return self.end(run, *parts, conclusion=conclusion)
+
+    def end(self, run, *parts, conclusion="success"):
         self.upload(run, run["head_sha"], parts)
         run |= {"status": "completed", "conclusion": conclusion}
         return run
 
-    def report(self, measured, **options):
+    def report(self, measured, action="completed", **options):
         run = self.hub.start_run("accuracy-report.yml", "workflow_run")
-        return self.step("report", run, "report", {"workflow_run": measured}, **options)
+        event = {"action": action, "workflow_run": measured}
+        return self.step("report", run, "report", event, **options)
 
     def check(self, number, *parts, conclusion="success"):
         """Measure a pull request and report on it."""
