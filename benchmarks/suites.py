@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 from benchmarks.harness import run_harness, run_ours
-from bot.judge.status import assess
+from bot.judge.compare import compare
+from bot.records.results_file import load_results
 
 ROOT = Path(__file__).resolve().parent.parent
 HUGGING_FACE = {
@@ -44,24 +45,31 @@ def main() -> int:
     plant.write_text(PLANT)
     paths = [str(ROOT), *([str(clone.resolve())] if clone else [])]
     wrong = 0
-    print("| Model | Mode | Inductor | Ours | RMSE ratio | Harness | Seconds |")
-    print("|---|---|---|---|--:|---|--:|")
+    print("| Model | Mode | Inductor | Status | Verdict | RMSE ratio | Harness | Seconds |")
+    print("|---|---|---|---|---|--:|---|--:|")
     for model, mode in (HUGGING_FACE | (TORCHBENCH if clone else {})).items():
+        clean = None
         for is_faulty in (False, True) if arguments.only in model else ():
             env, options = {"PYTHONPATH": os.pathsep.join(paths)}, ["--setup", str(plant)]
             ours = run_ours([model], mode, "float32", work / "ours", env, *options * is_faulty)
-            judged, theirs = assess(ours.attempts[0]), ""
-            is_green = judged.passed and not (judged.defects or judged.unchecked)
+            results, theirs = load_results(work / "ours" / "results.json"), ""
+            comparison, clean = compare(results, clean), results
+            verdict, outcome = comparison.verdict, comparison.findings[0].outcome
+            assert outcome
+            judged = outcome.shown
             if arguments.harness and model in COMPARED:
                 env = {"PYTHONPATH": os.pathsep.join([*[str(plant.parent)] * is_faulty, *paths])}
                 ran = run_harness(
                     arguments.harness.resolve(), model, mode, "float32", work / "theirs", env
                 )
                 (theirs,) = ran.statuses.values()
-            wrong += is_green == is_faulty or theirs not in ("", judged.status)
+            wrong += verdict != ("fail" if is_faulty else "pass") or theirs not in (
+                "",
+                judged.status,
+            )
             status = judged.status + ", finding" * bool(judged.defects and judged.passed)
             ratio = f"{judged.worst.ratio:,.1f}" if judged.worst and judged.worst.ratio else ""
-            cells = (model, mode, "fault" if is_faulty else "clean", status, ratio, theirs)
+            cells = (model, mode, "fault" if is_faulty else "clean", status, verdict, ratio, theirs)
             print("|", " | ".join(cells), f"| {ours.seconds:.0f} |", flush=True)
     return int(wrong > 0)
 

@@ -32,10 +32,10 @@ def net():
 CONFIG = """\
 models: ["model.py:net"]
 device: cpu
-build: sh build.sh
+build: exec sh build.sh
 profiles: {ours: {backend: ours, setup: backend.py}}
 """
-FAULTY, BROKEN, NET = 20, 15, "model.py:net"
+FAULTY, BROKEN, NET = 20, 14, "model.py:net"
 
 
 class Repository:
@@ -138,7 +138,12 @@ def test_ctrl_c_during_a_build_leaves_nothing(repository, tmp_path):
     repository.commit({"build.sh": "true"})
     before = repository.state()
     command = [*COMMAND, "compare", "--base", "HEAD~1"]
-    with subprocess.Popen(command, cwd=repository.root, env=repository.env) as process:
+    with subprocess.Popen(
+        command,
+        cwd=repository.root,
+        env=repository.env,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         while not (started.exists() and started.read_text()) and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
@@ -152,7 +157,9 @@ def test_ctrl_c_during_a_build_leaves_nothing(repository, tmp_path):
 def test_the_base_never_runs_the_working_trees_code(repository, tmp_path, how):
     site = tmp_path / "site-packages"
     site.mkdir()
-    install = 'cp src/our_scale.py "$VIRTUAL_ENV"/lib/*/site-packages/' if how == "built" else "true"
+    install = (
+        'cp src/our_scale.py "$VIRTUAL_ENV"/lib/*/site-packages/' if how == "built" else "true"
+    )
     (repository.root / "our_scale.py").unlink()
     for scale in (1, 1.0002):
         repository.commit({"src/our_scale.py": f"SCALE = {scale}\n", "build.sh": install})

@@ -24,6 +24,8 @@ class Lines:
         print(one_line(message, 1000), file=sys.stderr, flush=True)
 
     def expect(self, cases: int) -> None:
+        if self.done == self.total:
+            self.total = self.done = 0
         self.total += cases
 
     def started(self, task: Task) -> None:

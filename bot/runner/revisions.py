@@ -34,7 +34,7 @@ class History:
             fix = self._if_shallow() or "Give an older commit of the same line as --good."
             raise InputError(f"--good {good[:12]} does not come before --bad {bad[:12]}. {fix}")
         most = f"--max-count={MAX_COMMITS + 1}"
-        listed = self._ask("rev-list", "--topo-order", "--parents", most, f"{good}..{bad}")
+        listed = self.git("rev-list", "--topo-order", "--parents", most, f"{good}..{bad}")
         rows = [line.split() for line in reversed(listed.splitlines())]
         if len(rows) > MAX_COMMITS:
             raise InputError(f"Over {MAX_COMMITS:,} commits lie between. Give a later --good.")
@@ -44,14 +44,14 @@ class History:
 
     def changed(self, *commits: str) -> set[str]:
         """The files that differ between two commits, or between one and the working tree."""
-        listed = self._ask(
-            "diff-index" if len(commits) == 1 else "diff-tree", "-rz", "--name-only", *commits
+        listed = self.git(
+            "diff-index" if len(commits) == 1 else "diff-tree", "-r", "-z", "--name-only", *commits
         )
         return set(filter(None, listed.split("\0")))
 
     def is_checked_out(self, commit: str) -> bool:
         """Whether the working tree is that commit and nothing more."""
-        is_clean = not self._ask("--no-optional-locks", "status", "--porcelain")
+        is_clean = not self.git("--no-optional-locks", "status", "--porcelain")
         return is_clean and commit == self._find("HEAD")
 
     def title(self, commit: str) -> str:
