@@ -1,13 +1,16 @@
 """`compare` and `bisect` in a real repository, whose backend goes wrong at one commit."""
 
+import contextlib
 import json
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
 
+from bot.runner.origins import SameCode, check_commit
 from tests.command import COMMAND, accuracy_bot
 
 BACKEND = """\
@@ -153,25 +156,36 @@ def test_ctrl_c_during_a_build_leaves_nothing(repository, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("how", ["editable", "copied", "built"])
+@pytest.mark.parametrize("how", ["editable", "copied", "built", "stale"])
 def test_the_base_never_runs_the_working_trees_code(repository, tmp_path, how):
-    site = tmp_path / "site-packages"
+    site = tmp_path / "site"
     site.mkdir()
-    install = (
-        'cp src/our_scale.py "$VIRTUAL_ENV"/lib/*/site-packages/' if how == "built" else "true"
-    )
+    copy = 'cp src/our_scale.py "$VIRTUAL_ENV"/lib/*/site-packages/'
+    install = copy if how in ("built", "stale") else "true"
     (repository.root / "our_scale.py").unlink()
     for scale in (1, 1.0002):
         repository.commit({"src/our_scale.py": f"SCALE = {scale}\n", "build.sh": install})
-    if how == "copied":
-        (site / "our_scale.py").write_text("SCALE = 1.0002\n")
-    else:
-        (site / "sitecustomize.py").write_text(
-            f"import sys; sys.path.append({str(repository.root / 'src')!r})"
-        )
+    found_in = repository.root / "src" if how in ("editable", "built") else site / "site-packages"
+    if not found_in.exists():
+        found_in.mkdir()
+        (found_in / "our_scale.py").write_text(f"SCALE = {1 if how == 'stale' else 1.0002}\n")
+    (site / "sitecustomize.py").write_text(f"import sys; sys.path.append({str(found_in)!r})")
     done = repository.run("compare", "--base", "HEAD~1", PYTHONPATH=str(site))
     assert done.returncode == (1 if how == "built" else 2)
-    assert ("be compared with itself" in done.stderr) == (how != "built")
+    assert ("be compared with itself" in done.stderr) == (how in ("editable", "copied"))
+    assert ("Install your code again" in done.stderr) == (how == "stale")
+
+
+@pytest.mark.parametrize(("source", "is_refused"), [("project", True), ("project-2", False)])
+def test_a_library_that_pip_built_from_the_checkout_is_seen(tmp_path, source, is_refused):
+    info = tmp_path / "site-packages/ours-1.dist-info"
+    info.mkdir(parents=True)
+    (library := info.with_name("_ours.so")).touch()
+    (info / "RECORD").write_text("_ours.so,,\n")
+    origin = {"url": (tmp_path / source).as_uri(), "dir_info": {}}
+    (info / "direct_url.json").write_text(json.dumps(origin))
+    with pytest.raises(SameCode) if is_refused else contextlib.nullcontext():
+        check_commit([library], tmp_path / "project", {"ours.cpp"}, sys.executable)
 
 
 @pytest.mark.slow

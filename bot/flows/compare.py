@@ -16,6 +16,7 @@ from bot.records.results import Results
 from bot.records.results_file import check_replaceable, save_results
 from bot.records.validation import validate
 from bot.runner.checkout import Checkout
+from bot.runner.origins import check_working_tree
 from bot.runner.plan import select
 from bot.runner.request import Request
 from bot.runner.revisions import History
@@ -48,15 +49,20 @@ def compare_with_base(request: Request, base: Base, out: Path, progress: Progres
     checkout = Checkout.here(request.config_path)
     for model in select(request, checkout).models:
         checkout.locate(model)
+    base_request, commit = _request_for(base, request), _commit_of(base)
     try:
-        baseline = _measure_base(_request_for(base, request), base, base_results(out), progress)
+        baseline = _measure_base(base_request, commit, base_results(out), progress)
     except BaseException:
         base_results(out).unlink(missing_ok=True)
         shutil.rmtree(logs_folder(base_results(out)), ignore_errors=True)
         raise
     save_results(baseline, base_results(out))
     progress.say("Measuring the working tree.")
-    results = run_suite(replace(request, baseline=baseline), out, progress, resume=False)
+    loaded: set[str] = set()
+    results = run_suite(replace(request, baseline=baseline), out, progress, False, loaded)
+    if commit:
+        history = History()
+        check_working_tree(map(Path, loaded), history.root, history.changed(commit))
     return compare(results, baseline)
 
 
@@ -70,11 +76,11 @@ def _request_for(base: Base, request: Request) -> Request:
     return changed
 
 
-def _measure_base(request: Request, base: Base, out: Path, progress: Progress) -> Results:
+def _commit_of(base: Base) -> str | None:
+    """None if the base is the working tree, in another Python or with other settings."""
     differs_otherwise = bool(base.python or base.settings)
     if base.revision is None and differs_otherwise:
-        progress.say("Measuring the base.")
-        return run_suite(request, out, progress, resume=False)
+        return None
     history = History()
     if base.revision is None:
         commit = history.merge_base(default_branch(history.root))
@@ -85,6 +91,14 @@ def _measure_base(request: Request, base: Base, out: Path, progress: Progress) -
             f"The base, {commit[:12]}, is the working tree itself. Change something, or name an "
             "older base, as in --base HEAD~1."
         )
+    return commit
+
+
+def _measure_base(request: Request, commit: str | None, out: Path, progress: Progress) -> Results:
+    if commit is None:
+        progress.say("Measuring the base.")
+        return run_suite(request, out, progress, resume=False)
+    history = History()
     progress.say(f"Measuring the base, {history.title(commit)}")
     with open_commits(request, history, history.changed(commit), progress) as commits:
         try:

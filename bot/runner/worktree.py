@@ -11,20 +11,16 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from bot.records.errors import BotError, InputError
+from bot.records.errors import InputError
+from bot.runner.origins import INSTALLED, check_commit
 from bot.runner.revisions import History
-from bot.runner.server import WORKER, tail
+from bot.runner.server import tail
 
 _SITES = """
 import json, site
 own = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
 print(json.dumps(own + site.getsitepackages()))
 """
-_INSTALLED = ("site-packages", "dist-packages")
-
-
-class SameCode(BotError):
-    """No commit can be measured, since the workers do not run its code."""
 
 
 class Worktree:
@@ -34,15 +30,13 @@ class Worktree:
         self._history, self._scratch, self._build = history, scratch, build
         self.root = scratch / "tree" / history.root.name
         self.python = _layer_over(python, scratch / "venv") if build else python
-        # A conda environment in the checkout has its standard library there too.
-        self._libraries = Path(python).resolve().parent.parent / "lib"
         entries = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
         self.import_paths = [str(self.counterpart(Path(each))) for each in entries]
 
     def counterpart(self, path: Path) -> Path:
         """Where a path of the user's checkout lies here. Any other stays where it is."""
         path, theirs = path.resolve(), self._history.root
-        is_theirs = path.is_relative_to(theirs) and not set(_INSTALLED) & set(path.parts)
+        is_theirs = path.is_relative_to(theirs) and not set(INSTALLED) & set(path.parts)
         return self.root / path.relative_to(theirs) if is_theirs else path
 
     def switch_to(self, commit: str) -> None:
@@ -62,24 +56,8 @@ class Worktree:
 
     def check_ran_own_code(self, loaded: Iterable[str], changed: set[str]) -> None:
         """`changed` are the repository's files whose difference is what is being measured."""
-        ours, endings = (self._scratch, WORKER.parent.parent), _endings(changed)
-        for path in map(Path, sorted(loaded)):
-            if path.suffix not in (".py", ".so") or any(map(path.is_relative_to, ours)):
-                continue
-            site = next((each for each in path.parents if each.name in _INSTALLED), None)
-            if site and path.relative_to(site).as_posix() in endings:
-                where = "an installed copy"
-            elif not site and self._is_users(path.resolve()):
-                where = "the working tree, as an editable install does"
-            else:
-                continue
-            raise SameCode(
-                f"Another commit would import {path} from {where}, and so be compared with itself. "
-                "Set `build` in the config to a command that installs it, such as `pip install .`."
-            )
-
-    def _is_users(self, path: Path) -> bool:
-        return path.is_relative_to(self._history.root) and not path.is_relative_to(self._libraries)
+        foreign = [path for path in map(Path, loaded) if not path.is_relative_to(self._scratch)]
+        check_commit(foreign, self._history.root, changed, self.python)
 
     def _run_build(self, command: str) -> None:
         log, programs = self._scratch / "build.log", Path(self.python).parent
@@ -149,12 +127,3 @@ def _output(python: str, *arguments: str) -> str:
         raise InputError(
             f"{python}: cannot make a virtual environment for `build`. Give a Python with venv."
         ) from None
-
-
-def _endings(files: Iterable[str]) -> set[str]:
-    """The paths that these could have once installed: `src/a/b.py` may become `a/b.py`."""
-    return {
-        "/".join(parts[start:])
-        for parts in (file.split("/") for file in files)
-        for start in range(max(1, len(parts) - 1))
-    } | {file.removeprefix("src/") for file in files}
