@@ -43,6 +43,8 @@ class Lines:
         if shown.worst:
             parts.append(f"RMSE ratio {wording.ratio(shown.worst.ratio)}")
             parts.append(f"{wording.percent(shown.load)} of allowed error")
+        if shown.attempt.reused:
+            parts.append("bit-identical, so main's figures are reused")
         parts.append(f"{sum(attempt.seconds or 0 for attempt in attempts):.0f} s")
         is_clean = outcome.passed and not (outcome.defect or shown.unchecked)
         self.say(", ".join(parts), "green" if is_clean else "red")

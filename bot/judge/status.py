@@ -189,6 +189,7 @@ def summarise(attempt: Attempt) -> Attempt:
     return attempt.model_copy(
         update={
             "complete": False,
+            "call_hashes": (),
             "tensors": tensors,
             "first_call": TensorTable(),
             "close_look": look,

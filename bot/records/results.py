@@ -63,6 +63,10 @@ class Attempt(Record):
     weights_hash: Name | None = None
     inputs_hash: Name | None = None
     outputs_hash: Name | None = None
+    call_hashes: Annotated[tuple[Name, ...], Field(max_length=10)] = ()
+    """Of all that the figures depend on: up to eager's calls, the compiled ones, and the rest."""
+    reused: bool = False
+    """The figures are the baseline's, whose `call_hashes` this attempt matched."""
     seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     torch_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     """The part of `seconds` spent compiling and running the model."""

@@ -9,6 +9,7 @@ from bot.judge.status import assess
 from bot.records.results import MAX_ALIASES, Attempt, CloseLook
 from bot.records.tensors import TensorTable
 from bot.runner.plan import Task
+from bot.runner.reuse import with_figures_of
 from bot.runner.server import Finished
 from bot.wire import events
 from bot.wire.figures import OTHER_SIZES
@@ -46,13 +47,23 @@ def new_attempt(task: Task, commit: str | None, **fields: Any) -> Attempt:
 
 
 def read_attempts(
-    task: Task, finished: Finished, commit: str | None, log: str, log_tail: str
+    task: Task,
+    finished: Finished,
+    commit: str | None,
+    log: str,
+    log_tail: str,
+    main: Attempt | None = None,
 ) -> list[Attempt]:
+    """`main` is the attempt whose figures the job was offered."""
     start = _before_compiling(task, finished, log)
     made: list[Attempt] = []
     for event in finished.events:
         if isinstance(event, events.LookedCloser):
             made[-1] = _with_close_look(made[-1], event)
+        elif isinstance(event, events.Reused):
+            attempt = _ended_by(event.compared, start)
+            assert main and attempt
+            made.append(with_figures_of(main, attempt))
         elif attempt := _ended_by(event, start):
             made.append(attempt)
     if not finished.of(events.Done):
@@ -161,6 +172,7 @@ def _with_close_look(attempt: Attempt, event: events.LookedCloser) -> Attempt:
     )
     changes = {
         "close_look": look,
+        "call_hashes": event.call_hashes,
         "tensors": tensors,
         "first_call": tensors if attempt.first_call == attempt.tensors else attempt.first_call,
         "torch_seconds": (attempt.torch_seconds or 0) + event.torch_seconds,

@@ -19,6 +19,7 @@ from bot.runner.machine import Device
 from bot.runner.plan import Task, select
 from bot.runner.recipe import recipe_for
 from bot.runner.request import Request
+from bot.runner.reuse import reusable, suffered_from_the_order
 from bot.runner.server import Finished, Server, tail
 from bot.wire.events import Done, FilesRead
 from bot.wire.jobs import Job, Measure, Recipe
@@ -79,6 +80,11 @@ class Session:
         )
         compared = dict.fromkeys(compare, "the saved outputs")
         job = Measure(self.recipe(task, device), task.settings.runs, tuple(save), compared)
+        if main := None if is_experiment else reusable(task, self.request.baseline):
+            hopeful = replace(job, known=main.call_hashes)
+            measured = self._measure(task, device, hopeful, timeout, {}, main)
+            if not any(map(suffered_from_the_order, measured.attempts)):
+                return measured
         if not task.settings.determinism:
             return self._measure(task, device, job, timeout, {})
         shared = self.scratch / f"{uuid.uuid4().hex}.safetensors"
@@ -133,10 +139,11 @@ class Session:
         job: Measure,
         timeout: float | None,
         env: dict[str, str],
+        main: Attempt | None = None,
     ) -> Measured:
         finished, log = self.run_job(task, device, job, timeout, env)
         name = f"{self.logs.name}/{log.name}"
-        attempts = read_attempts(task, finished, self.commit, name, tail(log, 1200))
+        attempts = read_attempts(task, finished, self.commit, name, tail(log, 1200), main)
         files = frozenset(path for event in finished.of(FilesRead) for path in event.paths)
         return Measured(attempts, ran_out_of_memory(finished), files)
 

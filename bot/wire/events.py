@@ -124,6 +124,7 @@ class LookedCloser:
     torch_seconds: float
     # None unless the compile is dynamic.
     sizes: tuple[OtherSize, ...] | None = None
+    call_hashes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,14 @@ class Compared:
     # The backend of the model's own compile, if it has one.
     own_backend: str | None = None
     quantization: Quantization | None = None
+
+
+@dataclass(frozen=True)
+class Reused:
+    """In place of `Compared` and `LookedCloser`, when every call gave the bits that main's did."""
+
+    # It has no figures.
+    compared: Compared
 
 
 @dataclass(frozen=True)
@@ -218,6 +227,7 @@ Event = (
     | Raised
     | Compared
     | LookedCloser
+    | Reused
     | Answer
     | Done
 )

@@ -88,6 +88,8 @@ class Measure:
     save_outputs: tuple[str, ...] = ()
     # Each file, and what to call it in a message.
     compare_outputs: dict[str, str] = field(default_factory=dict)
+    # Main's `call_hashes`, if its figures may be reused.
+    known: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..wire.events import Quantization
+from ..wire.events import Built, Quantization
 from ..wire.figures import Figures
 from ..wire.jobs import Recipe
 from ..wire.switches import CUDA_GRAPHS
@@ -29,6 +29,7 @@ class PreparedCase:
     recipe: Recipe
     events: EventLog
     subject: Example
+    built: Built
     # Inputs and buffers before any run.
     initial: Snapshot
     eager: list[Snapshot]
@@ -41,6 +42,8 @@ class PreparedCase:
     eager_differs: bool = False
     # Whether eager's second iteration gave what its first did.
     repeats: bool = False
+    # Whether the second eager run and the float64 runs have been tried.
+    is_complete: bool = False
     # The harness's float64 run, which PyTorch's rule needs.
     reference: list[Snapshot] | None = None
     # A faithful one. It is the same list unless the model needs more than a cast.
@@ -106,6 +109,11 @@ class PreparedCase:
         return {name: value for name, value in taken.items() if self.is_judged(name)}
 
     def compare(self, compiled: list[Snapshot], call: int = -1) -> list[Figures]:
+        reference = self.reference[call] if self.reference else None
+        return figures.compare(reference, *self.sides(compiled, call))
+
+    def sides(self, compiled: list[Snapshot], call: int = -1) -> tuple[Snapshot, Snapshot]:
+        """The values of eager and of the compiled model that PyTorch's rule compares."""
         eager, result = self.judged(self.eager[call]), self.judged(compiled[call])
         # Inference also checks inputs and buffers, but only those that something changed.
         untouched = {
@@ -117,4 +125,4 @@ class PreparedCase:
             {name: value for name, value in side.items() if name not in untouched}
             for side in (eager, result)
         )
-        return figures.compare(self.reference[call] if self.reference else None, eager, result)
+        return eager, result

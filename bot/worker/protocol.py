@@ -1,18 +1,31 @@
-"""One case: two eager runs, the float64 reference, then each compiled run."""
+"""One case: two eager runs, the float64 reference, then each compiled run.
+
+While every call gives the bits that it gave on main, the second eager run and the reference wait.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import gc
+import operator
 from dataclasses import replace
 
 import torch
 
-from ..wire.events import Built, Compared, Envelope, Environment, FilesRead, LookedCloser
+from ..wire.events import Built, Compared, Envelope, Environment, FilesRead, LookedCloser, Reused
 from ..wire.jobs import Measure, MeasureEnvelope, Recipe
 from ..wire.paths import PATHS
 from ..wire.sources import source_of
-from . import dynamo_hooks, environment, fingerprint, loss, snapshot, subject, torch_internals
+from . import (
+    dynamo_hooks,
+    environment,
+    fingerprint,
+    loss,
+    snapshot,
+    subject,
+    torch_internals,
+    transcript,
+)
 from .checks import (
     baked_values,
     blind_spots,
@@ -42,9 +55,12 @@ _OWNERS_CAUSE = (
 
 def measure(job: Measure, events: EventLog) -> None:
     try:
-        case = prepare(job.recipe, events)
+        case = _begin(job.recipe, events)
+        start = transcript.of_start(case)
+        if job.known[:1] != (start,):
+            _complete(case)
         for remaining in reversed(range(job.runs)):
-            _compiled_run(job, case, is_last=not remaining)
+            _compiled_run(job, case, start, is_last=not remaining)
     finally:
         events.send(FilesRead(tuple(fingerprint.loaded_files())))
 
@@ -55,6 +71,12 @@ def measure_envelope(job: MeasureEnvelope, events: EventLog) -> None:
 
 
 def prepare(recipe: Recipe, events: EventLog) -> PreparedCase:
+    case = _begin(recipe, events)
+    _complete(case)
+    return case
+
+
+def _begin(recipe: Recipe, events: EventLog) -> PreparedCase:
     with events.stage("building the model"), events.step("build"):
         example = _build(recipe, events)
         cpu = torch.device("cpu")
@@ -65,20 +87,27 @@ def prepare(recipe: Recipe, events: EventLog) -> PreparedCase:
         for number, arguments in numbered(example.inputs):
             inputs |= of_call(snapshot.take(named_inputs(arguments), cpu), number)
             initial |= of_call(buffers, number)
-        events.send(Built(snapshot.digest(weights), snapshot.digest(inputs)))
+        built = Built(snapshot.digest(weights), snapshot.digest(inputs))
+        events.send(built)
         del weights
     initial = {} if recipe.training else inputs | initial
     if example.is_scripted:
         recipe = replace(recipe, optimizer=None)
-    case = PreparedCase(recipe, events, example, initial, eager=[])
+    case = PreparedCase(recipe, events, example, built, initial, eager=[])
     with events.stage(EAGER):
-        eager_runs.run_eager_twice(case)
+        eager_runs.run_first(case)
         if PATHS[recipe.via].bakes_values:
             baked_values.choose_other_inputs(case)
-    with events.stage(REFERENCE):
+    return case
+
+
+def _complete(case: PreparedCase) -> None:
+    with case.events.stage(EAGER):
+        eager_runs.run_second(case)
+    with case.events.stage(REFERENCE):
         references.run_references(case)
         quantization.measure_loss(case)
-    return case
+    case.is_complete = True
 
 
 def _build(recipe: Recipe, events: EventLog) -> Example:
@@ -96,7 +125,7 @@ def _build(recipe: Recipe, events: EventLog) -> Example:
         events.send(FilesRead((*files, *fingerprint.loaded_files())))
 
 
-def _compiled_run(job: Measure, case: PreparedCase, is_last: bool) -> None:
+def _compiled_run(job: Measure, case: PreparedCase, start: str, is_last: bool) -> None:
     events, uses_dynamo = case.events, PATHS[case.recipe.via].uses_dynamo
     with events.stage(COMPILED), events.step("compiled_run"):
         torch_internals.reset()
@@ -114,16 +143,27 @@ def _compiled_run(job: Measure, case: PreparedCase, is_last: bool) -> None:
                 "those of the model that it is given. Compile that model, and not a copy."
             )
     with events.stage("comparing"), events.step("comparison"):
-        compared = _compare(job, case, trial, compiled)
-        names = [each.name for each in compared.tensors]
+        hashes = (start, transcript.of_calls(compiled))
+        compared = _observe(job, case, trial, compiled)
+        names = list(operator.or_(*case.sides(compiled)))
         compared = replace(
             compared,
             own_backend=coverage.backend if case.subject.compile else None,
             compiled_operators=coverage.operators if uses_dynamo else None,
             blind_spots=tuple(blind_spots.find(case, names, coverage if uses_dynamo else None)),
-            torch_seconds=sum(events.seconds.pop(each, 0) for each in (EAGER, REFERENCE, COMPILED)),
         )
-    events.send(compared)
+    look = CloseLook(case, trial)
+    if not case.is_complete:
+        if hashes == job.known[:2]:
+            with events.stage(CLOSE_LOOK):
+                look.calls.make_all_early()
+            if (*hashes, look.calls.hash) == job.known:
+                events.send(Reused(replace(compared, torch_seconds=_torch_seconds(events))))
+                return
+        _complete(case)
+    with events.stage("comparing"), events.step("comparison"):
+        compared = _with_figures(compared, case, compiled)
+    events.send(replace(compared, torch_seconds=_torch_seconds(events)))
     if case.eager_differs:
         return
     with events.stage(CLOSE_LOOK):
@@ -131,7 +171,6 @@ def _compiled_run(job: Measure, case: PreparedCase, is_last: bool) -> None:
             # Each trial collects garbage, and would scan all that tracing has left behind.
             gc.collect()
             gc.freeze()
-        look = CloseLook(case, trial)
         look.examine(compiled, compared.tensors)
         extends = look.main_call == "judged" and case.exact_runs and case.exact is case.reference
         # Further inputs run the reference beside the compiled model, which is the peak of memory.
@@ -147,23 +186,39 @@ def _compiled_run(job: Measure, case: PreparedCase, is_last: bool) -> None:
             tuple(look.unfinished),
             look.error,
             look.error_call,
-            events.seconds.pop(CLOSE_LOOK),
+            _torch_seconds(events),
             tuple(look.calls.sizes) if case.recipe.dynamic else None,
+            (*hashes, look.calls.hash),
         )
     )
 
 
-def _compare(job: Measure, case: PreparedCase, trial: Trial, compiled: list[Snapshot]) -> Compared:
-    tensors, last = tuple(case.compare(compiled)), case.judged(compiled[-1])
+def _torch_seconds(events: EventLog) -> float:
+    """Since this was last asked."""
+    return sum(events.seconds.pop(each, 0) for each in (EAGER, REFERENCE, COMPILED, CLOSE_LOOK))
+
+
+def _with_figures(compared: Compared, case: PreparedCase, compiled: list[Snapshot]) -> Compared:
+    tensors = first_call = tuple(case.compare(compiled))
+    if case.recipe.training:
+        first_call = ()
+    elif not case.repeats or snapshot.differing(compiled[0], compiled[-1]):
+        first_call = tuple(case.compare(compiled, 0))
+    quantized = quantization.with_compiled(case, compiled[-1])
+    return replace(compared, tensors=tensors, first_call=first_call, quantization=quantized)
+
+
+def _observe(job: Measure, case: PreparedCase, trial: Trial, compiled: list[Snapshot]) -> Compared:
+    """All that needs no reference. None of it is ever reused."""
+    last = case.judged(compiled[-1])
     compared = Compared(
-        tensors,
+        tensors=(),
         first_call=(),
         outputs_hash=snapshot.digest(last),
         graph_breaks=torch_internals.graph_breaks(),
         folded_convs=torch_internals.folded_convs(),
         aliases=memory.changed_aliases(case.eager_layout, trial.layout, case.recipe),
         warnings=case.warnings,
-        quantization=quantization.with_compiled(case, compiled[-1]),
     )
     if strided := memory.changed_strides(case.eager_layout, trial.layout):
         warning = f"The strides of {some(strided)} are not eager's, so `view` may fail on it."
@@ -173,8 +228,6 @@ def _compare(job: Measure, case: PreparedCase, trial: Trial, compiled: list[Snap
         compared = replace(compared, warnings=(*compared.warnings, warning))
     if not case.recipe.training:
         changed, expected = (snapshot.differing(s[0], s[-1]) for s in (compiled, case.eager))
-        first_call = tuple(case.compare(compiled, 0)) if changed or expected else tensors
-        compared = replace(compared, first_call=first_call)
         if unexpected := [name for name in changed if name not in expected]:
             warning = f"The first compiled call and the second differ in {some(unexpected)}."
             compared = replace(compared, warnings=(*compared.warnings, warning))

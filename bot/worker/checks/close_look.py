@@ -10,7 +10,6 @@ import contextlib
 import traceback
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import chain
 
 import torch
 from torch import nn
@@ -60,7 +59,7 @@ class CloseLook:
             names += ["optimizer", "second"] if self._has_diverged(judged) else ["optimizer"]
         elif snapshot.differing(compiled[0], compiled[-1]):
             names.append("first")
-        for name in (*names, "other_values", *(OTHER_SIZES if self._recipe.dynamic else ())):
+        for name in (*names, *self.calls.names):
             with self._trying(name, name):
                 self.examine_call(name, compiled)
 
@@ -81,16 +80,10 @@ class CloseLook:
             eager = case.trial("eager", stepping=False).run(call)[-1]
             sides = self._exact(call, None), eager, compiled[-1]
         else:
-            start = self.calls.twin
-            if name == "other_values":
-                call = Call(inputs, random_loss=True)
-                given = case.subject.other_inputs
-                candidates = chain([given] if given else [], other_inputs.distant(inputs))
-                call, eager, result = self.calls.make(call, candidates)
-            elif made := self.calls.make_at(name):
-                call, eager, result = made
-            else:
+            start, made = self.calls.named(name)
+            if made is None:
                 return {}
+            call, eager, result = made
             is_close = self._is_as_close_as_before(eager, result)
             sides = (
                 {} if is_close else self._exact(call, start),

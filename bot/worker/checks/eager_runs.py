@@ -17,20 +17,22 @@ from ..prepared import PreparedCase
 from . import figures, wiring
 
 
-def run_eager_twice(case: PreparedCase) -> None:
+def run_first(case: PreparedCase) -> None:
     with case.events.step("first_eager_run"):
         trial = case.trial("eager")
         case.eager = trial.run()
         case.has_own_compile, case.foreign_weights = trial.has_own_compile, trial.foreign_weights
+        case.eager_layout, case.called_model = trial.layout, trial.model.cpu()
         del trial
         _decide_what_to_compile(case)
         if case.eager[-1].keys() <= case.initial.keys() and not case.compare(case.eager):
             raise ValueError("the model returns nothing and changes nothing, so nothing is checked")
-    with case.events.step("second_eager_run"):
-        trial = case.trial("eager")
-        first, second = case.judged(case.eager[-1]), case.judged(trial.run()[-1])
-    case.eager_layout, case.called_model = trial.layout, trial.model.cpu()
     case.repeats = not snapshot.differing(case.eager[0], case.eager[-1])
+
+
+def run_second(case: PreparedCase) -> None:
+    with case.events.step("second_eager_run"):
+        first, second = case.judged(case.eager[-1]), case.judged(case.trial("eager").run()[-1])
     tolerance = 0.0 if devices.eager_is_exact(case.device) else case.recipe.tolerance
     differing = [
         name

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 
 import torch
+from torch import nn
 
 from ...wire.events import OtherSize, Stage
-from ...wire.figures import CallName
-from .. import dynamo_hooks, torch_internals
+from ...wire.figures import OTHER_SIZES, CallName
+from .. import dynamo_hooks, torch_internals, transcript
 from ..event_log import describe, is_out_of_memory, some
 from ..prepared import PreparedCase
 from ..snapshot import Snapshot
 from ..sources import Inputs
 from ..trial import Call, Trial
-from . import other_sizes
+from . import other_inputs, other_sizes
 
 STAGE = "close look"
 # The call as it was made, and eager's and the compiled model's results.
@@ -35,6 +37,41 @@ class FurtherCalls:
         self.sizes: list[OtherSize] = []
         # From then on Dynamo runs new sizes in eager, without a word.
         self._gave_up: Exception | None = None
+        self.names: tuple[CallName, ...] = (
+            "other_values",
+            *OTHER_SIZES * bool(case.recipe.dynamic),
+        )
+        self._made_early: dict[CallName, tuple[nn.Module | None, Made | None] | Exception] = {}
+        self._hashes: Snapshot = {}
+
+    @property
+    def hash(self) -> str:
+        """Of the named calls so far."""
+        return transcript.of_calls([self._hashes, {"sizes": repr(self.sizes)}])
+
+    def make_all_early(self) -> None:
+        """Each result waits for `named`, since a second call may not show what the first did."""
+        for name in self.names:
+            try:
+                self._made_early[name] = self.named(name)
+            except Exception as error:
+                self._made_early[name] = error
+
+    def named(self, name: CallName) -> tuple[nn.Module | None, Made | None]:
+        """The Python state that it began with, and the call, if the model takes such a one."""
+        if isinstance(early := self._made_early.pop(name, None), Exception):
+            raise early
+        if early:
+            return early
+        start, subject = self.twin, self._case.subject
+        if name in OTHER_SIZES:
+            made = self._make_at(name)
+        else:
+            given = [subject.other_inputs] if subject.other_inputs else []
+            candidates = chain(given, other_inputs.distant(subject.inputs))
+            made = self.make(Call(subject.inputs, random_loss=True), candidates)
+        self._hashes[name] = transcript.of_calls(made[1:] if made else ())
+        return start, made
 
     def make(self, call: Call, candidates: Iterable[Inputs]) -> Made:
         """Call eager and the compiled model on the first of `candidates` that suits eager."""
@@ -60,7 +97,7 @@ class FurtherCalls:
         only_batch = self._case.recipe.dynamic == "batch"
         return other_sizes.resized(self._case.subject.inputs, size, only_batch, self._is_accepted)
 
-    def make_at(self, size: CallName) -> Made | None:
+    def _make_at(self, size: CallName) -> Made | None:
         """None if the model takes no such size."""
         if self._gave_up:
             raise self._gave_up
