@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bot.flows.action.review import Review
+from bot.flows.bump import overrides_for
 from bot.github.config_edit import add_overrides
 from bot.github.errors import ApiError
 from bot.github.job import DEFAULT_AUTHOR, Job
 from bot.github.objects import Pull
-from bot.judge.compare import Finding
-from bot.judge.suggest import Refusal, override_for
 from bot.records.config import CONFIG_PATH
 from bot.records.errors import InputError
 from bot.report.escape import one_line
@@ -38,7 +37,7 @@ def bump(job: Job, pull: Pull, judged: Review, models: Sequence[str], login: str
     if problems := judged.context.problems:
         raise InputError(f"No bump while results may be missing. {problems[0]}")
     findings = judged.comparison.findings
-    overrides = [each for model in models for each in _overrides_for(model, findings)]
+    overrides = [each for model in models for each in overrides_for(model, findings)]
     subject = one_line(f"Loosen the accuracy limits of {', '.join(models)}", 72)
     message = f"{subject}\n\nRequested by {login}, on the results of {pull.head.sha}."
     return propose_overrides(job, pull, judged, overrides, message)
@@ -72,26 +71,6 @@ def propose_overrides(
         return replace(proposed, obstacle=f"The branch has moved, or refuses the push. {error}")
     job.statuses.set(commit, "pending", "Waiting for the new limits to be measured")
     return replace(proposed, commit=commit[:7], needs_approval=job.inputs.author == DEFAULT_AUTHOR)
-
-
-def _overrides_for(model: str, findings: Sequence[Finding]) -> list[dict[str, Any]]:
-    failing = [
-        finding
-        for finding in findings
-        if finding.case.model == model and finding.advice and finding.verdict != "pass"
-    ]
-    if not failing:
-        raise InputError(f"No bump for {model}: it has no failure that blocks this pull request.")
-    overrides = []
-    for finding in failing:
-        # A bug under one profile puts the model's other failures in doubt too.
-        if isinstance(advice := finding.advice, Refusal):
-            label = finding.case.label
-            raise InputError(f"No bump for {label}: {advice.reason}. {advice.next_step}")
-        if finding.outcome and finding.suggestion:
-            overrides.append(override_for(finding.case, finding.outcome, finding.suggestion))
-    # Two targets can share a scope. The later override wins, so the loosest goes last.
-    return sorted(overrides, key=lambda override: override.get("tolerance", 0))
 
 
 def _diff(original: bytes | None, edited: bytes) -> str:
