@@ -6,7 +6,7 @@ branding:
 
 inputs:
   step:
-    description: What to do. One of plan, measure, import, report, command and baseline.
+    description: What to do. One of plan, measure, import, trace, pick, report, command and baseline.
     required: true
   github-token:
     description: The token for the API and the baseline store.
@@ -15,13 +15,13 @@ inputs:
     description: The login that the token posts as. Only its comments count as the bot's.
     default: github-actions[bot]
   workflow:
-    description: For report and command, the file name of the workflow that measures pull requests.
+    description: The file name of the workflow that measures pull requests.
     default: accuracy.yml
   shards:
     description: For plan and command, how many jobs to spread a run over.
     default: "1"
   plan:
-    description: For measure and a command's report, the plan output of the planning step.
+    description: The plan output of the step that planned this job's work.
   shard:
     description: For measure and import, this job's part of the run, such as 2/8.
     default: 1/1
@@ -39,16 +39,19 @@ inputs:
     description: For baseline, expected CSVs to update in one pull request. One `PATH [PROFILE]` a line.
   branches:
     description: For baseline, names or patterns of the branches to record besides the default one.
+  budget:
+    description: For baseline and command, the most commits that a search may build. With 0, none is made.
+    default: "0"
 
 outputs:
   plan:
-    description: From plan and command, what to measure. Empty if a comment starts no run.
+    description: What to measure. Empty if there is nothing.
     value: ${{ steps.run.outputs.plan }}
   commit:
-    description: From plan and command, the commit to check out.
+    description: With a plan, the commit to check out.
     value: ${{ steps.run.outputs.commit }}
   shards:
-    description: From plan and command, a JSON list of shards for the matrix.
+    description: With a plan, a JSON list of jobs for the matrix.
     value: ${{ steps.run.outputs.shards }}
   skip:
     description: From plan, why nothing needs measuring. Otherwise empty.
@@ -74,7 +77,7 @@ runs:
       # tools that the lock does not cover.
       run: |
         unset PIP_USER PIP_TARGET PIP_PREFIX PIP_CONSTRAINT PYTHONPATH
-        "$PYTHON" -I -m venv "$RUNNER_TEMP/accuracy-bot"
+        "$PYTHON" -I -m venv --clear "$RUNNER_TEMP/accuracy-bot"
         own="$RUNNER_TEMP/accuracy-bot/bin/python"
         "$own" -I -m pip install --quiet --no-compile --disable-pip-version-check \
           --require-hashes --only-binary :all: --requirement "$GITHUB_ACTION_PATH/action.lock"
@@ -98,6 +101,7 @@ runs:
         ACCURACY_INPUT_KEEP_FIGURES: ${{ inputs.keep-figures }}
         ACCURACY_INPUT_EXPECTED_CSV: ${{ inputs.expected-csv }}
         ACCURACY_INPUT_BRANCHES: ${{ inputs.branches }}
+        ACCURACY_INPUT_BUDGET: ${{ inputs.budget }}
       # -I keeps a checkout's own `bot` package, and PYTHONPATH, from standing in for ours.
       run: exec "$RUNNER_TEMP/accuracy-bot/bin/python" -I -m bot github -- "$ACCURACY_STEP"
 

@@ -152,7 +152,9 @@ def test_ctrl_c_during_a_build_leaves_nothing(repository, tmp_path):
 def test_the_base_never_runs_the_working_trees_code(repository, tmp_path, how):
     site = tmp_path / "site-packages"
     site.mkdir()
-    install = 'cp src/our_scale.py "$VIRTUAL_ENV"/lib/*/site-packages/' if how == "built" else "true"
+    install = (
+        'cp src/our_scale.py "$VIRTUAL_ENV"/lib/*/site-packages/' if how == "built" else "true"
+    )
     (repository.root / "our_scale.py").unlink()
     for scale in (1, 1.0002):
         repository.commit({"src/our_scale.py": f"SCALE = {scale}\n", "build.sh": install})

@@ -66,7 +66,68 @@ jobs:
       actions: read # this run's artifacts
       contents: write # the data branch
       issues: write # the tracking issue
-      # pull-requests: write # for expected-csv
+      pull-requests: read # a commit's pull request. For expected-csv, make it `write`
+    concurrency:
+      group: accuracy-record
+      queue: max
+    outputs:
+      plan: ${{ steps.record.outputs.plan }}
+      shards: ${{ steps.record.outputs.shards }}
+    steps:
+      - id: record
+        uses: OWNER/accuracy-bot@0000000000000000000000000000000000000000
+        with:
+          step: baseline
+          branches: main # as in `on.push`, with spaces between
+          budget: 10 # the most commits that a search builds
+          # expected-csv: ci_expected_accuracy/inductor_timm_training.csv
+
+  # If a case regressed across commits that were not measured, these two find the commit.
+  probe:
+    name: Probe ${{ matrix.turn }}
+    needs: record
+    if: ${{ !cancelled() && needs.record.outputs.plan != '' }}
+    runs-on: [self-hosted, gpu]
+    timeout-minutes: 360
+    continue-on-error: true # another commit need not build
+    permissions:
+      actions: read # what the turns before this one found
+      contents: read
+    strategy:
+      fail-fast: false
+      max-parallel: 1
+      matrix:
+        turn: ${{ fromJSON(needs.record.outputs.shards || '["1/1"]') }}
+    steps:
+      - id: pick
+        uses: OWNER/accuracy-bot@0000000000000000000000000000000000000000
+        with:
+          step: pick
+          plan: ${{ needs.record.outputs.plan }}
+      - if: steps.pick.outputs.plan != ''
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          ref: ${{ steps.pick.outputs.commit }}
+          persist-credentials: false
+      - if: steps.pick.outputs.plan != ''
+        uses: ./.github/actions/accuracy-setup # zizmor: ignore[self-repository]
+      - if: steps.pick.outputs.plan != ''
+        uses: OWNER/accuracy-bot@0000000000000000000000000000000000000000
+        with:
+          step: measure
+          plan: ${{ steps.pick.outputs.plan }}
+
+  conclude:
+    name: Conclude
+    needs: [record, probe]
+    if: always() && needs.record.outputs.plan != ''
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    permissions:
+      actions: read # this run's artifacts
+      contents: write # the data branch
+      issues: write # the tracking issue
+      pull-requests: read # a commit's pull request
     concurrency:
       group: accuracy-record
       queue: max
@@ -74,5 +135,4 @@ jobs:
       - uses: OWNER/accuracy-bot@0000000000000000000000000000000000000000
         with:
           step: baseline
-          branches: main # as in `on.push`, with spaces between
-          # expected-csv: ci_expected_accuracy/inductor_timm_training.csv
+          plan: ${{ needs.record.outputs.plan }}

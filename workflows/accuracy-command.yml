@@ -1,5 +1,5 @@
-# Answers comments such as "@bot rerun accuracy resnet18". Only `measure` runs the pull request's
-# code, and it can write nothing.
+# Answers comments such as "@bot rerun accuracy resnet18". Only `measure` and `probe` run the
+# pull request's code, and they can write nothing.
 name: Accuracy command
 
 on: # zizmor: ignore[dangerous-triggers] Only a writer's comment starts work, on a checked commit.
@@ -17,6 +17,7 @@ jobs:
       && (contains(github.event.comment.body, '@bot')
       || contains(github.event.comment.body, ' rerun accuracy')
       || contains(github.event.comment.body, ' diagnose accuracy ')
+      || contains(github.event.comment.body, ' bisect accuracy ')
       || contains(github.event.comment.body, ' accept accuracy ')
       || contains(github.event.comment.body, ' bump tolerance '))
     runs-on: ubuntu-latest
@@ -37,6 +38,7 @@ jobs:
         with:
           step: command
           shards: 1
+          budget: 10 # the most commits that `bisect` builds
 
   measure:
     name: Measure ${{ matrix.shard }}
@@ -65,9 +67,65 @@ jobs:
           plan: ${{ needs.plan.outputs.plan }}
           shard: ${{ matrix.shard }}
 
+  # These two measure other commits: those of a `bisect`, or a merge base that has no baseline.
+  trace:
+    name: Trace
+    needs: [plan, measure]
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    continue-on-error: true
+    permissions:
+      actions: read # this run's artifacts
+      contents: read
+      pull-requests: read
+    outputs:
+      plan: ${{ steps.trace.outputs.plan }}
+      shards: ${{ steps.trace.outputs.shards }}
+    steps:
+      - id: trace
+        uses: OWNER/accuracy-bot@0000000000000000000000000000000000000000
+        with:
+          step: trace
+          plan: ${{ needs.plan.outputs.plan }}
+
+  probe:
+    name: Probe ${{ matrix.turn }}
+    needs: trace
+    if: needs.trace.outputs.plan != ''
+    runs-on: [self-hosted, gpu]
+    timeout-minutes: 360
+    continue-on-error: true # another commit need not build
+    permissions:
+      actions: read # what the turns before this one found
+      contents: read
+    cache-mode: none
+    strategy:
+      fail-fast: false
+      max-parallel: 1
+      matrix:
+        turn: ${{ fromJSON(needs.trace.outputs.shards || '["1/1"]') }}
+    steps:
+      - id: pick
+        uses: OWNER/accuracy-bot@0000000000000000000000000000000000000000
+        with:
+          step: pick
+          plan: ${{ needs.trace.outputs.plan }}
+      - if: steps.pick.outputs.plan != ''
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          ref: ${{ steps.pick.outputs.commit }}
+          persist-credentials: false
+      - if: steps.pick.outputs.plan != ''
+        uses: ./.github/actions/accuracy-setup # zizmor: ignore[self-repository]
+      - if: steps.pick.outputs.plan != ''
+        uses: OWNER/accuracy-bot@0000000000000000000000000000000000000000
+        with:
+          step: measure
+          plan: ${{ steps.pick.outputs.plan }}
+
   report:
     name: Report
-    needs: [plan, measure]
+    needs: [plan, measure, probe]
     if: always() && needs.plan.outputs.plan != ''
     runs-on: ubuntu-latest
     timeout-minutes: 30

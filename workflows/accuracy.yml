@@ -64,3 +64,57 @@ jobs:
           step: measure
           plan: ${{ needs.plan.outputs.plan }}
           shard: ${{ matrix.shard }}
+
+  # If a case fails and the merge base has no baseline for it, these two measure it there.
+  trace:
+    name: Trace
+    needs: [plan, measure]
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    continue-on-error: true
+    permissions:
+      actions: read # this run's artifacts
+      contents: read
+    outputs:
+      plan: ${{ steps.trace.outputs.plan }}
+      shards: ${{ steps.trace.outputs.shards }}
+    steps:
+      - id: trace
+        uses: OWNER/accuracy-bot@0000000000000000000000000000000000000000
+        with:
+          step: trace
+          plan: ${{ needs.plan.outputs.plan }}
+
+  probe:
+    name: Probe ${{ matrix.turn }}
+    needs: trace
+    if: needs.trace.outputs.plan != ''
+    runs-on: [self-hosted, gpu]
+    timeout-minutes: 360
+    continue-on-error: true # another commit need not build
+    permissions:
+      actions: read # what the turns before this one found
+      contents: read
+    strategy:
+      fail-fast: false
+      max-parallel: 1
+      matrix:
+        turn: ${{ fromJSON(needs.trace.outputs.shards || '["1/1"]') }}
+    steps:
+      - id: pick
+        uses: OWNER/accuracy-bot@0000000000000000000000000000000000000000
+        with:
+          step: pick
+          plan: ${{ needs.trace.outputs.plan }}
+      - if: steps.pick.outputs.plan != ''
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          ref: ${{ steps.pick.outputs.commit }}
+          persist-credentials: false
+      - if: steps.pick.outputs.plan != ''
+        uses: ./.github/actions/accuracy-setup # zizmor: ignore[self-repository]
+      - if: steps.pick.outputs.plan != ''
+        uses: OWNER/accuracy-bot@0000000000000000000000000000000000000000
+        with:
+          step: measure
+          plan: ${{ steps.pick.outputs.plan }}

@@ -31,6 +31,8 @@ class Step(str, Enum):
     plan = "plan"
     measure = "measure"
     import_ = "import"
+    trace = "trace"
+    pick = "pick"
     report = "report"
     command = "command"
     baseline = "baseline"

@@ -4,16 +4,16 @@ import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import IO
+from typing import IO, Literal
 
 from bot.github.api import Api
 from bot.github.errors import ApiError
 from bot.github.objects import Artifact
 from bot.records.errors import InputError
 from bot.records.files import MIB, check_size
-from bot.records.results import Results
+from bot.records.results import Results, merge
 from bot.records.results_file import MAX_RESULTS_BYTES, parse_results
 
 RESULTS_FILE = "results.json"
@@ -22,9 +22,15 @@ FINISHED_FILE = "finished"
 MAX_ARCHIVE_BYTES = 1024 * MIB
 MAX_RUN_BYTES = 2048 * MIB
 MAX_ARTIFACTS = 512
+# Of one commit.
+MAX_PROBES = 20
 # The start of the name of what a plan uploads when it leaves nothing to measure.
 SKIPPED = "accuracy-skipped"
 _NAME = re.compile(r"accuracy-results-(?P<job>.+)-attempt-(?P<attempt>\d{1,6})")
+_PROBE = re.compile(
+    r"accuracy-(?P<kind>picked|probed)-(?P<commit>[0-9a-f]{40,64})-(?P<target>[\w.-]*)"
+    r"-attempt-(?P<attempt>\d{1,6})"
+)
 
 
 class _Expired(InputError):
@@ -40,6 +46,22 @@ class Stored:
     path: str
 
 
+@dataclass(frozen=True)
+class Probe:
+    """An artifact about another commit than the run's own."""
+
+    commit: str
+    # The `target` input of the job, as a name spells it. Empty if it had none.
+    target: str
+    attempt: int
+    # A job uploads one without results before it builds, so a failed build leaves a trace.
+    has_results: bool
+    artifact: Artifact
+
+    def is_on(self, target: str | None) -> bool:
+        return self.target in ("", _spelled(target or ""))
+
+
 @dataclass
 class Uploads:
     parts: list[Results] = field(default_factory=list)
@@ -51,10 +73,22 @@ class Uploads:
     was_skipped: bool = False
     # Each measurement's log and each diagnosis's script, by id.
     files: dict[str, Stored] = field(default_factory=dict)
+    # Listed, and not downloaded.
+    probes: list[Probe] = field(default_factory=list)
 
 
 def artifact_name(job: str, attempt: int) -> str:
-    return f"accuracy-results-{re.sub('[^A-Za-z0-9_.]+', '-', job)[:200]}-attempt-{attempt}"
+    return f"accuracy-results-{_spelled(job)}-attempt-{attempt}"
+
+
+def probe_name(
+    kind: Literal["picked", "probed"], commit: str, target: str | None, attempt: int
+) -> str:
+    return f"accuracy-{kind}-{commit}-{_spelled(target or '')}-attempt-{attempt}"
+
+
+def _spelled(label: str) -> str:
+    return re.sub("[^A-Za-z0-9_.]+", "-", label)[:200]
 
 
 def read_uploads(api: Api, run_id: int, commit: str) -> Uploads:
@@ -71,6 +105,11 @@ def read_uploads(api: Api, run_id: int, commit: str) -> Uploads:
         return Uploads(unusable=[f"it has more than {MAX_ARTIFACTS} artifacts."])
     uploads, room = Uploads(attempts={attempt for attempt, _, _ in ours}), MAX_RUN_BYTES
     uploads.was_skipped = any(each["name"].startswith(SKIPPED) for each in listed)
+    uploads.probes = [
+        Probe(name["commit"], name["target"], int(name["attempt"]), name["kind"] == "probed", each)
+        for _, each in named
+        if (name := _PROBE.fullmatch(each.name))
+    ]
     finished: dict[str, bool] = {}
     unusable: dict[str, str] = {}
     for _, job, artifact in sorted(ours, key=lambda each: each[:2]):
@@ -90,6 +129,21 @@ def read_uploads(api: Api, run_id: int, commit: str) -> Uploads:
     uploads.unusable += unusable.values()
     uploads.unfinished = sum(not done for job, done in finished.items() if job not in unusable)
     return uploads
+
+
+def read_probes(api: Api, probes: Sequence[Probe], commit: str) -> Results:
+    """What they measured at a commit. One that is unusable or was cut short counts for nothing."""
+    results, room = Results(commit=commit), MAX_RESULTS_BYTES
+    wanted = [each.artifact for each in probes if each.has_results and each.commit == commit]
+    for artifact in wanted[-MAX_PROBES:]:
+        try:
+            content, members = _download(api, artifact, room)
+            room -= len(content)
+            if FINISHED_FILE in members:
+                results = merge([results, _parse(content, artifact.name, commit)])
+        except InputError:
+            continue
+    return results
 
 
 def _paths(results: Results, members: Mapping[str, int]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from markdown_it.token import Token
 
 from bot.records.errors import nearest
 
-Verb = Literal["rerun", "diagnose", "bump", "accept", "help"]
+Verb = Literal["rerun", "diagnose", "bisect", "bump", "accept", "help"]
 MAX_COMMENT_CHARACTERS = 65_536
 MAX_MODELS = 200
 MAX_REASON_CHARACTERS = 500
@@ -18,6 +18,7 @@ _VERBS: dict[str, tuple[Verb, tuple[str, ...]]] = {
     "rerun": ("rerun", ("accuracy",)),
     "re-run": ("rerun", ("accuracy",)),
     "diagnose": ("diagnose", ("accuracy",)),
+    "bisect": ("bisect", ("accuracy",)),
     "bump": ("bump", ("tolerance", "tolerances")),
     "accept": ("accept", ("accuracy",)),
     "help": ("help", ()),
@@ -93,8 +94,8 @@ def _parse_line(line: _Line) -> Command | Mistake:
         return Mistake(f"Name at most one commit and {MAX_MODELS} models.")
     if verb == "rerun" and [model.casefold() for model in models] in (["failed"], ["all"]):
         return Command(verb, only_failed=models[0].casefold() == "failed", commit=commit)
-    if verb == "diagnose" and len(models) != 1:
-        return Mistake("Name one model to diagnose.")
+    if verb in ("diagnose", "bisect") and len(models) != 1:
+        return Mistake(f"Name one model to {verb}.")
     if verb == "bump" and not models:
         return Mistake("Name the model whose tolerance to bump.")
     return Command(verb, models, commit=commit)

@@ -44,8 +44,11 @@ class Comments:
         with contextlib.suppress(ApiError):
             self._api.write("POST", f"issues/comments/{comment.id}/reactions", content=content)
 
-    def track(self, title: str, text: str) -> None:
-        """Open or update the tracking issue. One that a person closed stays closed."""
+    def track(self, title: str, text: str, before: str | None = None) -> None:
+        """Open or update the tracking issue. One that a person closed stays closed.
+
+        `before` is an earlier text for the same regressions, so a change from it is no news.
+        """
         body = _ISSUE_MARKER + text
         if found := self._open_issue():
             if not _same(found["body"], body):
@@ -53,7 +56,11 @@ class Comments:
             return
         closed = self._api.get("issues", state="closed", creator=self._author, per_page=100)
         last = self._ours(closed, _ISSUE_MARKER)
-        if not (last and _same(last["body"], body)):
+        if last and _same(last["body"], body):
+            return
+        if last and before and _same(last["body"], _ISSUE_MARKER + before):
+            self._api.write("PATCH", f"issues/{last['number']}", body=body)
+        else:
             self._check_author(self._api.create("issues", self._open_issue, title=title, body=body))
 
     def stop_tracking(self, text: str) -> None:

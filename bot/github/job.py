@@ -23,6 +23,7 @@ from bot.records.config import Patterns
 from bot.records.errors import InputError
 from bot.records.files import MIB, read_bytes
 from bot.records.patterns import matches
+from bot.records.settings import Case
 from bot.records.validation import Record, validate
 
 DATA_BRANCH = "refs/heads/accuracy-data"
@@ -32,13 +33,34 @@ DEFAULT_AUTHOR = "github-actions[bot]"
 INPUT_PREFIX = "ACCURACY_INPUT_"
 MAX_SHARDS = 256
 MAX_SUMMARY_BYTES = 1_000_000
+MAX_SOUGHT = 500
+Sha = Annotated[str, Field(pattern="^[0-9a-f]{40,64}$")]
+
+
+class Sought(Record):
+    """The cases to measure at other commits, to learn where they went wrong."""
+
+    cases: Annotated[list[Case], Field(max_length=MAX_SOUGHT)]
+    good: Sha
+    # With none, only `good` is measured.
+    bad: Sha | None = None
+    # The most commits to build for each target.
+    turns: int = 1
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(case.model for case in self.cases))
+
+    @property
+    def profiles(self) -> list[str]:
+        return list(dict.fromkeys(case.profile for case in self.cases if case.profile))
 
 
 class Plan(Record):
     """What every shard of a run measures. It is decided once, so that they cannot disagree."""
 
     format: Literal[1] = 1
-    commit: Annotated[str, Field(pattern="^[0-9a-f]{40,64}$")]
+    commit: Sha
     cache_scope: str
     diagnose: bool = False
     models: list[str] = Field(default_factory=list)
@@ -46,6 +68,9 @@ class Plan(Record):
     # The data branch's commit, and the recorded commits to take the baseline from.
     store: Annotated[str, Field(pattern="^([0-9a-f]{40,64})?$")] = ""
     lineage: list[str] = Field(default_factory=list)
+    sought: Sought | None = None
+    # The commit is not the run's own, so its results must stay apart.
+    is_probe: bool = False
 
 
 class Inputs(Record):
@@ -61,6 +86,7 @@ class Inputs(Record):
     keep_figures: Annotated[int, Field(ge=1, le=1000)] = KEEP_FIGURES
     expected_csv: str | None = None
     branches: Patterns = Field(default_factory=list)
+    budget: Annotated[int, Field(ge=0, le=64)] = 0
 
     @field_validator("plan", mode="before")
     @classmethod

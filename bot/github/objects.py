@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AliasPath, BaseModel, ConfigDict, Field
 
 from bot.records.errors import InputError
 
@@ -76,6 +76,16 @@ class QueueEntry(Pull):
     @property
     def event(self) -> str:
         return "merge_group"
+
+
+class Commit(Payload):
+    sha: str
+    message: str = Field(validation_alias=AliasPath("commit", "message"))
+    first_parent: str | None = Field(None, validation_alias=AliasPath("parents", 0, "sha"))
+
+    @property
+    def subject(self) -> str:
+        return self.message.partition("\n")[0][:300]
 
 
 class Comment(Payload):
@@ -164,3 +174,10 @@ class Event(Payload):
     merge_group: MergeGroup | None = None
     label: Label | None = None
     changes: Changes = Changes()
+
+    @property
+    def pull(self) -> Pull | None:
+        """The pull request or the merge queue's entry that the event is to measure."""
+        if group := self.merge_group:
+            return QueueEntry.on(group.head_ref.removeprefix("refs/heads/"), group.head_sha, None)
+        return self.pull_request

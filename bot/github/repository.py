@@ -1,6 +1,7 @@
 """Pull requests, commits and files."""
 
 import base64
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
@@ -8,8 +9,8 @@ from typing import Any
 from urllib.parse import quote
 
 from bot.github.api import PAGE_SIZE, Api
-from bot.github.errors import ApiError
-from bot.github.objects import Pull, Repo, Run
+from bot.github.errors import ApiError, Refusal
+from bot.github.objects import Commit, Pull, Repo, Run
 from bot.github.store import Entry
 from bot.records.errors import InputError
 from bot.records.files import MIB, check_size
@@ -18,6 +19,8 @@ MAX_FILE_BYTES = 1 * MIB
 ANCESTOR_CHECKS = 3
 # GitHub lists no more of a comparison's files.
 MAX_CHANGED_FILES = 300
+# Listing them takes a request for each hundred.
+MAX_COMMITS_BETWEEN = 1000
 
 
 class Repository:
@@ -119,6 +122,35 @@ class Repository:
             return None
         keys = ("filename", "previous_filename")
         return [each[key] for each in files for key in keys if each.get(key)]
+
+    def commits_between(self, old: str, new: str) -> list[Commit]:
+        """The line of first parents after `old`, oldest first. Empty if unknown or too long.
+
+        A merged branch counts as one commit: its own may not build, and nobody approved them.
+        """
+        found = self._compare(old, new)
+        if not found or found["total_commits"] > MAX_COMMITS_BETWEEN:
+            return []
+        listed = found["commits"]
+        if len(listed) < found["total_commits"]:
+            listed = self._api.pages(f"compare/{old}...{new}", "commits")
+        commits = {each.sha: each for each in map(Commit.model_validate, listed)}
+        line, commit = [], commits.get(new)
+        while commit:
+            line.append(commit)
+            commit = commits.get(commit.first_parent or "")
+        return line[::-1]
+
+    def pull_of(self, commit: str, subject: str) -> int | None:
+        """The number of the pull request that brought a commit to the default branch."""
+        try:
+            pulls = map(Pull.model_validate, self._api.get(f"commits/{commit}/pulls"))
+            merged = [pull.number for pull in pulls if pull.merged_at]
+        except Refusal:
+            merged = []
+        # A bot that lands changes itself, as PyTorch's does, leaves only this.
+        named = re.search(r"\(#(\d{1,9})\)$", subject.strip())
+        return merged[0] if merged else int(named[1]) if named else None
 
     def _compare(self, base: str, head: str) -> Any:
         if (base, head) not in self._comparisons:

@@ -120,8 +120,8 @@ class Actions:
     def _adapt(self, text):
         """Drop two keys that act rejects, and enforce `permissions`, which it ignores."""
         # act leaves a skipped job's outputs as their expressions, where GitHub has nothing.
-        emptied = r"(needs.plan.result == 'success' && \g<0> || '')"
-        workflow = yaml.safe_load(re.sub(r"needs\.plan\.outputs\.\w+", emptied, text.decode()))
+        emptied = r"(needs.\1.result == 'success' && \g<0> || '')"
+        workflow = yaml.safe_load(re.sub(r"needs\.(\w+)\.outputs\.\w+", emptied, text.decode()))
         workflow["on"] = workflow.pop(True)
         for job in workflow["jobs"].values():
             job.pop("cache-mode", None)

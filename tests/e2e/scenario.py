@@ -71,11 +71,17 @@ def hub(tmp_path):
 def measured(hub, run):
     """The models in each artifact of a run."""
     models = []
-    for owner, _, content in hub.artifacts.values():
-        if owner == run["id"]:
+    for owner, artifact, content in hub.artifacts.values():
+        if owner == run["id"] and artifact["name"].startswith("accuracy-results"):
             results = parse_results(zipfile.ZipFile(io.BytesIO(content)).read("results.json"), "")
             models.append({attempt.case.model for attempt in results.attempts})
     return sorted(models, key=sorted)
+
+
+def probed(hub, run):
+    """The other commits that a run measured, in order."""
+    names = [each["name"] for owner, each, _ in hub.artifacts.values() if owner == run["id"]]
+    return [name.split("-")[2] for name in names if name.startswith("accuracy-probed")]
 
 
 def report(hub, number):
@@ -113,6 +119,42 @@ def test_a_docs_change_takes_no_gpu_and_a_merge_queue_is_measured(hub, cli, tmp_
         assert measured(hub, run) == [{"models.py:rectified"}]
         assert hub.states(group["head_sha"]) == [state]
     assert hub.statuses[-1][1]["description"] == "1 new failure"
+
+
+def test_whose_fault_and_which_commit(hub, cli, tmp_path):
+    model = "models.py:rectified"
+    good = set_up(hub, cli, tmp_path / "checkout", CONFIG.replace("models.py:summed, ", ""), 1)
+    actions = Actions(hub, tmp_path / "runner")
+    actions.on_push()
+    commits = [hub.push("main", {"notes": str(n)}) for n in range(3)]
+    hub.push("speed-up", {"compiler.py": BUG})
+    hub.close(culprit := hub.open_pull("speed-up"), merge=True)
+    commits += [hub.tip("main"), *(hub.push("main", {"notes": str(n)}) for n in range(2))]
+
+    hub.push("innocent", {"notes": "More."})
+    number = hub.open_pull("innocent")
+    assert probed(hub, actions.on_pull_request(number)) == [commits[-1]]
+    comment, state = report(hub, number)
+    print(comment)
+    assert (state, "1 known failure" in comment) == ("success", True)
+    assert f"against merge base `{commits[-1][:7]}`" in comment
+    assert commits[-1] not in hub.git("ls-tree", "-r", "accuracy-data")
+
+    assert probed(hub, actions.on_push()) == [good, commits[2], commits[3]]
+    (issue,) = (each for each in hub.issues.values() if "pull_request" not in each)
+    print(issue["body"])
+    assert f"The first bad commit is [{commits[3][:12]}]" in issue["body"]
+    assert f"[pull request {culprit}]" in issue["body"]
+
+    bad = hub.push("guilty", {"compiler.py": BUG}, start=good)
+    hub.push("guilty", {"notes": "More."})
+    number = hub.open_pull("guilty")
+    assert probed(hub, actions.on_pull_request(number)) == []
+    assert probed(hub, actions.on_comment(number, f"@bot bisect accuracy {model}")) == [good, bad]
+    (reply,) = hub.said_by_bot(number, "reply")
+    print(reply)
+    assert f"The first bad commit is [{bad[:12]}]" in reply
+    assert report(hub, number)[1] == "failure"
 
 
 def test_from_init_to_a_bump_two_refusals_and_an_acceptance(hub, cli, tmp_path):

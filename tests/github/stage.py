@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from bot.flows.action.steps import run_step
-from bot.github.artifacts import artifact_name
+from bot.github.artifacts import artifact_name, probe_name
 from bot.records.config import CONFIG_PATH
 from bot.records.files import shipped
 from bot.records.results_file import serialise
@@ -41,7 +41,7 @@ def zipped(part, commit, finished=True):
 class Stage:
     def __init__(self, hub, folder):
         self.hub, self.folder = hub, folder
-        self.summary = ""
+        self.summary, self.run = "", None
 
     def environment(self, run, job, event, permissions=None, login=BOT, **inputs):
         """A job's environment. Its token has the permissions that the shipped workflow gives it."""
@@ -89,11 +89,38 @@ class Stage:
             content = part if isinstance(part, bytes) else zipped(part, commit)
             self.hub.upload(run["id"], artifact_name(f"measure-{index}", attempt), content)
 
+    def upload_folder(self, run, outputs):
+        """The last step of the Action."""
+        if "artifact" in outputs:
+            files = {
+                p.name: p.read_bytes() for p in Path(outputs["folder"]).iterdir() if p.is_file()
+            }
+            self.hub.upload(run["id"], outputs["artifact"], archive(files))
+
+    def probe(self, run, event, planned, measure, **inputs):
+        """The `probe` jobs. Gives the commits that they tried. `measure` may give nothing."""
+        built = []
+        for _ in json.loads(planned.get("shards", "[]")):
+            picked = self.step("pick", run, "probe", event, plan=planned["plan"], **inputs)
+            self.upload_folder(run, picked)
+            if commit := picked.get("commit"):
+                built.append(commit)
+                if part := measure(commit):
+                    name = probe_name("probed", commit, inputs.get("target"), run["run_attempt"])
+                    content = part if isinstance(part, bytes) else zipped(part, commit)
+                    self.hub.upload(run["id"], name, content)
+        return built
+
+    def trace(self, run, event, plan, measure):
+        traced = self.step("trace", run, "trace", event, plan=plan)
+        return self.probe(run, event, traced, measure)
+
     def record(self, *parts, commit=None, branch="main", **options):
         run = self.hub.start_run("accuracy-baseline.yml", "push", branch=branch)
         run["head_sha"] = commit or run["head_sha"]
         self.upload(run, run["head_sha"], parts)
         self.step("baseline", run, "record", {}, **options)
+        self.run = run
         return run["head_sha"]
 
     def advance_main(self, *attempts, files=None, **options):
@@ -118,9 +145,7 @@ class Stage:
         jobs = workflow("accuracy.yml")["jobs"]
         assert evaluate(jobs["plan"]["if"], github={"event": event})
         outputs = self.step("plan", run, "plan", event)
-        if "artifact" in outputs:
-            files = {path.name: path.read_bytes() for path in Path(outputs["folder"]).iterdir()}
-            self.hub.upload(run["id"], outputs["artifact"], archive(files))
+        self.upload_folder(run, outputs)
         passed_on = {name: outputs.get(name, "") for name in jobs["plan"]["outputs"]}
         return evaluate(jobs["measure"]["if"], needs={"plan": {"outputs": passed_on}})
 

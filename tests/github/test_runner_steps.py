@@ -11,7 +11,6 @@ from bot.records.config import CONFIG_PATH
 from bot.records.errors import InputError
 from bot.records.results_file import load_results
 from tests.builders import attempt, case, tensor
-from tests.github.fake.hub import archive
 
 CSV = "dev,name,batch_size,accuracy\ncuda,dpn107,8,{}\ncuda,resnet18,8,pass\n"
 LOG = """\
@@ -23,12 +22,6 @@ fail_accuracy
 """
 
 
-def upload(hub, run, outputs):
-    folder = Path(outputs["folder"])
-    files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-    hub.upload(run["id"], outputs["artifact"], archive(files))
-
-
 def test_a_diagnosis_is_run_and_read_back(stage, hub, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("m.py").write_text("import torch\ndef f(): return torch.nn.ReLU(), (torch.ones(2),)\n")
@@ -38,7 +31,7 @@ def test_a_diagnosis_is_run_and_read_back(stage, hub, tmp_path, monkeypatch):
     inputs["arguments"] = f"--backend eager --device cpu --cache-dir {tmp_path / 'cache'}"
     variables = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
     outputs = stage.step("measure", said.run, "measure", said.event, variables, **inputs)
-    upload(hub, said.run, outputs)
+    stage.upload_folder(said.run, outputs)
     (diagnosis,) = load_results(Path(outputs["folder"]) / "results.json").diagnoses
     assert diagnosis.cause == "not_reproduced"
     said.finish()
@@ -63,7 +56,7 @@ def test_a_job_that_runs_pytorchs_harness_gets_a_report(stage, hub, tmp_path):
         (tmp_path / "job.log").write_text(log)
         arguments = f"'{tmp_path}/out put.csv' {tmp_path}/*.log --mode training --dtype amp_fp16"
         outputs = stage.step("import", run, "measure", event, arguments=arguments)
-        upload(hub, run, outputs)
+        stage.upload_folder(run, outputs)
         run |= {"status": "completed", "conclusion": "success"}
 
     run = hub.start_run("accuracy-baseline.yml", "push")

@@ -64,26 +64,36 @@ def test_actionlint_and_shellcheck_accept_the_files(files, tmp_path):
 
 def test_no_self_hosted_job_can_write_or_holds_a_secret():
     own = [(name, job) for name, job in JOBS if job["runs-on"] != "ubuntu-latest"]
-    assert len(own) == 3
+    assert len(own) == 6
     for name, job in own:
         assert job["runs-on"] == ["self-hosted", "gpu"]
-        assert job["permissions"] == {"contents": "read"}
+        *picks, checkout, setup, _ = job["steps"]
+        assert job["permissions"] == {"contents": "read"} | ({"actions": "read"} if picks else {})
         assert "environment" not in job
-        checkout, setup, _ = job["steps"]
+        source = "steps.pick" if picks else "needs.plan"
         assert checkout["with"] == {
-            "ref": "${{ needs.plan.outputs.commit }}",
+            "ref": f"${{{{ {source}.outputs.commit }}}}",
             "persist-credentials": False,
         }
         assert f"{setup['uses']}/action.yml" == f"./{SETUP_PATH}"
         assert workflow(name)["permissions"] == {}
     for path in (*SHIPPED, *ACTIONS):
         assert "secrets" not in json.dumps(yaml.safe_load(path.read_text()))
-    assert workflow("accuracy-command.yml")["jobs"]["measure"]["cache-mode"] == "none"
+    for name in ("measure", "probe"):
+        assert workflow("accuracy-command.yml")["jobs"][name]["cache-mode"] == "none"
+
+
+def test_probes_take_turns_and_one_that_fails_does_not_fail_the_run():
+    for name in ("accuracy.yml", "accuracy-command.yml", "accuracy-baseline.yml"):
+        job = workflow(name)["jobs"]["probe"]
+        assert (job["strategy"]["max-parallel"], job["strategy"]["fail-fast"]) == (1, False)
+        assert job["continue-on-error"]
+        assert {step["if"] for step in job["steps"][1:]} == {"steps.pick.outputs.plan != ''"}
 
 
 def test_a_job_that_can_write_runs_nothing_but_the_action():
     writers = [(name, job) for name, job in JOBS if "write" in job["permissions"].values()]
-    assert len(writers) == 4
+    assert len(writers) == 5
     for name, job in writers:
         assert name != "accuracy.yml"
         assert [step.get("uses") for step in job["steps"]] == [SHIPPED_ACTION]
@@ -170,7 +180,8 @@ def test_the_workflows_the_action_and_the_program_agree():
             assert ACTION["inputs"][name.replace("_", "-")]["default"] == str(field.default)
     assert len(passed) == len(ACTION["inputs"])
     for _, job in JOBS:
-        assert set(job["steps"][-1]["with"]) <= set(ACTION["inputs"])
+        for step in job["steps"]:
+            assert step["uses"] != SHIPPED_ACTION or set(step["with"]) <= set(ACTION["inputs"])
         assert set(job.get("outputs", {})) <= set(ACTION["outputs"])
 
 

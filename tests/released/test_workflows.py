@@ -69,6 +69,14 @@ def test_they_cannot_skip_so_they_measure_whatever_when_says(stage, hub):
     assert stage.seen(number)[0] == "failure"
 
 
+def test_their_tracking_issue_names_a_commit_that_needs_no_search(stage, hub):
+    play(stage, "accuracy-baseline.yml", "push", {}, measured=suite())
+    commit = hub.push("main", message="Fuse more")
+    play(stage, "accuracy-baseline.yml", "push", {}, measured=suite(rounding()))
+    (issue,) = hub.issues.values()
+    assert f"/commit/{commit})**: Fuse more" in issue["body"]
+
+
 def test_they_record_report_rerun_and_bump(stage, hub):
     def say(body, measured=None):
         comment = hub.add_comment(number, "maintainer", body)
@@ -85,5 +93,7 @@ def test_they_record_report_rerun_and_bump(stage, hub):
 
     say("@bot rerun accuracy dpn107", results(passing()))
     assert "| 1/2 |" in stage.seen(number)[1]
+    say("@bot bisect accuracy dpn107")
+    assert "init --force" in hub.said_by_bot(number, "reply")[0]
     say("@bot bump tolerance dpn107")
     assert b"tolerance: 0.005" in hub.read("change", ".github/accuracy.yml")

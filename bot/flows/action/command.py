@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bot.flows.action.accept import accept
+from bot.flows.action.bisect import what_to_bisect
 from bot.flows.action.bump import bump
 from bot.flows.action.measure import announce, plan_for
 from bot.flows.action.policy import ConfigFile, Templates, read_config
@@ -106,6 +107,8 @@ def _change_config(request: Request, parsed: Command, pull: Pull, login: str) ->
 
 def _start(request: Request, parsed: Command, pull: Pull) -> None:
     job = request.job
+    if pull.is_fork and parsed.commit is None and parsed.verb == "bisect":
+        raise NeedsCommit("This runs the fork's earlier commits too, so read each of them.", pull)
     if pull.is_fork and parsed.commit is None and not _was_approved_before(request, pull):
         raise NeedsCommit("This fork's head has no approved run from before your comment.", pull)
     head = read_config(job, pull.head.sha)
@@ -117,9 +120,13 @@ def _start(request: Request, parsed: Command, pull: Pull) -> None:
     profiles: list[str] = []
     if parsed.only_failed:
         models, profiles = _what_failed(request, pull)
+    sought = None
+    if parsed.verb == "bisect":
+        sought = what_to_bisect(job, pull, request.main, models[0])
+        profiles = sought.profiles
     is_diagnosis = parsed.verb == "diagnose"
     planned = plan_for(job, pull).model_copy(
-        update={"models": models, "profiles": profiles, "diagnose": is_diagnosis}
+        update={"models": models, "profiles": profiles, "diagnose": is_diagnosis, "sought": sought}
     )
     cases = len(models or head.config.models) * len(profiles or head.config.suite_profiles())
     # The status comes first: it is how every later report learns of this run.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from bot.flows.action.readings import Gap, Reading, read_command, read_own_run, read_suite
 from bot.flows.action.runs import Runs, find_runs
-from bot.github.artifacts import Stored
+from bot.github.artifacts import Probe, Stored
 from bot.github.job import Job
 from bot.github.objects import Pull
 from bot.github.statuses import Note
@@ -23,6 +23,10 @@ class Evidence:
     gaps: list[Gap]
     notices: list[str] = field(default_factory=list)
     readings: Sequence[Reading] = ()
+
+    @property
+    def probes(self) -> list[Probe]:
+        return [probe for reading in self.readings for probe in reading.probes]
 
     def notes(self, blocking: Collection[Case]) -> dict[tuple[int, int], Note]:
         """What to remember of each attempt of each run, given the cases whose results block."""

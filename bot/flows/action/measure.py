@@ -11,9 +11,9 @@ from pathlib import Path
 from bot.flows.action.ancestors import recorded_ancestors
 from bot.flows.action.skips import why_idle, why_too_old
 from bot.flows.baseline import HISTORY, pick_baseline
-from bot.github.artifacts import FINISHED_FILE, RESULTS_FILE, SKIPPED, artifact_name
+from bot.github.artifacts import FINISHED_FILE, RESULTS_FILE, SKIPPED, artifact_name, probe_name
 from bot.github.job import INPUT_PREFIX, Job, Plan
-from bot.github.objects import Pull, QueueEntry
+from bot.github.objects import Pull
 from bot.records.errors import InputError
 from bot.records.files import write_atomically
 from bot.records.results import Results
@@ -25,19 +25,16 @@ PLANNED_COMMITS = 3 * HISTORY
 
 
 def plan(job: Job) -> None:
-    pull = job.event.pull_request
-    if group := job.event.merge_group:
-        pull = QueueEntry.on(group.head_ref.removeprefix("refs/heads/"), group.head_sha, None)
+    pull = job.event.pull
     if pull is None:
         commit = job.variable("GITHUB_SHA")
         scope = "main" if job.is_trusted else f"run-{job.run_id}"
-        planned = _pin(job, Plan(commit=commit, cache_scope=scope), commit, job.branch or "")
+        planned = pin(job, Plan(commit=commit, cache_scope=scope), commit, job.branch or "")
         announce(job, planned, job.inputs.shards)
         return
     if reason := why_idle(job, pull):
         # Without this, the report could not tell this run from one that lost its results.
-        folder = _upload_folder(job, f"{SKIPPED}-attempt-{job.attempt}")
-        write_atomically(folder / "reason.txt", reason)
+        leave_note(job, f"{SKIPPED}-attempt-{job.attempt}", reason)
         job.output(skip=reason)
         job.summarise(text(reason))
     elif problem := why_too_old(job, pull):
@@ -49,7 +46,7 @@ def plan(job: Job) -> None:
 def plan_for(job: Job, pull: Pull) -> Plan:
     whole_suite = Plan(commit=pull.head.sha, cache_scope=f"pr-{pull.number}")
     merge_base = job.repository.merge_base(pull.base_revision, pull.head.sha)
-    return _pin(job, whole_suite, merge_base, pull.base.ref)
+    return pin(job, whole_suite, merge_base, pull.base.ref)
 
 
 def announce(job: Job, planned: Plan, shards: int) -> None:
@@ -60,17 +57,27 @@ def announce(job: Job, planned: Plan, shards: int) -> None:
     )
 
 
-def _pin(job: Job, planned: Plan, base: str | None, branch: str) -> Plan:
+def pin(job: Job, planned: Plan, base: str | None, branch: str) -> Plan:
     lineage = recorded_ancestors(job, base, branch) if base else []
     commits = [entry.commit for entry in lineage[:PLANNED_COMMITS]]
     return planned.model_copy(update={"store": job.data_branch.revision, "lineage": commits})
 
 
+def given_plan(job: Job, step: str) -> Plan:
+    if job.inputs.plan is None:
+        raise InputError(f"The `{step}` step needs the `plan` input, from a planning step.")
+    return job.inputs.plan
+
+
+def leave_note(job: Job, artifact: str, words: str) -> None:
+    """Upload an artifact whose name is what matters."""
+    write_atomically(_upload_folder(job, artifact) / "reason.txt", words)
+
+
 def measure(job: Job) -> None:
-    inputs, planned = job.inputs, job.inputs.plan
-    if planned is None:
-        raise InputError("The `measure` step needs the `plan` input, from a planning step.")
-    folder = _upload_folder(job)
+    inputs, planned = job.inputs, given_plan(job, "measure")
+    apart = probe_name("probed", planned.commit, inputs.target, job.attempt)
+    folder = _upload_folder(job, apart if planned.is_probe else None)
     baseline = folder.with_suffix(".baseline.json")
     save_results(_planned_baseline(job, planned), baseline)
     options = [

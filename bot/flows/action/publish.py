@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
+from bot.flows.action.bisect import answer_bisect
 from bot.flows.action.policy import NOTE_BYTES, Templates, read_config
 from bot.flows.action.queued import on_queued
 from bot.flows.action.review import Review, review
@@ -46,6 +47,8 @@ def report(job: Job) -> None:
         _report_stale(job, commit)
     if reviews:
         _publish(job, reviews, own, runs, templates)
+    if own and job.inputs.plan and job.inputs.plan.sought:
+        answer_bisect(job, job.inputs.plan, templates)
 
 
 def _publish(

@@ -1,10 +1,10 @@
 """What one run measured, and whether any of it is missing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from bot.github.artifacts import Stored, Uploads, read_uploads
+from bot.github.artifacts import Probe, Stored, Uploads, read_uploads
 from bot.github.job import Job
 from bot.github.objects import Run
 from bot.github.statuses import CommandRun, Note
@@ -42,6 +42,7 @@ class Reading:
     files: Mapping[str, Stored] = field(default_factory=dict)
     # By attempt. `clean` means only that it was read whole: judging may yet make it `failed`.
     notes: Mapping[int, Note] = field(default_factory=dict)
+    probes: Sequence[Probe] = ()
 
     @property
     def is_idle(self) -> bool:
@@ -158,13 +159,13 @@ def _read(run: int, uploads: Uploads, ending: str | None, *, is_full: bool) -> R
     missing = frozenset(case for case, attempts in cases.items() if not attempts)
     faults = list(_faults(uploads, len(missing)))
     if not faults and not ending:
-        return Reading(run, results, None, files=uploads.files)
+        return Reading(run, results, None, files=uploads.files, probes=uploads.probes)
     message = " ".join([f"Run {run} {ending or 'is not complete'}.", *faults])
     # A rerun that uploaded nothing has lost nothing, so any later one makes up for it.
     is_unknown = not missing and (is_full or (uploads.unusable and not cases))
     is_empty = is_full and not uploads.parts and not uploads.unusable
     gap = Gap(run, message, None if is_unknown else missing or frozenset(cases), False, is_empty)
-    return Reading(run, results, gap, files=uploads.files)
+    return Reading(run, results, gap, files=uploads.files, probes=uploads.probes)
 
 
 def _faults(uploads: Uploads, missing: int) -> Iterator[str]:

@@ -1,10 +1,11 @@
 """The cases that passed on main once and fail there now."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from pydantic import Field
 
+from bot.flows.action.search import Origin
 from bot.github.shelves import Shelf
 from bot.github.store import STORE_FORMAT
 from bot.judge.compare import judge_against
@@ -26,6 +27,15 @@ class Regression(Record):
     finding: str | None = None
     ratio: float | None = None
     """For a finding that only `last_good` shows: how high the error rose, over eager's."""
+    origin: Origin | None = None
+    """What a search between the two commits found."""
+
+    @property
+    def key(self) -> tuple[Case, str, str]:
+        return self.case, self.last_good, self.first_bad
+
+
+Origins = Mapping[tuple[Case, str, str], Origin]
 
 
 class Regressions(Record):
@@ -72,7 +82,15 @@ def find_regressions(history: Sequence[Results], known: Sequence[Regression]) ->
         if run.scope == "suite":
             targets = {case.target for case in cases}
             found = {c: each for c, each in found.items() if c in cases or c.target not in targets}
-    return sorted(found.values(), key=lambda each: (each.case.label, each.case.target or ""))
+    ordered = sorted(found.values(), key=lambda each: (each.case.label, each.case.target or ""))
+    return with_origins(ordered, {each.key: each.origin for each in known if each.origin})
+
+
+def with_origins(regressions: Sequence[Regression], origins: Origins) -> list[Regression]:
+    return [
+        each.model_copy(update={"origin": origins.get(each.key, each.origin)})
+        for each in regressions
+    ]
 
 
 def _highest_ratio(outcome: Outcome) -> float:
@@ -87,14 +105,21 @@ def _is_still_high(outcome: Outcome, regression: Regression | None) -> bool:
     return ratio is not None and _highest_ratio(outcome) * WORSE_FACTOR > ratio
 
 
-def update_regressions(shelf: Shelf, history: Sequence[Results]) -> list[Regression]:
-    known = Regressions()
-    if _FILE in shelf.names():
-        try:
-            known = Regressions.model_validate_json(next(shelf.read([_FILE])))
-        except ValueError:
-            raise InputError(f"{shelf.describe(_FILE)}: damaged. Delete it.") from None
-    now = Regressions(open=find_regressions(history, known.open))
+def update_regressions(
+    shelf: Shelf, history: Sequence[Results], origins: Origins | None = None
+) -> list[Regression]:
+    known = load_regressions(shelf)
+    now = with_origins(find_regressions(history, known), origins or {})
     if now != known:
-        shelf.write({_FILE: now.model_dump_json(indent=1).encode()}, "Update regressions", None)
-    return now.open
+        content = Regressions(open=now).model_dump_json(indent=1, exclude_none=True)
+        shelf.write({_FILE: content.encode()}, "Update regressions", None)
+    return now
+
+
+def load_regressions(shelf: Shelf) -> list[Regression]:
+    if _FILE not in shelf.names():
+        return []
+    try:
+        return Regressions.model_validate_json(next(shelf.read([_FILE]))).open
+    except ValueError:
+        raise InputError(f"{shelf.describe(_FILE)}: damaged. Delete it.") from None

@@ -4,24 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 
-from bot.flows.action.ancestors import recorded_ancestors
+from bot.flows.action.base import find_base
 from bot.flows.action.coverage import describe_left_out, left_out
 from bot.flows.action.evidence import Evidence, gather, links
 from bot.flows.action.policy import ConfigFile, read_config
 from bot.flows.action.runs import Runs
 from bot.flows.action.skips import Skip, why_skipped, why_too_old
-from bot.flows.baseline import Baseline, pick_baseline, with_other_targets
 from bot.github.job import Job
 from bot.github.objects import Pull, QueueEntry
 from bot.github.statuses import State
-from bot.judge.compare import Comparison, Finding, Verdict, compare
+from bot.judge.compare import Comparison, Finding, Verdict
 from bot.judge.differences import loosened_limits
 from bot.records.config import CONFIG_PATH, Config
-from bot.records.errors import InputError
-from bot.records.results import Policy
 from bot.records.settings import Case
 from bot.report.view import Context, headline, verdict_of
-from bot.report.wording import count
 
 MAX_RUNS_LINKED = 5
 
@@ -84,39 +80,20 @@ def review(job: Job, pull: Pull, main: ConfigFile, runs: Runs | None = None) -> 
         notices.append("This pull request is merged already.")
     if main.error:
         notices.append(f"The default branch's mention, rule and drift are unknown: {main.error}")
-    merge_base = job.repository.merge_base(pull.base_revision, pull.head.sha)
-    baseline = main_results = None
-    if merge_base:
-        try:
-            lineage = recorded_ancestors(job, merge_base, pull.base.ref)
-            if isinstance(pull, QueueEntry):
-                # A queue that does not wait for us may have merged the commit by now.
-                lineage = [entry for entry in lineage if entry.commit != pull.head.sha]
-            targets = {case.target for case in results.by_case()}
-            baseline = pick_baseline(job.store, lineage, targets)
-            main_results = with_other_targets(job.store, lineage, targets, baseline)
-        except InputError as error:
-            problems.append(f"Main's baseline could not be read. {error}")
-        else:
-            notices += _baseline_notices(baseline, merge_base, evidence)
-    # A pull request must not be able to switch off the gate that judges it.
-    policy = main.or_default.model_dump(include=set(Policy.model_fields))
-    config = head.or_default.model_copy(update=policy)
-    comparison = compare(
-        results,
-        main_results,
-        None if head.error else config,
-        baseline.history if baseline else (),
-    )
+    base = find_base(job, pull, evidence)
+    merge_base, entry = base.commit, base.recorded.entry if base.recorded else None
+    problems += base.problems
+    notices += base.notices
+    comparison = base.judge(results, main, head)
     if merge_base and head.config and any(f.baseline is None for f in comparison.findings):
         comparison = _with_loosening(comparison, read_config(job, merge_base).config, head.config)
-    is_exact = main_results is not None and main_results.commit == merge_base
+    named = comparison.baseline_commit
     takes_commands = pull.state == "open" and not isinstance(pull, QueueEntry)
     measuring = [each.run for each in evidence.readings if each.files or not each.is_idle]
     context = Context(
         mention=main.or_default.mention if takes_commands else None,
-        baseline_name="merge base" if is_exact else "nearest recorded ancestor",
-        baseline_age=_age(baseline.entry.committed) if baseline else None,
+        baseline_name="merge base" if named == merge_base else "nearest recorded ancestor",
+        baseline_age=_age(entry.committed) if entry and entry.commit == named else None,
         notices=notices,
         problems=problems,
         details_url=job.run_url,
@@ -147,30 +124,6 @@ def _config_problems(job: Job, pull: Pull, head: ConfigFile, evidence: Evidence)
         return [f"This branch has no {CONFIG_PATH}. Merge or rebase onto the default branch."]
     is_empty = any(gap.is_empty for gap in evidence.gaps)
     return [problem] if is_empty and (problem := why_too_old(job, pull)) else []
-
-
-def _baseline_notices(baseline: Baseline | None, merge_base: str, evidence: Evidence) -> list[str]:
-    cases = evidence.results.by_case()
-    if not cases:
-        return []
-    if baseline is None:
-        return [
-            f"Nothing is recorded for this hardware at or before the merge base {merge_base[:7]}. "
-            "Run the baseline workflow, then merge or rebase onto a commit that it measured."
-        ]
-    notices = []
-    if baseline.entry.commit != merge_base:
-        notices.append(
-            f"The merge base {merge_base[:7]} has no baseline. Changes on main since "
-            f"{baseline.entry.commit[:7]} may be the cause of any difference."
-        )
-    if borrowed := [commit for case, commit in baseline.borrowed.items() if case in cases]:
-        commits = ", ".join(commit[:7] for commit in list(dict.fromkeys(borrowed))[:3])
-        notices.append(
-            f"The baseline is partial, so older results stand in for {count(len(borrowed), 'case')}"
-            f" ({commits}). Main may be the cause of a difference there."
-        )
-    return notices
 
 
 def _age(moment: datetime) -> str:

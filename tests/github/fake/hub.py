@@ -122,7 +122,7 @@ class Hub:
         self.git("update-index", "--index-info", given=lines.encode())
         return self.git("write-tree")
 
-    def push(self, branch, files=None, start="main"):
+    def push(self, branch, files=None, start="main", message="Change"):
         """Commit files, or with None delete them. A fork's branch is written as OWNER:BRANCH."""
         self.now()
         ref = self.ref_of(branch)
@@ -130,7 +130,7 @@ class Hub:
         stored = {content: self._blob(content) for content in set((files or {}).values())}
         blobs = {path: stored[content] for path, content in (files or {}).items()}
         tree = self.tree(parent, blobs) if blobs or not parent else f"{parent}^{{tree}}"
-        commit = self.git("commit-tree", tree, *(["-p", parent] if parent else []), "-m", "Change")
+        commit = self.git("commit-tree", tree, *(["-p", parent] if parent else []), "-m", message)
         self.git("update-ref", ref, commit)
         return commit
 
@@ -171,8 +171,9 @@ class Hub:
         self.frozen[number] = {key: self.pull(number)[key] for key in ("head", "base")}
         self.issues[number]["state"] = "closed"
         if merge:
-            self.frozen[number]["merged_at"] = self.now()
-            self.git("update-ref", f"refs/heads/{self.pulls[number][1]}", self._merged(number))
+            commit = self._merged(number)
+            self.frozen[number] |= {"merged_at": self.now(), "merge_commit_sha": commit}
+            self.git("update-ref", f"refs/heads/{self.pulls[number][1]}", commit)
 
     def enqueue(self, number, behind=None):
         """Put a pull request in the merge queue, and return the event's `merge_group`."""

@@ -232,7 +232,27 @@ def compare(call, basehead):
     ]
     keys = ("filename", "previous_filename")
     files = [dict(zip(keys, reversed(names), strict=False)) for _, *names in changes]
-    return {"merge_base_commit": {"sha": base}, "files": files[:300]}
+    log = call.hub.git(
+        "log", "--reverse", "-z", "--format=%H %P%n%B", basehead.replace("...", "..")
+    )
+    entries = [each.partition("\n") for each in log.split("\0") if each]
+    commits = [
+        {"sha": sha, "parents": [{"sha": each} for each in parents], "commit": {"message": message}}
+        for line, _, message in entries
+        for sha, *parents in [line.split()]
+    ]
+    listed = {"total_commits": len(commits), "commits": call.page(commits), "files": files[:300]}
+    return {"merge_base_commit": {"sha": base}} | listed
+
+
+@route("GET", "/commits/{commit_sha}/pulls", "pull-requests")
+def pulls_with(call, commit_sha):
+    hub = call.hub
+    return [
+        hub.pull(number)
+        for number in hub.pulls
+        if commit_sha in (hub.pull(number)["head"]["sha"], hub.pull(number).get("merge_commit_sha"))
+    ]
 
 
 @route("GET", "/commits", "contents")
