@@ -22,6 +22,7 @@ from bot.records.files import MIB, write_atomically
 from bot.runner.request import MAIN_SCOPE
 
 MANIFEST = "manifest.json"
+TRITON_GROUP = "__grp__"
 # What was written this close to a worker's death may be incomplete.
 SUSPECT_SECONDS = 2.0
 Manifest = dict[str, list[int]]
@@ -41,6 +42,7 @@ class Cache:
                     shutil.copytree(main, self.folder, symlinks=True)
             self.folder.mkdir(exist_ok=True)
             self._verified = _drop_damaged(self.folder)
+            _keep_groups_inside(self.folder, self._verified)
         except OSError as error:
             raise InputError(
                 f"--cache-dir {root}: {error.strerror}. Choose a folder that can be written."
@@ -101,6 +103,32 @@ def _drop_damaged(folder: Path) -> Manifest:
         else:
             path.unlink()
     return verified
+
+
+def _keep_groups_inside(folder: Path, verified: Manifest) -> None:
+    """Triton lists a kernel's files by absolute path, which in a copy leads to the original's."""
+    for name in [each for each in verified if Path(each).name.startswith(TRITON_GROUP)]:
+        group = folder / name
+        if text := _group_of_neighbours(group):
+            if text != group.read_text("utf-8"):
+                group.write_text(text, "utf-8")
+                verified[name] = _checksum(group)
+        else:
+            group.unlink()
+            del verified[name]
+
+
+def _group_of_neighbours(group: Path) -> str | None:
+    """None unless every file that it lists lies beside it."""
+    with contextlib.suppress(ValueError, TypeError, KeyError):
+        listed = json.loads(group.read_bytes())
+        paths = {
+            key: group.with_name(Path(path).name)
+            for key, path in dict(listed["child_paths"]).items()
+        }
+        if all(map(Path.is_file, paths.values())):
+            return json.dumps(listed | {"child_paths": paths}, default=str)
+    return None
 
 
 def _manifest(folder: Path) -> Manifest:
