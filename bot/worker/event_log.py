@@ -14,7 +14,9 @@ from ..wire.events import Event, Raised, Stage, Step
 from .sources import FactoryMistake, WeightsUnavailable
 
 MAX_ERROR_CHARACTERS = 4000
-_OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|_ALLOC_FAILED|bad_alloc", re.I)
+_OUT_OF_MEMORY = re.compile(
+    r"out.?of.?(device.|host.)?memory|can't allocate memory|alloc(ation)?_?failed|bad_alloc", re.I
+)
 _DOWNLOADERS = ("huggingface_hub", "httpx", "httpcore", "requests", "urllib", "safetensors")
 
 

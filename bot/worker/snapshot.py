@@ -1,7 +1,7 @@
 """Named copies, in host memory, of whatever a model returned or changed.
 
-Comparing on the host needs one synchronisation per snapshot, keeps results out of device memory,
-and does not trust the device under test with its own marks.
+Comparing on the host keeps results out of device memory, and does not trust the device under test
+with its own marks.
 """
 
 from __future__ import annotations
@@ -28,6 +28,8 @@ MAX_OBJECTS_SEARCHED = 100_000
 def take(named: Iterable[tuple[str, Any]], device: torch.device, widen: bool = False) -> Snapshot:
     """`widen` is for the reference, whose tensors count even if the model casts them down."""
     snapshot: Snapshot = {}
+    # A copy waits for its own stream only, and a model may use others.
+    devices.synchronize(device)
     for prefix, value in named:
         for name, leaf in _unwrapped(leaves(value, prefix)):
             while name in snapshot:
@@ -37,7 +39,6 @@ def take(named: Iterable[tuple[str, Any]], device: torch.device, widen: bool = F
             elif not isinstance(leaf, int | str):
                 leaf = torch.tensor(leaf)
             snapshot[name] = leaf
-    devices.synchronize(device)
     return snapshot
 
 
@@ -148,4 +149,5 @@ def _to_host(tensor: torch.Tensor) -> torch.Tensor:
         tensor = tensor.dequantize()
     if tensor.layout != torch.strided:
         tensor = tensor.to_dense()
-    return tensor.to("cpu", non_blocking=True, copy=True)
+    # A non-blocking copy would pin memory, rounded up to a power of two, and never give it back.
+    return tensor.to("cpu", copy=True)
