@@ -17,7 +17,7 @@ from bot.report.escape import one_line
 NEXT_STEPS = """
 Next:
   1. Put your build or install steps in {setup}.
-     Every GPU job runs them.
+     Every GPU job runs them. After them, `accuracy-bot doctor` on a runner tests that it works.
   2. In the repository's Settings > Actions > General, require approval for all outside
      contributors. Use ephemeral runners, with the labels {labels}. For a public repository,
      their runner group must allow public repositories.

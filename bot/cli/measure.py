@@ -9,15 +9,24 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.options import takes_request
+from bot.cli.options import (
+    DEVICE_HELP,
+    PYTHON_HELP,
+    Text,
+    make_request,
+    stop_on_sigterm,
+    takes_request,
+)
 from bot.cli.output import print_markdown
-from bot.cli.progress import show_progress
+from bot.cli.progress import Lines, show_progress
 from bot.cli.report import Format, FormatOption
 from bot.flows.demo import run_demo, went_as_planned
 from bot.flows.diagnose import diagnose_model
+from bot.flows.doctor import check_machine
 from bot.flows.run import judge_own_part, logs_folder, needs_attention, run_suite
 from bot.records.errors import InputError
 from bot.records.results_file import check_replaceable, save_results
+from bot.report.checkup import render_checkup, render_checkup_json
 from bot.report.diagnosis import render_diagnosis, render_diagnosis_json
 from bot.report.escape import one_line
 from bot.report.markdown import render_report
@@ -118,6 +127,22 @@ def demo(
         )
 
 
+def doctor(
+    device: Annotated[Text, typer.Option(metavar="NAME", help=DEVICE_HELP)] = None,
+    python: Annotated[Text, typer.Option(metavar="PATH", help=PYTHON_HELP)] = None,
+    output_format: FormatOption = Format.markdown,
+) -> None:
+    """Test that this machine can measure, and can tell a fault. Needs no download."""
+    request = make_request(python=python, device=device)
+    stop_on_sigterm()
+    checkup = check_machine(request, Lines().say)
+    if output_format is Format.json:
+        sys.stdout.write(render_checkup_json(checkup))
+    else:
+        print_markdown(render_checkup(checkup))
+    raise typer.Exit(0 if checkup.passed else 1)
+
+
 def register(app: typer.Typer) -> None:
-    for command in (run, diagnose, demo):
+    for command in (run, diagnose, demo, doctor):
         app.command()(command)

@@ -27,6 +27,8 @@ from bot.runner.request import (
 )
 
 MAX_SHARDS = 256
+PYTHON_HELP = "The Python whose torch is under test."
+DEVICE_HELP = "cpu, cuda, xpu, or one such as cuda:1. Default: the config's, or the best."
 Text = str | None
 Texts = list[str] | None
 
@@ -58,11 +60,8 @@ def make_request(
     baseline: Annotated[
         Path | None, what("FILE", "Main's results: confirms new failures, balances shards.")
     ] = None,
-    python: Annotated[Text, where("PATH", "The Python whose torch is under test.")] = None,
-    device: Annotated[
-        Text,
-        where("NAME", "cpu, cuda, xpu, or one such as cuda:1. Default: the config's, or the best."),
-    ] = None,
+    python: Annotated[Text, where("PATH", PYTHON_HELP)] = None,
+    device: Annotated[Text, where("NAME", DEVICE_HELP)] = None,
     target: Annotated[Text, where("LABEL", "The kind of runner. Default: device name.")] = None,
     commit: Annotated[Text, where("SHA", "The commit to record. Default: git's HEAD.")] = None,
     shard: Annotated[Text, where("I/N", "Measure part I of N, counting from 1.")] = None,
@@ -118,6 +117,11 @@ def find_config() -> Path | None:
     return next(filter(os.path.isfile, in_checkout), None)
 
 
+def stop_on_sigterm() -> None:
+    """A cancelled CI job gets SIGTERM, and should clean up as it does after Ctrl-C."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
 def takes_request(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command all of `make_request`'s options, in place of its first parameter."""
     shared = inspect.signature(make_request).parameters
@@ -126,8 +130,7 @@ def takes_request(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
         request = make_request(**{name: arguments.pop(name) for name in shared})
-        # A cancelled CI job gets SIGTERM, and should clean up as it does after Ctrl-C.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        stop_on_sigterm()
         command(request, **arguments)
 
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]

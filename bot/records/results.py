@@ -79,6 +79,8 @@ class Attempt(Record):
     eager_runs_differ: bool = False
     folded_convs: Count = 0
     graph_breaks: Count | None = None
+    cudagraph_skips: Count | None = None
+    """How often Inductor was asked for a CUDA graph and made none, if it ever was."""
     complete: bool = False
     """`tensors` holds every tensor. False for an import, a summary or a crash."""
     tensors: TensorTable = Field(default_factory=TensorTable)

@@ -116,6 +116,8 @@ class Settings(Record):
     """Compile this many times. More than half must pass."""
     determinism: bool = False
     """Compile in two fresh processes, and require outputs that are equal bit for bit."""
+    nondeterministic_ops: bool = False
+    """Allow operators with no deterministic kernel. Two eager runs need only be close."""
     threads: Annotated[int, Field(ge=1, le=1024), _NUMBER] = 2
     """CPU threads per worker. The number changes the figures, so it is fixed."""
 

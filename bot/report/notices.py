@@ -19,6 +19,7 @@ ADAMS_NOISE = (
     "PyTorch's rule fails it after two Adam steps, since rounding flipped the sign of a gradient "
     "near zero. Each step, checked from its own weights, is right."
 )
+_NO_DETERMINISTIC_KERNEL = "does not have a deterministic implementation"
 _NOT_FOR_AN_OWN_COMPILE = {"backend", "fullgraph", "compile_mode"}
 
 
@@ -109,6 +110,11 @@ def graph_break_rise(finding: Finding) -> str:
 def warnings_of(attempt: Attempt) -> list[str]:
     look, settings = attempt.close_look, attempt.settings
     found = [*attempt.warnings, *(look.unfinished if look else ())]
+    if _NO_DETERMINISTIC_KERNEL in (attempt.error or "") and settings:
+        found.append(
+            "One of its operators has no deterministic kernel on this device. To check it all the "
+            "same, set `nondeterministic_ops: true`."
+        )
     if look and look.sizes == ():
         found.append(
             "No other size could run, since the model or its export takes only this one. "
@@ -136,6 +142,11 @@ def notes(shown: Assessment) -> list[str]:
         found.append(f"It ran with its own compile, whose backend is {attempt.own_backend}.")
         if (used := attempt.settings) and used.compiles_autograd:
             found.append(f"Compiled autograd gave the backward pass to {used.backend}.")
+    if attempt.cudagraph_skips and attempt.case.device == "cuda":
+        found.append(
+            f"Inductor skipped CUDA graphs {count(attempt.cudagraph_skips, 'time')}, so no replay "
+            "of those parts was checked. The log says why."
+        )
     if attempt.quantization:
         found += _quantization_notes(attempt.quantization)
     for size in (attempt.close_look and attempt.close_look.sizes) or ():

@@ -131,6 +131,7 @@ def _ended_by(event: events.Event, start: Attempt) -> Attempt | None:
                 "outputs_hash": event.outputs_hash,
                 "graph_breaks": event.graph_breaks,
                 "folded_convs": event.folded_convs,
+                "cudagraph_skips": event.cudagraph_skips or None,
                 "warnings": [*start.warnings, *event.warnings],
                 "torch_seconds": event.torch_seconds,
                 "compiled_operators": event.compiled_operators,

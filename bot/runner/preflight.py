@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from bot.records.config import MAX_CONFIG_BYTES
 from bot.records.errors import InputError, did_you_mean
@@ -20,6 +21,15 @@ from bot.wire.jobs import CheckNames, DescribeInstallation, Job
 from bot.wire.sources import source_of
 
 MAX_PROBLEMS_SHOWN = 10
+OLDEST_TORCH = (2, 6)
+
+
+class Unusable(InputError):
+    """Nothing can be measured with this torch, or on this device."""
+
+    def __init__(self, part: Literal["torch", "device"], problem: str, fix: str) -> None:
+        super().__init__(f"{problem.rstrip('.')}. {fix}")
+        self.part, self.problem, self.fix = part, f"{problem.rstrip('.')}.", fix
 
 
 @dataclass(frozen=True)
@@ -39,14 +49,16 @@ def inspect(server: Server, request: Request) -> Installation:
     if found is None:
         reason = _last_line(server)
         # A broken driver can list a device, and fail only when it is used.
-        if job.device not in (None, "cpu") and _works_on_cpu(server):
-            raise _unusable_device(request, f"cannot use it: {reason.rstrip('.')}")
-        raise InputError(
-            f"{request.python} could not load torch: {reason}\n"
-            "Install torch and timm there, or point --python at an environment that has them."
+        if job.device != "cpu" and _works_on_cpu(server):
+            raise _unusable_device(request, f"cannot use it: {reason}")
+        raise Unusable(
+            "torch",
+            f"{request.python} could not load torch: {reason}",
+            "Install torch and timm there, or point --python at an environment that has them.",
         )
+    _check_version(request.python, found.torch_version)
     if not found.devices:
-        raise _unusable_device(request, "sees no such device")
+        raise _unusable_device(request, f"sees no such device: {found.absence}")
     devices = [Device(each.id, each.name, each.memory) for each in found.devices]
     return Installation(devices, found.toolchain, needs_fresh)
 
@@ -76,17 +88,29 @@ def _works_on_cpu(server: Server) -> bool:
     return _probe(server, DescribeInstallation("cpu"), fresh=True).first(Installed) is not None
 
 
-def _unusable_device(request: Request, problem: str) -> InputError:
-    named, fix = f"--device {request.device}", "or use --device cpu"
-    if request.device is None:
+def _check_version(python: str, version: str) -> None:
+    release = re.match(r"(\d+)\.(\d+)", version)
+    if release and (int(release[1]), int(release[2])) < OLDEST_TORCH:
+        raise Unusable(
+            "torch",
+            f"{python} has torch {version}",
+            "Install torch {}.{} or newer, or point --python at one.".format(*OLDEST_TORCH),
+        )
+
+
+def _unusable_device(request: Request, problem: str) -> Unusable:
+    named = f"--device {request.device}" if request.device else "This machine's GPU"
+    fix = "or use --device cpu"
+    if request.device is None and request.config.device:
         named = f"device: {request.config.device}"
         fix = "change `device` in the config, or use --device cpu for this run"
         if path := request.config_path:
             line = parse_yaml(_config_text(path), str(path)).line_of(["device"])
             named = f"{locate(str(path), [], line)}, {named}"
-    return InputError(
-        f"{named}: the torch in {request.python} {problem}. "
-        f"Check the driver and the torch build, {fix}."
+    return Unusable(
+        "device",
+        f"{named}: the torch in {request.python} {problem}",
+        f"Check the driver and the torch build, {fix}.",
     )
 
 

@@ -57,6 +57,7 @@ def recipe_for(task: Task, device: str) -> Recipe:
         model_only=settings.fullgraph or settings.compiles_autograd,
         forces_backend=task.forces_backend,
         quantize=settings.quantize,
+        nondeterministic_ops=settings.nondeterministic_ops,
     )
 
 

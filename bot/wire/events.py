@@ -147,6 +147,7 @@ class Compared:
     # The backend of the model's own compile, if it has one.
     own_backend: str | None = None
     quantization: Quantization | None = None
+    cudagraph_skips: int = 0
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,9 @@ class FoundDevice:
 class Installed:
     devices: tuple[FoundDevice, ...]
     toolchain: str
+    torch_version: str = ""
+    # Why there is no device, as far as the worker can tell.
+    absence: str = ""
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,7 @@ class Recipe:
     # `backend` replaces the one in a model's own compile, as an experiment.
     forces_backend: bool = False
     quantize: Scheme | None = None
+    nondeterministic_ops: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import gc
+import os
 import platform
 import re
 from pathlib import Path
@@ -13,6 +14,11 @@ from typing import Any
 import torch
 
 ACCELERATORS = ("cuda", "xpu")
+_BUILT_WITH = {"cuda": ("cuda", "hip"), "xpu": ("xpu",)}
+_LIMITS = {
+    "cuda": ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
+    "xpu": ("ZE_AFFINITY_MASK", "ONEAPI_DEVICE_SELECTOR"),
+}
 
 
 def count(kind: str) -> int:
@@ -20,6 +26,17 @@ def count(kind: str) -> int:
         return 1
     module = getattr(torch, kind, None)
     return int(module.device_count()) if module and module.is_available() else 0
+
+
+def why_none(kind: str) -> str:
+    """What keeps torch from seeing a device of this kind that was asked for."""
+    if present := count(kind):
+        return f"it has {present}, numbered from 0"
+    if not any(getattr(torch.version, each, None) for each in _BUILT_WITH[kind]):
+        return f"this build has no support for {kind}"
+    if limits := [f"{name}={os.environ[name]}" for name in _LIMITS[kind] if name in os.environ]:
+        return f"{' and '.join(limits)} may hide it"
+    return "the driver offers none"
 
 
 def best() -> str:

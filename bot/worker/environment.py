@@ -23,7 +23,10 @@ def configure(recipe: Recipe) -> None:
     """Apply the protocol's flags, then the setup file, then the Inductor options."""
     device = torch.device(recipe.device)
     torch.set_num_threads(recipe.threads)
-    torch.use_deterministic_algorithms(True, warn_only=not devices.eager_is_exact(device))
+    torch.use_deterministic_algorithms(True, warn_only=not eager_is_exact(recipe))
+    # Where Inductor's deterministic mode was asked for, its own choice is under test.
+    if os.environ.get("TORCHINDUCTOR_DETERMINISTIC") != "1":
+        torch_internals.autotune_to_templates()
     torch.backends.cudnn.deterministic = True
     torch.backends.cudnn.benchmark = False
     torch.backends.cudnn.allow_tf32 = False
@@ -39,6 +42,10 @@ def configure(recipe: Recipe) -> None:
         run_file(recipe.setup)
     torch_internals.set_inductor_options(recipe.inductor_options)
     torch_internals.make_compiles_trustworthy()
+
+
+def eager_is_exact(recipe: Recipe) -> bool:
+    return not recipe.nondeterministic_ops and devices.eager_is_exact(torch.device(recipe.device))
 
 
 def seed_everything(seed: int) -> None:

@@ -25,7 +25,9 @@ def describe_installation(job: DescribeInstallation, events: EventLog) -> None:
         devices.select(device)
         torch.zeros(1, device=device)
     described = (FoundDevice(str(each), devices.name(each), devices.memory(each)) for each in found)
-    events.send(Installed(tuple(described), fingerprint.of_toolchain()))
+    absence = "" if found else devices.why_none(kind)
+    version = str(torch.__version__)
+    events.send(Installed(tuple(described), fingerprint.of_toolchain(), version, absence))
 
 
 def check_names(job: CheckNames, events: EventLog) -> None:

@@ -217,6 +217,7 @@ def _observe(job: Measure, case: PreparedCase, trial: Trial, compiled: list[Snap
         outputs_hash=snapshot.digest(last),
         graph_breaks=torch_internals.graph_breaks(),
         folded_convs=torch_internals.folded_convs(),
+        cudagraph_skips=torch_internals.cudagraph_skips(),
         aliases=memory.changed_aliases(case.eager_layout, trial.layout, case.recipe),
         warnings=case.warnings,
     )

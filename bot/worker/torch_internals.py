@@ -20,6 +20,7 @@ import torch.utils._pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 _IN_PLACE_ARITHMETIC = {"add", "sub", "mul", "div", "addcmul", "addcdiv", "lerp", "index_add"}
+_TEMPLATES = ("TritonTemplateCaller", "CppTemplateCaller")
 _SLOW_IMPORTS = (
     "sympy.physics.units",
     "sympy.tensor.tensor",
@@ -104,6 +105,24 @@ def make_compiles_trustworthy() -> None:
     _keep_headers_in_cache()
 
 
+def autotune_to_templates() -> None:
+    """Deterministic algorithms make Inductor take ATen's kernel unmeasured, and test no template.
+
+    It now takes the first template, where there is one, which is as repeatable.
+    """
+    chooser = importlib.import_module("torch._inductor.select_algorithm").AlgorithmSelectorCache
+    if not (pick := getattr(chooser, "pick_deterministic_choice", None)):
+        return
+
+    def pick_template(self: Any, choices: list[Any]) -> Any:
+        config = torch._inductor.config
+        templates = [each for each in choices if type(each).__name__ in _TEMPLATES]
+        is_tuning = config.max_autotune or config.max_autotune_gemm
+        return templates[0] if templates and is_tuning else pick(self, choices)
+
+    chooser.pick_deterministic_choice = pick_template
+
+
 def cache_graphs_in(folder: str) -> None:
     """Turn on the local graph caches that users have, in a folder that no other compile sees."""
     for config, name, module, cache in _GRAPH_CACHES:
@@ -139,6 +158,10 @@ def graph_breaks() -> int:
 
 def folded_convs() -> int:
     return int(torch._dynamo.utils.counters["inductor"]["binary_folding_conv"])
+
+
+def cudagraph_skips() -> int:
+    return int(torch._dynamo.utils.counters["inductor"]["cudagraph_skips"])
 
 
 def graphs_captured() -> int:
@@ -272,7 +295,7 @@ def bisect(backend: str, passes: Callable[[], bool], folder: str) -> tuple[str |
     module.BACKENDS.clear()
     module.BACKENDS[backend] = subsystems
     # Its state would otherwise go in the kernel cache, where other workers would obey it.
-    module.CompilerBisector.in_process_cache = folder
+    module.CompilerBisector.get_dir = staticmethod(lambda: str(Path(folder, "state")))
 
     def attempt() -> bool:
         # Without this it hits the recompile limit, and blames the wrong subsystem.

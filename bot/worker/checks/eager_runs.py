@@ -10,8 +10,7 @@ import torch
 
 from ...wire.events import EagerDiffers
 from ...wire.paths import PATHS
-from .. import device as devices
-from .. import snapshot, torch_internals
+from .. import environment, snapshot, torch_internals
 from ..event_log import Stop, some
 from ..prepared import PreparedCase
 from . import figures, wiring
@@ -33,7 +32,7 @@ def run_first(case: PreparedCase) -> None:
 def run_second(case: PreparedCase) -> None:
     with case.events.step("second_eager_run"):
         first, second = case.judged(case.eager[-1]), case.judged(case.trial("eager").run()[-1])
-    tolerance = 0.0 if devices.eager_is_exact(case.device) else case.recipe.tolerance
+    tolerance = 0.0 if environment.eager_is_exact(case.recipe) else case.recipe.tolerance
     differing = [
         name
         for name in snapshot.differing(first, second)

@@ -1,0 +1,28 @@
+"""The model that `doctor` measures: small, with the kinds of kernel that real models have."""
+
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+WIDTH = 32
+
+
+class Net(nn.Module):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(3, WIDTH, 4, stride=4, bias=False)
+        self.norm = nn.BatchNorm2d(WIDTH)
+        self.hidden = nn.Linear(WIDTH, WIDTH)
+        self.head = nn.Linear(WIDTH, 10)
+
+    def forward(self, image: Any) -> Any:
+        # The doctor plants one fault in relu, and one in silu.
+        patches = self.norm(self.conv(image)).relu().flatten(2).mT
+        mixed = (patches @ patches.mT / WIDTH).softmax(-1) @ patches
+        return self.head(functional.silu(self.hidden(patches + mixed)))
+
+
+def small_model() -> tuple[Any, ...]:
+    return Net(), (torch.randn(4, 3, 16, 16),)
