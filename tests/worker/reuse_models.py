@@ -29,17 +29,22 @@ def backend(name, change, calls, on_main=False):
     register_backend(compile_graph, name)
 
 
-def with_gradient_off(tensor):
-    if tensor.requires_grad and tensor.dim():
-        tensor.register_hook(one_bit_off)
-    return tensor
-
-
 for number in range(1, 6):
     backend(f"bit_in_call_{number}", one_bit_off, [number])
-backend("bit_in_gradient", with_gradient_off, range(99))
 backend("always_wrong", lambda each: each * 1.0002, range(99), on_main=True)
 backend("wrong_in_call_3", lambda each: each * 2, [3])
+
+
+@register_backend
+def bit_in_gradient(graph, _):
+    def run(*inputs):
+        views = [each.view_as(each) if torch.is_tensor(each) else each for each in inputs]
+        for view in views:
+            if IS_PR and getattr(view, "requires_grad", False):
+                view.register_hook(one_bit_off)
+        return graph(*views)
+
+    return run
 
 
 @register_backend
