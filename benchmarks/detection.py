@@ -6,6 +6,7 @@ Each run is kept in the work folder, so a second call scores again without measu
 import argparse
 import hashlib
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,10 +16,11 @@ from bot.records.config import Profile
 from bot.records.results import Results
 from bot.records.results_file import load_results, save_results
 from bot.records.settings import Case, Settings, default_limits
+from bot.runner.machine import Device
 from bot.runner.plan import Task
-from bot.runner.pool import measure_all
+from bot.runner.pool import in_slots
 from bot.runner.request import Request
-from bot.runner.session import open_session
+from bot.runner.session import Measured, open_session
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -43,15 +45,26 @@ def file_for(work: Path, task: Task) -> Path:
     return work / f"{task.slug}-{hashlib.sha256(repr(task).encode()).hexdigest()[:8]}.json"
 
 
-def measure(work: Path, tasks: list[Task]) -> None:
+def measure(work: Path, tasks: list[Task], mains: dict[Path, Task] | None = None) -> None:
+    """`mains` gives, by a task's file, the measured task that is its baseline."""
     missing = {file_for(work, task): task for task in tasks if not file_for(work, task).exists()}
     if not missing:
         return
     request = Request(
         models=MODELS, forced=Profile(weights="seeded"), device="cpu", cache_scope="benchmarks"
     )
+
+    def with_baseline(task: Task, device: Device) -> Measured:
+        main = (mains or {}).get(file_for(work, task))
+        attempts = load_results(file_for(work, main)).attempts if main else []
+        # A fault stands for a change to the code, so the setting that plants it does not count.
+        planted = main and main.settings.model_copy(update={"setup": task.settings.setup})
+        baseline = Results(attempts=[a.model_copy(update={"settings": planted}) for a in attempts])
+        return replace(session, request=replace(request, baseline=baseline)).measure(task, device)
+
     with open_session(request, work / "logs") as session:
-        for number, (task, measured) in enumerate(measure_all(session, [*missing.values()]), 1):
+        done = in_slots(session.slots, [*missing.values()], with_baseline)
+        for number, (task, measured) in enumerate(done, 1):
             save_results(Results(attempts=measured.attempts), file_for(work, task))
             print(f"[{number}/{len(missing)}] {task.case.label}", file=sys.stderr)
 
@@ -140,7 +153,9 @@ def main() -> int:
         for *way, change in wanted(HARMLESS)
     ]
     rows = [*faults, *changes]
-    measure(work, [*(clean for _, _, clean in rows), *(changed for _, changed, _ in rows)])
+    measure(work, [clean for _, _, clean in rows])
+    mains = {file_for(work, changed): clean for _, changed, clean in rows}
+    measure(work, [changed for _, changed, _ in rows], mains)
     scored_faults = [score(work, *row, is_fault=True) for row in faults]
     scored_changes = [score(work, *row, is_fault=False) for row in changes]
     table("Fault", scored_faults)

@@ -68,14 +68,28 @@ def main() -> int:
     check_copy(harness, MODELS[mode])
     subprocess.run([sys.executable, "-c", PUBLISH, work / "hub", *MODELS[mode]], check=True)
     env = {"HF_HUB_CACHE": str(work / "hub"), "HF_HUB_OFFLINE": "1"}
+
+    def on_main(folder: Path) -> Timed:
+        timed = run_ours(MODELS[mode], mode, "float32", folder, env)
+        shutil.copy(folder / "results.json", work / "main.json")
+        return timed
+
+    def on_pr(folder: Path) -> Timed:
+        baseline = ("--baseline", str(work / "main.json"))
+        timed = run_ours(MODELS[mode], mode, "float32", folder, env, *baseline)
+        if measured := [each.case.model for each in timed.attempts if not each.reused]:
+            sys.exit(f"These did not give main's bits, though nothing changed: {measured}")
+        return timed
+
     sides = {
-        "ours": lambda folder: run_ours(MODELS[mode], mode, "float32", folder, env),
+        "ours, main": on_main,
+        "ours, a PR that changes no output": on_pr,
         "harness": lambda folder: harness_suite(harness, mode, folder, env, 1),
         "harness, two processes": lambda folder: harness_suite(harness, mode, folder, env, 2),
     }
     runs: dict[tuple[str, str], list[Timed]] = defaultdict(list)
     for repeat in range(arguments.repeats):
-        for side, run in list(sides.items())[: 3 if repeat < arguments.split_repeats else 2]:
+        for side, run in list(sides.items())[: None if repeat < arguments.split_repeats else -1]:
             shutil.rmtree(work / "run", ignore_errors=True)
             for caches in ("cold", "warm"):
                 runs[side, caches].append(timed := run(work / "run"))
@@ -85,7 +99,7 @@ def main() -> int:
     print("|---|---|---|--:|--:|--:|--:|")
     medians = {key: median(run.seconds for run in each) for key, each in runs.items()}
     for (side, caches), each in runs.items():
-        outside = f"{median(map(outside_torch, each)):.0%}" if side == "ours" else ""
+        outside = f"{median(map(outside_torch, each)):.0%}" if side.startswith("ours") else ""
         speed_up = medians["harness", caches] / medians[side, caches]
         print(
             f"| {side} | {caches} | {', '.join(f'{run.seconds:.0f}' for run in each)} "
