@@ -71,6 +71,8 @@ class Plan(Record):
     sought: Sought | None = None
     # The commit is not the run's own, so its results must stay apart.
     is_probe: bool = False
+    # A case may take over main's figures. Not in a baseline, a rerun or a probe.
+    may_reuse: bool = False
 
 
 class Inputs(Record):

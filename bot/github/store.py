@@ -85,6 +85,20 @@ class Store:
         names = [n for entry in entries if entry.commit in commits for n in entry.names(targets)]
         return {each.id: each for part in _read(self.figures, names) for each in part.attempts}
 
+    def load_some_figures(
+        self, commits: Sequence[str], targets: Collection[str | None], max_bytes: int
+    ) -> dict[str, Attempt]:
+        """As `load_figures`, but the download stops at a size. The first commits come first."""
+        kept = {e.commit: e for e in _entries(self.figures, self.figures.names(), "figures", None)}
+        entries = [kept[commit] for commit in dict.fromkeys(commits) if commit in kept]
+        attempts: dict[str, Attempt] = {}
+        for name in (name for entry in entries for name in entry.names(targets)):
+            ((content, source),) = _unpacked(self.figures, [name])
+            if (max_bytes := max_bytes - len(content)) < 0:
+                break
+            attempts |= {each.id: each for each in parse_results(content, source).attempts}
+        return attempts
+
     def add(
         self,
         results: Results,
@@ -178,6 +192,10 @@ def _moment(shelf: Shelf, path: re.Match[str]) -> datetime:
 
 
 def _read(shelf: Shelf, names: Sequence[str]) -> Iterator[Results]:
+    return (parse_results(content, source) for content, source in _unpacked(shelf, names))
+
+
+def _unpacked(shelf: Shelf, names: Sequence[str]) -> Iterator[tuple[bytes, str]]:
     for name, content in zip(names, shelf.read(names), strict=True):
         source = shelf.describe(name)
         if name.endswith(".gz"):
@@ -186,7 +204,7 @@ def _read(shelf: Shelf, names: Sequence[str]) -> Iterator[Results]:
                     content = file.read(MAX_RESULTS_BYTES + 1)
             except (OSError, EOFError, zlib.error):
                 raise InputError(f"{source}: damaged. Delete it; its summary stays.") from None
-        yield parse_results(content, source)
+        yield content, source
 
 
 def _in_order(results: Results) -> Results:

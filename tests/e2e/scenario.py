@@ -68,14 +68,21 @@ def hub(tmp_path):
         yield served
 
 
-def measured(hub, run):
-    """The models in each artifact of a run."""
-    models = []
+def uploaded(hub, run):
     for owner, artifact, content in hub.artifacts.values():
         if owner == run["id"] and artifact["name"].startswith("accuracy-results"):
-            results = parse_results(zipfile.ZipFile(io.BytesIO(content)).read("results.json"), "")
-            models.append({attempt.case.model for attempt in results.attempts})
-    return sorted(models, key=sorted)
+            yield parse_results(zipfile.ZipFile(io.BytesIO(content)).read("results.json"), "")
+
+
+def measured(hub, run):
+    """The models in each artifact of a run."""
+    return sorted(
+        ({a.case.model for a in part.attempts} for part in uploaded(hub, run)), key=sorted
+    )
+
+
+def reused(hub, run):
+    return {a.case.model for part in uploaded(hub, run) for a in part.attempts if a.reused}
 
 
 def probed(hub, run):
@@ -117,6 +124,7 @@ def test_a_docs_change_takes_no_gpu_and_a_merge_queue_is_measured(hub, cli, tmp_
         group = hub.enqueue(hub.open_pull(branch))
         run = actions.on_merge_group(group)
         assert measured(hub, run) == [{"models.py:rectified"}]
+        assert bool(reused(hub, run)) == (branch == "sound")
         assert hub.states(group["head_sha"]) == [state]
     assert hub.statuses[-1][1]["description"] == "1 new failure"
 
@@ -168,12 +176,14 @@ def test_from_init_to_a_bump_two_refusals_and_an_acceptance(hub, cli, tmp_path):
 
     hub.push("rounding", {"compiler.py": ROUNDING})
     number = hub.open_pull("rounding")
-    assert measured(hub, actions.on_pull_request(number)) == both_shards
+    run = actions.on_pull_request(number)
+    assert (measured(hub, run), reused(hub, run)) == (both_shards, {"models.py:rectified"})
     comment, state = report(hub, number)
     print(comment)
     assert state == "failure"
     assert f"against merge base `{main[:7]}`" in comment
     assert "1 new failure" in comment
+    assert "1 of 2 bit-identical" in comment
     assert "| 2/2 | 1e-07 → 0.001" in comment
     links = re.findall(r"\[(log|standalone script)\]\(\S+/artifacts/(\d+)\) `(.+?)`", comment)
     assert [label for label, _, _ in links] == ["log", "standalone script"]

@@ -5,6 +5,7 @@ import re
 import uuid
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import yaml
 
@@ -12,7 +13,7 @@ from bot.flows.action.steps import run_step
 from bot.github.artifacts import artifact_name, probe_name
 from bot.records.config import CONFIG_PATH
 from bot.records.files import shipped
-from bot.records.results_file import serialise
+from bot.records.results_file import load_results, serialise
 from tests.builders import passing, results
 from tests.github.expressions import evaluate
 from tests.github.fake.hub import BOT, NAME, archive
@@ -110,6 +111,14 @@ class Stage:
                     content = part if isinstance(part, bytes) else zipped(part, commit)
                     self.hub.upload(run["id"], name, content)
         return built
+
+    def given(self, plan, **inputs):
+        """The baseline that the `measure` step gives to the command, which is not started."""
+        run = self.hub.start_run("accuracy-command.yml", "issue_comment")
+        with mock.patch("bot.flows.action.measure._run") as started:
+            self.step("measure", run, "measure", {}, plan=plan, **inputs)
+        words = started.call_args.args[2]
+        return load_results(Path(words[words.index("--baseline") + 1]))
 
     def trace(self, run, event, plan, measure):
         traced = self.step("trace", run, "trace", event, plan=plan)

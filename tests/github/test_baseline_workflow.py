@@ -7,9 +7,8 @@ from datetime import datetime, timezone
 
 import pytest
 
-from bot.flows.action.measure import _planned_baseline
 from bot.flows.action.regressions import find_regressions
-from bot.github.job import DATA_BRANCH, FIGURES_REF, Job, Plan
+from bot.github.job import DATA_BRANCH, FIGURES_REF, Job
 from bot.github.shelves import Ref, Remote
 from bot.records.config import CONFIG_PATH
 from bot.records.errors import InputError
@@ -127,11 +126,7 @@ def test_a_release_branch_has_baselines_of_its_own(stage, hub):
         (False, True),
     ]
     stage.plan(max(hub.pulls), "opened")
-    with open_job(stage) as job:
-        assert (
-            _planned_baseline(job, Plan.model_validate_json(stage.outputs["plan"])).commit
-            == released
-        )
+    assert stage.given(stage.outputs["plan"]).commit == released
     with pytest.raises(InputError, match="the `branches` input"):
         stage.record(suite(), branches="main lts/*", **options)
 

@@ -10,7 +10,6 @@ import pytest
 from bot.records.config import CONFIG_PATH
 from bot.records.errors import InputError
 from bot.records.results_file import load_results
-from tests.builders import attempt, case, tensor
 
 CSV = "dev,name,batch_size,accuracy\ncuda,dpn107,8,{}\ncuda,resnet18,8,pass\n"
 LOG = """\
@@ -36,18 +35,6 @@ def test_a_diagnosis_is_run_and_read_back(stage, hub, tmp_path, monkeypatch):
     assert diagnosis.cause == "not_reproduced"
     said.finish()
     assert "gave no answer" not in stage.seen(number)[1]
-
-
-@pytest.mark.parametrize(("verb", "is_whole"), [("diagnose", True), ("rerun", False)])
-def test_only_a_diagnosis_downloads_every_tensor_of_main(stage, tmp_path, verb, is_whole):
-    stage.advance_main(attempt(*(tensor(name=f"t{index}") for index in range(100))))
-    said = stage.say(stage.open_pull(), f"@bot {verb} accuracy dpn107")
-    inputs = {"plan": said.outputs["plan"], "python": tmp_path / "absent"}
-    with pytest.raises(InputError, match="ended with code 2"):
-        stage.step("measure", said.run, "measure", said.event, {"HOME": str(tmp_path)}, **inputs)
-    given = load_results(Path(stage.outputs["folder"]).with_suffix(".baseline.json")).by_case()
-    assert (len(given[case()][0].tensors) == 100) == is_whole
-    assert len(given) == (1 if is_whole else 2)
 
 
 def test_a_job_that_runs_pytorchs_harness_gets_a_report(stage, hub, tmp_path):

@@ -9,15 +9,14 @@ from glob import glob
 from pathlib import Path
 
 from bot.flows.action.ancestors import recorded_ancestors
+from bot.flows.action.offer import write_baseline
 from bot.flows.action.skips import why_idle, why_too_old
-from bot.flows.baseline import HISTORY, pick_baseline
+from bot.flows.baseline import HISTORY
 from bot.github.artifacts import FINISHED_FILE, RESULTS_FILE, SKIPPED, artifact_name, probe_name
 from bot.github.job import INPUT_PREFIX, Job, Plan
 from bot.github.objects import Pull
 from bot.records.errors import InputError
 from bot.records.files import write_atomically
-from bot.records.results import Results
-from bot.records.results_file import save_results
 from bot.report.escape import text
 
 # Enough recorded commits to reach every target, even one that is measured less often.
@@ -39,8 +38,9 @@ def plan(job: Job) -> None:
         job.summarise(text(reason))
     elif problem := why_too_old(job, pull):
         raise InputError(problem)
+    planned = plan_for(job, pull).model_copy(update={"may_reuse": True})
     # Even after a skip, since a workflow that does not read `skip` goes on to measure.
-    announce(job, plan_for(job, pull), job.inputs.shards)
+    announce(job, planned, job.inputs.shards)
 
 
 def plan_for(job: Job, pull: Pull) -> Plan:
@@ -79,7 +79,7 @@ def measure(job: Job) -> None:
     apart = probe_name("probed", planned.commit, inputs.target, job.attempt)
     folder = _upload_folder(job, apart if planned.is_probe else None)
     baseline = folder.with_suffix(".baseline.json")
-    save_results(_planned_baseline(job, planned), baseline)
+    write_baseline(job, planned, baseline)
     options = [
         *inputs.arguments,
         *(["--target", inputs.target] if inputs.target else []),
@@ -98,21 +98,6 @@ def import_(job: Job) -> None:
     words = [each for word in job.inputs.arguments for each in sorted(glob(word)) or [word]]  # noqa: PTH207
     arguments = ["import", *words, "--commit", planned.commit if planned else commit]
     _run(job, _upload_folder(job), arguments, [])
-
-
-def _planned_baseline(job: Job, planned: Plan) -> Results:
-    store = job.store_at(planned.store)
-    recorded = {entry.commit: entry for entry in store.entries(None)}
-    lineage = [recorded[commit] for commit in planned.lineage if commit in recorded]
-    targets = [job.inputs.target] if job.inputs.target else []
-    baseline = pick_baseline(store, lineage, targets, figures=planned.diagnose)
-    if baseline is None:
-        return Results()
-    if not planned.diagnose:
-        return baseline.results
-    # Every tensor of the whole suite is hundreds of megabytes, and one model is diagnosed.
-    attempts = [each for each in baseline.results.attempts if each.case.model in planned.models]
-    return Results(commit=baseline.results.commit, attempts=attempts)
 
 
 def _upload_folder(job: Job, name: str | None = None) -> Path:
