@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.detection_cases import FAULTS, HARMLESS, MODELS
+from benchmarks.detection_cases import FAULTS, HARMLESS, MODELS, SLICE
 from bot.judge.compare import Finding, compare
 from bot.records.config import Profile
 from bot.records.results import Results
@@ -35,8 +35,8 @@ def setup_file(work: Path, call: str) -> Path:
     return path.resolve()
 
 
-def task_for(model: str, mode: str, dtype: str, change: dict) -> Task:
-    case = Case(model=model, profile=f"{mode}-{dtype}", device="cpu", mode=mode, dtype=dtype)
+def task_for(model: str, mode: str, dtype: str, change: dict, device: str = "cpu") -> Task:
+    case = Case(model=model, profile=f"{mode}-{dtype}", device=device, mode=mode, dtype=dtype)
     settings = Settings(mode=mode, dtype=dtype, weights="seeded", **change)
     return Task(case, settings, default_limits(settings.mode))
 
@@ -50,9 +50,8 @@ def measure(work: Path, tasks: list[Task], mains: dict[Path, Task] | None = None
     missing = {file_for(work, task): task for task in tasks if not file_for(work, task).exists()}
     if not missing:
         return
-    request = Request(
-        models=MODELS, forced=Profile(weights="seeded"), device="cpu", cache_scope="benchmarks"
-    )
+    seeded, kind = Profile(weights="seeded"), tasks[0].case.device
+    request = Request(models=MODELS, forced=seeded, device=kind, cache_scope="benchmarks")
 
     def with_baseline(task: Task, device: Device) -> Measured:
         main = (mains or {}).get(file_for(work, task))
@@ -136,15 +135,20 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("build/detection"))
     parser.add_argument("--adam", action="store_true", help="training alone, with CUDA's optimiser")
+    parser.add_argument("--slice", action="store_true", help="a few rows that suit any device")
+    parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
-    work, adam = arguments.work, arguments.adam
+    work, adam, kind = arguments.work, arguments.adam, arguments.device.partition(":")[0]
+    if kind != "cpu" and not arguments.slice:
+        parser.error("some faults are in the CPU's code, so --device needs --slice")
 
     def task(way: list[str], change: dict, fault: str = "") -> Task:
         calls = "; ".join(filter(None, ["capturable_adam()" * adam, fault]))
         setup = {"setup": str(setup_file(work, calls))} if calls else {}
-        return task_for(*way, change | setup | ({"optimizer": "adam"} if adam else {}))
+        return task_for(*way, change | setup | ({"optimizer": "adam"} if adam else {}), kind)
 
     def wanted(rows: list[tuple]) -> list[tuple]:
+        rows = [row for row in rows if not arguments.slice or row in SLICE]
         return [row for row in rows if not adam or row[1] == "training"]
 
     faults = [(call, task(way, {}, call), task(way, {})) for *way, call in wanted(FAULTS)]

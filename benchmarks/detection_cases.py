@@ -83,3 +83,12 @@ HARMLESS = [
     (VIT, TRAIN, F32, NO_PATTERNS),
     (VIT, TRAIN, BF16, EMULATE),
 ]
+
+# For `make gpu-check`: rows that mean the same on any device.
+SLICE = [
+    (RESNET, INFER, F32, "in_lowering('relu', 1e-3)"),
+    (VIT, INFER, F32, "in_decomposition('gelu', 1e-4)"),
+    (VIT, TRAIN, F32, "in_decomposition('gelu_backward', 1e-2)"),
+    (RESNET, INFER, F32, FREEZING),
+    (VIT, TRAIN, F32, LESS_FUSION),
+]

@@ -89,7 +89,7 @@ def in_code(pattern: str, replacement: str) -> None:
 
 
 def relu_bug(kind: str) -> None:
-    config.cpp.inject_relu_bug_TESTING_ONLY = kind
+    config.cpp.inject_relu_bug_TESTING_ONLY = config.triton.inject_relu_bug_TESTING_ONLY = kind
 
 
 def capturable_adam() -> None:

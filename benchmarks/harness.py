@@ -44,7 +44,7 @@ def run_harness(
         "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
         "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
     }
-    seconds, peak = _time(command, folder, env | caches, f"{model}.log")
+    _, seconds, peak = time_command(command, folder, env | caches, f"{model}.log")
     if not out.exists():
         sys.exit(f"The harness wrote no result. See {folder / model}.log.")
     statuses = {row["name"]: row["accuracy"] for row in csv.DictReader(out.read_text().split("\n"))}
@@ -58,12 +58,13 @@ def run_ours(
     out.unlink(missing_ok=True)
     command = [sys.executable, "-m", "bot", "run", *models, "--mode", mode, "--dtype", dtype]
     command += ["--device", "cpu", "--cache-dir", folder / "cache", "--out", out, *more]
-    seconds, peak = _time(command, folder, env, "run.log")
+    _, seconds, peak = time_command(command, folder, env, "run.log")
     attempts = tuple(load_results(out).attempts)
     return Timed({each.case.model: each.status for each in attempts}, seconds, peak, attempts)
 
 
-def _time(command: list, folder: Path, env: dict, log_name: str) -> tuple[float, float]:
+def time_command(command: list, folder: Path, env: dict, log_name: str) -> tuple[int, float, float]:
+    """Its exit code, its seconds, and the peak MiB of its largest process."""
     # Inductor keeps its precompiled header under TMPDIR, so a cold run needs a new one.
     (folder / "tmp").mkdir(parents=True, exist_ok=True)
     env = {**os.environ, **env, "TMPDIR": str(folder / "tmp")}
@@ -71,4 +72,4 @@ def _time(command: list, folder: Path, env: dict, log_name: str) -> tuple[float,
     with (folder / log_name).open("wb") as log:
         process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
         _, process.returncode, usage = os.wait4(process.pid, 0)
-    return time.monotonic() - started, usage.ru_maxrss / 1024
+    return process.returncode, time.monotonic() - started, usage.ru_maxrss / 1024

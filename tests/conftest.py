@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.command import accuracy_bot
+from tests.needs import NO_GPUS
 
 settings.register_profile(
     "seeded",
@@ -32,6 +33,14 @@ def private_cache(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(folder))
         yield
     shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_gpus():
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in NO_GPUS.items():
+            patch.setenv(name, value)
+        yield
 
 
 @pytest.fixture

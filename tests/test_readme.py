@@ -24,8 +24,7 @@ def test_the_commands_under_use_it_find_the_planted_bug(tmp_path):
     needs.hugging_face("timm/resnet18.a1_in1k")
     section = README.partition("\n## Use it\n")[2].partition("\n## ")[0]
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    # The bug that the README plants is in the CPU's code.
-    environment = os.environ | {"PATH": path, "CUDA_VISIBLE_DEVICES": ""}
+    environment = os.environ | {"PATH": path}
     options = {"cwd": tmp_path, "env": environment, "capture_output": True, "text": True}
     done = [
         subprocess.run(line, shell=True, timeout=900, **options)

@@ -8,6 +8,7 @@ import gc
 import os
 import platform
 import re
+import resource
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,12 @@ def memory(device: torch.device) -> int | None:
     if device.type == "cpu":
         return None
     return int(_module(device).get_device_properties(device).total_memory)
+
+
+def peak_memory(device: torch.device) -> int:
+    if device.type == "cpu":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return int(_module(device).max_memory_reserved(device))
 
 
 def versions(device: torch.device) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from ..wire.events import Built, Compared, Envelope, Environment, FilesRead, Loo
 from ..wire.jobs import Measure, MeasureEnvelope, Recipe
 from ..wire.paths import PATHS
 from ..wire.sources import source_of
+from . import device as devices
 from . import (
     dynamo_hooks,
     environment,
@@ -61,6 +62,7 @@ def measure(job: Measure, events: EventLog) -> None:
             _complete(case)
         for remaining in reversed(range(job.runs)):
             _compiled_run(job, case, start, is_last=not remaining)
+        print(f"Peak memory on {case.device}: {devices.peak_memory(case.device) >> 20} MiB")
     finally:
         events.send(FilesRead(tuple(fingerprint.loaded_files())))
 

@@ -86,6 +86,11 @@ def unrepeatable():
     return of(lambda x: x + torch.compiler.disable(lambda: next(calls))())
 
 
+def unpooling():
+    pool, unpool = nn.MaxPool1d(2, return_indices=True), nn.MaxUnpool1d(2)
+    return of(lambda x: unpool(*pool(x)))
+
+
 def graph_break():
     return of(lambda x: torch.compiler.disable(lambda y: y)(x + 1) * 2)
 

@@ -1,25 +1,51 @@
-"""Runs only where there is a GPU."""
+"""Runs where there is a GPU, or on the device that TEST_DEVICE names."""
+
+import os
 
 import pytest
 
+from bot.judge.compare import compare
+from bot.records.results import Results
 from bot.worker import device
 from tests.command import measure
+from tests.needs import NO_GPUS
 
-pytestmark = pytest.mark.skipif(device.best() == "cpu", reason="needs a GPU")
+DEVICE = os.environ.get("TEST_DEVICE") or device.best()
+pytestmark = pytest.mark.skipif(
+    DEVICE == "cpu" and "TEST_DEVICE" not in os.environ, reason="needs a GPU"
+)
+# Read during collection, before the GPUs are hidden from all other tests.
+VISIBLE = {name: os.environ[name] for name in NO_GPUS if name in os.environ}
 SEEDED = {"weights": "seeded"}
-FAULTY = {"inductor_options": {"triton.inject_relu_bug_TESTING_ONLY": "accuracy"}}
+TRAINING = SEEDED | {"mode": "training"}
+RELU_BUG = f"{'cpp' if DEVICE == 'cpu' else 'triton'}.inject_relu_bug_TESTING_ONLY"
+CASES = {
+    "adam": ("test_vit", TRAINING | {"dtype": "amp_fp16", "optimizer": "adam"}),
+    "sgd": ("test_resnet", TRAINING | {"optimizer": "sgd"}),
+    "inference": ("test_resnet", SEEDED | {"dtype": "bfloat16", "freezing": True}),
+    "determinism": ("test_vit", SEEDED | {"determinism": True}),
+    "faulty": ("test_resnet", SEEDED | {"inductor_options": {RELU_BUG: "accuracy"}}),
+    "templates": ("mlp", {"max_autotune": True}),
+    "mutating": ("mutating", {}),
+}
 
 
-def test_the_protocol_on_a_gpu(tmp_path):
-    cases = {
-        "inference": ("test_resnet", SEEDED | {"dtype": "bfloat16", "freezing": True}),
-        "adam": ("test_vit", SEEDED | {"mode": "training", "dtype": "amp_fp16"}),
-        "sgd": ("test_resnet", SEEDED | {"mode": "training", "optimizer": "sgd"}),
-        "mutating": ("mutating", {}),
-        "determinism": ("test_vit", SEEDED | {"determinism": True}),
-        "faulty": ("test_resnet", SEEDED | FAULTY),
-    }
-    attempts = {name: each[-1] for name, each in measure(tmp_path, cases).items()}
-    statuses = {name: attempt.status for name, attempt in attempts.items()}
-    assert statuses == dict.fromkeys(cases, "pass") | {"faulty": "fail_accuracy"}
-    assert {attempt.case.device for attempt in attempts.values()} == {device.best()}
+@pytest.fixture(scope="module")
+def attempts(tmp_path_factory):
+    env = {name: value for name, value in os.environ.items() if name not in NO_GPUS} | VISIBLE
+    measured = measure(tmp_path_factory.mktemp("gpu"), CASES, "--device", DEVICE, env=env)
+    return {name: each[-1] for name, each in measured.items()}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_only_the_fault_is_not_green(attempts, name):
+    attempt = attempts[name]
+    assert attempt.case.device == DEVICE.partition(":")[0]
+    assert attempt.status == ("fail_accuracy" if name == "faulty" else "pass"), attempt.error
+    assert (compare(Results(attempts=[attempt])).verdict == "pass") == (name != "faulty")
+
+
+@pytest.mark.skipif(not DEVICE.startswith("cuda"), reason="needs CUDA graphs")
+def test_a_skipped_cuda_graph_is_counted(attempts):
+    assert attempts["inference"].cudagraph_skips is None
+    assert attempts["mutating"].cudagraph_skips

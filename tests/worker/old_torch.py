@@ -1,0 +1,32 @@
+"""The current bot, with workers in older torch versions. `make old-torch` installs and runs it."""
+
+import json
+
+import pytest
+
+from benchmarks.detection import setup_file
+from tests.command import ROOT
+from tests.needs import TOOLS
+
+pytestmark = pytest.mark.parametrize("version", ["2.6.0", "2.11.0"])
+
+
+def python(version):
+    return TOOLS / f"torch-{version}/bin/python"
+
+
+def test_doctor_passes(cli, version):
+    done = cli("doctor", "--python", python(version))
+    assert done.returncode == 0, done.stdout
+    assert f"torch {version}" in done.stdout
+
+
+def test_a_diagnosis_names_the_operator_and_the_module(cli, tmp_path, version):
+    model = f"{ROOT}/benchmarks/small_models.py:conv_net"
+    setup = setup_file(tmp_path, "in_lowering('sigmoid', 0.05)")
+    options = ["--setup", setup, "--cache-dir", "cache", "--format", "json"]
+    done = cli("diagnose", model, "--python", python(version), *options)
+    found = json.loads(done.stdout)
+    assert (found["cause"], found["operator"], found["module"]) == ("bug", "sigmoid", "4")
+    # The bisector's state, which other workers would obey.
+    assert not list((tmp_path / "cache").rglob("bisect*"))
