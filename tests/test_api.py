@@ -27,6 +27,7 @@ torch._dynamo.register_backend(lambda g, _: lambda *x: [t * 2 for t in g(*x)], "
 """
 
 
+@pytest.mark.slow
 def test_the_docs_example_passes_in_pytest_and_fails_readably_with_a_fault(tmp_path):
     example = re.search(r"```python\n(.*?)```", (ROOT / "docs/owners.md").read_text(), re.S)[1]
     faulty = """

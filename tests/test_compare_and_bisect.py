@@ -85,6 +85,7 @@ def repository(tmp_path):
     return made
 
 
+@pytest.mark.slow
 def test_bisect_names_the_commit_past_one_that_does_not_build(repository):
     commits = repository.commits
     done = repository.run("bisect", NET, "--good", commits[0], "--bad", "HEAD", "--format", "json")

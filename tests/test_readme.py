@@ -8,6 +8,8 @@ import sys
 from importlib.metadata import metadata
 from pathlib import Path
 
+import pytest
+
 from tests import needs
 from tests.command import ROOT
 
@@ -20,6 +22,7 @@ def commands(text, program):
     return [line for line in "".join(blocks).splitlines() if line.startswith(f"{program} ")]
 
 
+@pytest.mark.slow
 def test_the_commands_under_use_it_find_the_planted_bug(tmp_path):
     needs.hugging_face("timm/resnet18.a1_in1k")
     section = README.partition("\n## Use it\n")[2].partition("\n## ")[0]

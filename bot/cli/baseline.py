@@ -8,7 +8,7 @@ import typer
 from bot.flows.baseline import add_to_folder, get_from_folder, open_folder
 from bot.github.store import KEEP_FIGURES
 from bot.judge.compare import judge_against
-from bot.judge.status import as_recorded
+from bot.judge.status import as_on_main
 from bot.records.results_file import check_replaceable, save_results
 from bot.report.escape import one_line
 from bot.report.wording import count
@@ -64,7 +64,7 @@ def list_(
     opened, entries = open_folder(store)
     for entry, results in zip(entries, opened.load(entries[:limit]), strict=False):
         cases = results.by_case()
-        outcomes = [as_recorded(attempts) for attempts in cases.values()]
+        outcomes = [as_on_main(attempts) for attempts in cases.values()]
         judged = [judge_against(each, None, results.policy) for each in outcomes if each]
         passes = sum(not (each.has_failed or each.unchecked) for each in judged)
         absent = outcomes.count(None)

@@ -8,7 +8,9 @@ from pydantic import AliasPath, BaseModel, ConfigDict, Field
 
 from bot.records.errors import InputError
 
-_QUEUE_BRANCH = re.compile(r"gh-readonly-queue/(?P<base>.+)/pr-(?P<number>\d+)-[0-9a-f]+")
+_QUEUE_BRANCH = re.compile(
+    r"gh-readonly-queue/(?P<base>.+)/pr-(?P<number>\d+)-(?P<parent>[0-9a-f]+)"
+)
 
 
 class Payload(BaseModel):
@@ -70,7 +72,7 @@ class QueueEntry(Pull):
         if found is None:
             raise InputError(f"{branch[:200]!r} is not named like the branch of a merge queue.")
         head = Branch(ref=branch, sha=commit, repo=repo)
-        base = Branch(ref=found["base"], sha="", repo=repo)
+        base = Branch(ref=found["base"], sha=found["parent"], repo=repo)
         return cls(number=int(found["number"]), state="open", head=head, base=base)
 
     @property
@@ -78,10 +80,18 @@ class QueueEntry(Pull):
         return "merge_group"
 
 
+class Parent(Payload):
+    sha: str
+
+
 class Commit(Payload):
     sha: str
     message: str = Field(validation_alias=AliasPath("commit", "message"))
-    first_parent: str | None = Field(None, validation_alias=AliasPath("parents", 0, "sha"))
+    parents: tuple[Parent, ...] = ()
+
+    @property
+    def first_parent(self) -> str | None:
+        return self.parents[0].sha if self.parents else None
 
     @property
     def subject(self) -> str:

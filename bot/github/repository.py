@@ -124,13 +124,33 @@ class Repository:
         return [each[key] for each in files for key in keys if each.get(key)]
 
     def commits_between(self, old: str, new: str) -> list[Commit]:
-        """The line of first parents after `old`, oldest first. Empty if unknown or too long.
+        """The line of first parents that descend from `old`, oldest first.
 
         A merged branch counts as one commit: its own may not build, and nobody approved them.
         """
+        line, commits = self._line(old, new)
+        # After `git pull && git push`, `old` is a second parent, and the line starts before it.
+        seen: set[str] = set()
+        for place, commit in enumerate(line):
+            ahead = [commit]
+            while ahead:
+                parents = {each.sha for each in ahead.pop().parents} - seen
+                if old in parents:
+                    return line[place:]
+                seen |= parents
+                ahead += [commits[each] for each in parents if each in commits]
+        return []
+
+    def branch_start(self, base: str, head: str) -> str:
+        """A branch that has merged its base began before its merge base."""
+        line, _ = self._line(base, head)
+        return (line and line[0].first_parent) or base
+
+    def _line(self, old: str, new: str) -> tuple[list[Commit], dict[str, Commit]]:
+        """Of what `new` has and `old` lacks: the first parents, and all. Empty if too many."""
         found = self._compare(old, new)
         if not found or found["total_commits"] > MAX_COMMITS_BETWEEN:
-            return []
+            return [], {}
         listed = found["commits"]
         if len(listed) < found["total_commits"]:
             listed = self._api.pages(f"compare/{old}...{new}", "commits")
@@ -139,7 +159,7 @@ class Repository:
         while commit:
             line.append(commit)
             commit = commits.get(commit.first_parent or "")
-        return line[::-1]
+        return line[::-1], commits
 
     def pull_of(self, commit: str, subject: str) -> int | None:
         """The number of the pull request that brought a commit to the default branch."""

@@ -15,7 +15,7 @@ from bot.judge.result import Change as Change
 from bot.judge.result import Comparison as Comparison
 from bot.judge.result import Finding as Finding
 from bot.judge.result import Verdict as Verdict
-from bot.judge.status import Outcome, as_recorded, assess, recorded_limits, vote
+from bot.judge.status import Outcome, as_on_main, as_recorded, assess, recorded_limits, vote
 from bot.judge.suggest import suggest
 from bot.records.config import Config
 from bot.records.results import Attempt, Diagnosis, Policy, Results
@@ -53,7 +53,7 @@ def compare(
     findings = []
     for case, attempts in cases.items():
         match = main_index.match(case)
-        main = as_recorded(main_cases[match]) if match else None
+        main = as_on_main(main_cases[match]) if match else None
         finding = _judge_case(case, attempts, main, config, diagnoses.get(case))
         if not attempts and finding.change == "not_measured" and shards.get(case):
             finding = replace(finding, reason=f"shard {shards[case]} did not report it")

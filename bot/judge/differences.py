@@ -35,6 +35,13 @@ def environment_differences(main: Attempt, here: Attempt) -> list[Difference]:
     return found
 
 
+def has_other_install(before: Attempt, after: Attempt, commit: str | None = None) -> bool:
+    """Whether a version or a driver differs. A torch that was built from `commit` is the code."""
+    is_built = commit is not None and after.environment.get("torch_commit") == commit
+    ignored = ("weights", "inputs", *("torch", "torch_commit") * is_built)
+    return any(each.name not in ignored for each in environment_differences(before, after))
+
+
 def setting_differences(main: Attempt, here: Attempt) -> list[Difference]:
     if main.settings is None or here.settings is None:
         return []

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from bot.judge.drift import sensitivity
 from bot.judge.pairing import CaseIndex
-from bot.judge.status import RUNGS, VOTING, as_recorded, assess
+from bot.judge.status import RUNGS, VOTING, as_on_main, assess
 from bot.records.config import Config
 from bot.records.results import Attempt, Results
 from bot.records.settings import Case, Limits
@@ -41,7 +41,7 @@ class History:
 
     def flakiness(self, case: Case) -> str | None:
         """The evidence, if main's accuracy comes and goes for this case."""
-        outcomes = [as_recorded(attempts) for attempts in self.runs_of(case)]
+        outcomes = [as_on_main(attempts) for attempts in self.runs_of(case)]
         voted = [outcome for outcome in outcomes if outcome and outcome.status in VOTING]
         flips = sum(before.passed != after.passed for before, after in pairwise(voted))
         split = sum(bool(outcome.passes and outcome.failures) for outcome in voted)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from bot.judge.differences import has_other_install
 from bot.judge.findings import Defect, fails_rule, find_defects
 from bot.judge.rounding import bug_excess, steady_excess
 from bot.judge.rule import Check, Rule
@@ -167,6 +168,15 @@ def as_recorded(attempts: Sequence[Attempt]) -> Outcome | None:
     """The outcome under each attempt's own limits, or None if nothing was measured."""
     usable = [assess(attempt) for attempt in attempts if not attempt.weights_unavailable]
     return vote(usable) if usable else None
+
+
+def as_on_main(attempts: Sequence[Attempt]) -> Outcome | None:
+    """A commit may be measured for weeks, and passes under an old torch say nothing of today's."""
+    dated = [each for each in attempts if each.created and each.status not in SUPERSEDED]
+    if dated:
+        latest = max(dated, key=lambda each: each.created.timestamp() if each.created else 0)
+        attempts = [each for each in attempts if not has_other_install(each, latest)]
+    return as_recorded(attempts)
 
 
 def summarise(attempt: Attempt) -> Attempt:

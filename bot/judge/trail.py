@@ -80,6 +80,9 @@ def _mark(finding: Finding, sought: Finding) -> Mark:
 
 def _is_as_bad(finding: Finding, sought: Finding) -> bool:
     """A commit that only brings a warning is not the one that broke the case."""
+    worsened = ("new_failure", "worse")
+    if sought.baseline and not sought.baseline.passed and sought.change in worsened:
+        return finding.change in worsened
     if sought.outcome and not sought.outcome.passed:
         return bool(finding.outcome and not finding.outcome.passed)
     return finding.has_failed if sought.has_failed else shows_regression(finding)

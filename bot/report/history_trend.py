@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from bot.judge.compare import Finding, judge_against
 from bot.judge.differences import Difference, environment_differences, setting_differences
 from bot.judge.pairing import CaseIndex
-from bot.judge.status import Outcome, as_recorded
+from bot.judge.status import Outcome, as_on_main
 from bot.records.results import Attempt, Policy, Results
 from bot.records.settings import Case
 from bot.report import wording
@@ -209,7 +209,7 @@ def _points(
     # The latest clean run, against which a raised error shows for as long as it lasts.
     clean: Outcome | None = None
     for index, attempts in by_column.items():
-        outcome = as_recorded(attempts)
+        outcome = as_on_main(attempts)
         if outcome is None:
             yield index, Point("missing", "not measured")
             continue

@@ -4,9 +4,9 @@ import pytest
 
 from bot.records.results import Diagnosis
 from bot.records.results_file import serialise
-from tests.builders import broken, case, crashed, passing, results, rounding
+from tests.builders import attempt, broken, case, crashed, passing, results, rounding
 from tests.github.fake.hub import NAME, archive
-from tests.github.stage import plain, suite
+from tests.github.stage import MODELS, plain, suite
 
 
 @pytest.mark.parametrize("listed", ["not at all", "as running"])
@@ -157,3 +157,32 @@ def test_a_failure_links_to_its_log_its_script_and_the_run_that_measured(stage, 
         assert f"[log]({artifact}) `results.logs/a.log`" in text
         assert f"[standalone script]({artifact}) `results.logs/a-reproduce.py`" in text
         assert f"Logs: [run {run['id']}]({url})" in text
+
+
+def test_a_rerun_on_one_target_does_not_make_up_for_another_that_never_builds(stage, hub):
+    def on(*targets):
+        every = (attempt(of=case(model, target=each)) for each in targets for model in MODELS)
+        return results(*every, scope="suite")
+
+    hub.push("main")
+    stage.record(on("H100", "MI300"))
+    number = stage.open_pull()
+    assert stage.check(number, on("H100"), conclusion="failure")[0] == "error"
+    stage.say(number, "@bot rerun accuracy failed").finish(on("H100"), conclusion="failure")
+    state, comment = stage.seen(number)
+    assert (state, "No run measured MI300" in comment) == ("error", True)
+    stage.say(number, "@bot rerun accuracy").finish(on("H100", "MI300"))
+    assert stage.seen(number)[0] == "success"
+
+
+def test_a_shared_status_is_released_when_the_other_head_moves(stage, hub):
+    stage.advance_main()
+    commit = hub.push("outsider:change", {"a.py": ""})
+    fork = hub.open_pull("outsider:change")
+    stage.report(stage.measure(fork, conclusion="action_required"))
+    hub.git("update-ref", "refs/heads/copy", commit)
+    stage.happen(hub.open_pull("copy"), "opened", suite())
+    assert hub.states(commit)[-1] == "pending"
+    hub.push("outsider:change")
+    stage.report(stage.measure(fork, conclusion="action_required"), "requested")
+    assert hub.states(commit)[-1] == "success"

@@ -1,13 +1,17 @@
 """Whose fault a failure is, when the merge base has no baseline for it."""
 
 import json
+from datetime import datetime, timezone
 
 import pytest
 
+from bot.flows.init import SETUP_PATH
 from bot.records.config import CONFIG_PATH
 from bot.records.errors import InputError
-from tests.builders import broken, case, passing, results
+from tests.builders import broken, case, crashed, passing, results, rounding
 from tests.github.stage import CONFIG, suite, zipped
+
+NEW = {"torch": "2.15.0"}
 
 
 def play(stage, number, head, base):
@@ -112,3 +116,97 @@ def test_a_merge_queue_is_not_blamed_for_its_unrecorded_base(stage, hub, unrecor
     assert stage.trace(run, event, plan, lambda _: results(broken())) == [unrecorded]
     stage.report(run)
     assert hub.states(group["head_sha"]) == ["success"]
+
+
+@pytest.mark.parametrize("first_merges", [False, True])
+@pytest.mark.parametrize(
+    ("recorded", "at_base", "state"), [(passing, broken, "success"), (broken, passing, "failure")]
+)
+def test_a_queue_keeps_its_base_when_the_entry_ahead_merges(
+    stage, hub, first_merges, recorded, at_base, state
+):
+    stage.advance_main(recorded())
+    hub.push("main")
+    one, two = stage.open_pull("one", {"a": ""}), stage.open_pull("two", {"b": ""})
+    first = hub.enqueue(one)
+    event = {"merge_group": (group := hub.enqueue(two, behind=first))}
+    branch = group["head_ref"].removeprefix("refs/heads/")
+    run = hub.start_run("accuracy.yml", "merge_group", branch=branch)
+    plan = stage.step("plan", run, "plan", event)["plan"]
+    stage.upload(run, run["head_sha"], [suite(broken())])
+    assert stage.trace(run, event, plan, lambda _: results(at_base())) == [hub.tip("main")]
+    if first_merges:
+        hub.git("update-ref", "refs/heads/main", first["head_sha"])
+    stage.report(stage.end(run))
+    assert hub.states(group["head_sha"])[-1] == state
+
+
+@pytest.mark.parametrize(
+    ("changed", "torch_at_base", "state"),
+    [
+        (SETUP_PATH, "2.15.0", "failure"),
+        ("ci/requirements.txt", "2.15.0", "failure"),
+        (SETUP_PATH, "2.14.1", "success"),
+        ("a.py", "2.15.0", "success"),
+    ],
+)
+def test_an_upgrade_that_stayed_on_the_runner_does_not_excuse_itself(
+    stage, hub, changed, torch_at_base, state
+):
+    stage.advance_main(files={SETUP_PATH: "torch unless it is there"})
+    hub.push("main")
+    number = stage.open_pull(files={changed: "torch>=2.15"})
+    at_base = results(broken(environment={"torch": torch_at_base}))
+    play(stage, number, suite(broken(environment=NEW)), at_base)
+    assert stage.seen(number)[0] == state
+
+
+@pytest.mark.parametrize(
+    ("recorded", "changed", "state"),
+    [
+        (passing(), "a.py", "success"),
+        (passing(), "requirements.txt", "failure"),
+        (passing(environment=NEW), "a.py", "failure"),
+        (crashed(status="OOM"), "a.py", "success"),
+    ],
+)
+def test_a_base_is_measured_again_if_its_record_is_not_comparable(stage, recorded, changed, state):
+    stage.advance_main(recorded)
+    number, now = stage.open_pull(files={changed: ""}), broken(environment=NEW)
+    built = play(stage, number, suite(now), results(broken(environment=NEW)))
+    assert (stage.seen(number)[0], bool(built)) == (state, state == "success")
+
+
+def test_mains_failure_under_a_new_torch_is_not_outvoted_by_earlier_nights(stage, hub):
+    def on(day):
+        return {"created": datetime(2026, 3, day, tzinfo=timezone.utc)}
+
+    stage.advance_main()
+    hub.push("main")
+    stage.record(suite(*(passing(**on(day)) for day in (1, 2, 3))))
+    stage.record(suite(rounding(environment=NEW, **on(4))))
+    assert len(hub.issues) == 1
+    assert stage.check(stage.open_pull(), suite(rounding(environment=NEW)))[0] == "success"
+
+
+@pytest.mark.parametrize("status", ["OOM", "timeout"])
+def test_a_sick_runner_does_not_excuse_a_case_that_it_never_compared(stage, unrecorded, status):
+    number = stage.open_pull()
+    play(stage, number, suite(crashed(status=status)), results(crashed(status=status)))
+    state, comment = stage.seen(number)
+    assert (state, "Check the runner" in comment) == ("error", True)
+
+
+def test_a_lost_shard_does_not_let_a_stale_baseline_excuse_a_bug(stage, hub):
+    stage.advance_main(broken())
+    hub.push("main", message="Fix dpn107")
+    number = stage.open_pull()
+    # With a failed job, `trace` is skipped.
+    part = results(broken(), missing=[case("resnet18")], scope="suite")
+    assert stage.check(number, part, conclusion="failure")[0] == "error"
+    said = stage.say(number, "@bot rerun accuracy failed")
+    assert said.plan["models"] == ["dpn107", "resnet18"]
+    said.upload(results(broken(), passing("resnet18")))
+    stage.trace(said.run, said.event, said.outputs["plan"], lambda _: results(passing()))
+    said.finish()
+    assert stage.seen(number)[0] == "failure"

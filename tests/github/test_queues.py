@@ -95,7 +95,9 @@ def test_a_fork_that_leaves_a_commit_stops_nobody_elses_rerun(stage, hub):
     hub.push("outsider:change")
     stage.report(stage.measure(copy, conclusion="action_required"), "requested")
     assert rerun.run["status"] == "in_progress"
-    assert hub.statuses[-1][1]["description"] == "Waiting for approval to run"
+    latest = dict(hub.statuses)
+    assert latest[stage.head(copy)]["description"] == "Waiting for approval to run"
+    assert latest[stage.head(number)]["state"] == "pending"
 
 
 def test_a_bump_whose_run_never_starts_has_a_way_on(stage, pull):

@@ -6,7 +6,7 @@ import pytest
 
 from bot.records.config import CONFIG_PATH
 from bot.records.errors import InputError
-from tests.builders import attempt, broken, case, passing, results, tensor
+from tests.builders import attempt, broken, case, crashed, passing, results, rounding, tensor
 from tests.github.stage import CONFIG, MODELS, plain, suite
 
 
@@ -165,3 +165,50 @@ def test_what_bisect_refuses(stage, hub):
     plain_plan = json.dumps(said.plan | {"sought": None})
     with pytest.raises(InputError, match="needs the `plan` output of `trace`"):
         stage.step("pick", said.run, "probe", said.event, plan=plain_plan)
+
+
+def test_a_new_torch_between_two_pushes_blames_no_commit(stage, hub):
+    new = {"torch": "2.15.0"}
+    stage.advance_main(budget=10)
+    hub.push("main", message="Fix a typo (#9)")
+    stage.record(suite(broken(environment=new)), budget=10)
+    assert "The first bad commit is" not in tracked(hub)
+    built, issue = search(stage, lambda _: results(broken(environment=new)))
+    assert (len(built), "The first bad commit is" in issue) == (1, False)
+
+
+def test_a_torch_that_is_built_from_each_commit_needs_no_search_for_one(stage, hub):
+    for made in (passing, broken):
+        commit = hub.push("main")
+        built = {"torch": f"2.15.0a0+git{commit[:7]}", "torch_commit": commit}
+        stage.record(suite(made(environment=built)), budget=10)
+    assert ("plan" in stage.outputs, "The first bad commit is" in tracked(hub)) == (False, True)
+
+
+@pytest.mark.parametrize("now", [broken, crashed])
+def test_bisect_finds_what_worsened_a_known_failure(stage, hub, now):
+    stage.advance_main(rounding())
+    commits = [hub.push("change") for _ in range(4)]
+    number = hub.open_pull("change")
+    assert stage.check(number, suite(now()))[0] == "failure"
+    said = stage.say(number, "@bot bisect accuracy dpn107", budget=10)
+    said.upload(results(now()))
+    plan = said.outputs["plan"]
+    stage.trace(
+        said.run, said.event, plan, lambda c: results(now() if c in commits[2:] else rounding())
+    )
+    said.finish()
+    assert f"/commit/{commits[2]}" in said.reply
+
+
+def test_a_search_leaves_out_commits_from_before_the_good_one_was_merged(stage, hub):
+    stage.advance_main(broken())
+    local = hub.push("local")
+    fix = stage.advance_main(files={"fix": ""})
+    merge = hub.git("commit-tree", "main^{tree}", "-p", local, "-p", fix, "-m", "Pull")
+    hub.git("update-ref", "refs/heads/main", merge)
+    bug = stage.advance_main(broken(), budget=10)
+    built, issue = search(
+        stage, lambda each: results(passing() if each in (fix, merge) else broken())
+    )
+    assert (built, f"/commit/{bug}" in issue) == ([fix, merge], True)

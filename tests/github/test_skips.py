@@ -132,3 +132,14 @@ def test_a_branch_from_before_the_set_up_takes_no_gpu(stage, hub, path):
     said = stage.say(old, "@bot rerun accuracy")
     assert (said.plan, f"has no {path}" in said.reply) == (None, True)
     assert stage.plan(stage.open_pull("removal", {path: None}), "opened")[1]
+
+
+def test_a_queue_entry_that_merged_before_its_report_stays_skipped(stage, hub):
+    stage.advance_main(files={CONFIG_PATH: CONFIG + "when: {paths: [src]}\n"})
+    group = hub.enqueue(stage.open_pull(files={"a.md": ""}))
+    branch = group["head_ref"].removeprefix("refs/heads/")
+    run = hub.start_run("accuracy.yml", "merge_group", branch=branch)
+    assert not stage.plan_run(run, {"merge_group": group})
+    hub.git("update-ref", "refs/heads/main", group["head_sha"])
+    stage.report(stage.end(run))
+    assert hub.states(group["head_sha"])[-1] == "success"

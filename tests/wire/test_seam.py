@@ -55,7 +55,10 @@ def test_a_name_picks_its_source(model, source, function):
     assert (source_of(model).name, function_of(model)) == (source, function)
 
 
-@pytest.mark.parametrize(("package", "allowed"), [("wire", set()), ("worker", {"torch", "timm"})])
+@pytest.mark.parametrize(
+    ("package", "allowed"),
+    [("wire", set()), ("worker", {"torch", "timm", "torchao", "torchbenchmark", "transformers"})],
+)
 def test_the_worker_needs_nothing_installed(package, allowed):
     imported = set()
     for path in (ROOT / "bot" / package).rglob("*.py"):

@@ -1,19 +1,33 @@
 """What a pull request is judged against: recorded baselines, and its own runs at the merge base."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from bot.flows.action.ancestors import recorded_ancestors
 from bot.flows.action.evidence import Evidence
 from bot.flows.action.policy import ConfigFile
 from bot.flows.baseline import Baseline, pick_baseline, with_other_targets
+from bot.flows.init import SETUP_PATH
 from bot.github.artifacts import read_probes
 from bot.github.job import Job
 from bot.github.objects import Pull, QueueEntry
-from bot.judge.compare import Comparison, compare
+from bot.judge.bisection import shows_regression
+from bot.judge.compare import Comparison, Finding, compare
+from bot.judge.differences import has_other_install
+from bot.judge.status import SUPERSEDED, as_on_main
 from bot.records.errors import InputError
+from bot.records.patterns import matches
 from bot.records.results import Attempt, Policy, Results
 from bot.records.settings import Case
 from bot.report.wording import count
+
+# A change to one of these can install something that stays on a runner.
+INSTALLS = (
+    SETUP_PATH.rpartition("/")[0],
+    *(f"**/{name}" for name in ("*requirements*", "constraints*", "environment*.y*ml", "*.lock")),
+    *(f"**/{name}" for name in ("pyproject.toml", "setup.py", "setup.cfg", "ci_commit_pins")),
+)
 
 
 @dataclass(frozen=True)
@@ -24,13 +38,13 @@ class Base:
     results: Results | None = None
     notices: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    # The cases that have a comparable result from the merge base itself.
+    settled: frozenset[Case] = frozenset()
 
-    def has_recorded(self, case: Case) -> bool:
-        """Whether the store has a result for it from the merge base itself."""
-        recorded = self.recorded
-        if recorded is None or recorded.entry.commit != self.commit or case in recorded.borrowed:
-            return False
-        return any(each.case == case for each in recorded.results.attempts)
+    def doubtful(self, comparison: Comparison) -> list[Case]:
+        """The cases to measure at the merge base, with those that block first."""
+        amiss = [f for f in comparison.findings if _is_amiss(f) and f.case not in self.settled]
+        return [each.case for each in sorted(amiss, key=lambda each: each.verdict == "pass")]
 
     def judge(self, results: Results, main: ConfigFile, head: ConfigFile) -> Comparison:
         # A pull request must not be able to switch off the gate that judges it.
@@ -46,6 +60,8 @@ def find_base(job: Job, pull: Pull, evidence: Evidence) -> Base:
         return Base()
     cases = evidence.results.by_case()
     try:
+        if isinstance(pull, QueueEntry):
+            commit = _base_in_queue(job, commit, evidence)
         lineage = recorded_ancestors(job, commit, pull.base.ref)
         if isinstance(pull, QueueEntry):
             # A queue that does not wait for us may have merged the commit by now.
@@ -57,33 +73,98 @@ def find_base(job: Job, pull: Pull, evidence: Evidence) -> Base:
         return Base(commit, problems=[f"Main's baseline could not be read. {error}"])
     if not cases:
         return base
+    sides = _Sides(job, pull, cases, recorded.results.by_case() if recorded else {})
+    if recorded and recorded.entry.commit == commit:
+        own = (case for case in cases if case not in recorded.borrowed)
+        base = replace(base, settled=frozenset(filter(sides.is_comparable, own)))
     probes = [each for each in evidence.probes if each.commit == commit]
-    measured = [
-        each
-        for each in read_probes(job.api, probes, commit).attempts
-        if each.case in cases and not base.has_recorded(each.case) and not each.weights_unavailable
-        # A runner that keeps its state may still have had the pull request's build of torch.
-        if each.environment.get("torch_commit") != pull.head.sha
-    ]
+    measured = {
+        case: usable
+        for case, attempts in read_probes(job.api, probes, commit).by_case().items()
+        if case in cases and case not in base.settled
+        if (usable := [each for each in attempts if sides.is_trusted(each)])
+    }
     if measured:
-        return _with_measured(base, measured, len(cases), pull.base.ref)
+        return _with_measured(base, measured, sides)
     notices = _notices(commit, recorded, evidence.results)
-    if probes and not all(map(base.has_recorded, cases)):
+    if probes and not base.settled.issuperset(cases):
         notices.append("An attempt to measure the merge base gave no usable results. See the logs.")
     return replace(base, notices=notices)
 
 
-def _with_measured(base: Base, measured: list[Attempt], total: int, branch: str) -> Base:
-    cases, older = {each.case for each in measured}, base.results or Results()
-    attempts = [each for each in older.attempts if each.case not in cases] + measured
+def _base_in_queue(job: Job, commit: str, evidence: Evidence) -> str:
+    """The entries ahead may have merged since the run measured its merge base."""
+    probed = evidence.probes[-1].commit if evidence.probes else commit
+    is_older = probed != commit and job.repository.merge_base(probed, commit) == probed
+    return probed if is_older else commit
+
+
+def _is_amiss(finding: Finding) -> bool:
+    """A failure that an older baseline has too counts, since it may have been fixed meanwhile."""
+    if finding.outcome is None or finding.change in ("accepted", "skipped"):
+        return False
+    return finding.verdict != "pass" or shows_regression(finding)
+
+
+@dataclass(frozen=True)
+class _Sides:
+    """The head's attempts, and the recorded ones."""
+
+    job: Job
+    pull: Pull
+    here: Mapping[Case, Sequence[Attempt]]
+    recorded: Mapping[Case, Sequence[Attempt]]
+
+    def is_comparable(self, case: Case) -> bool:
+        """Whether the record got far enough, under what is installed today."""
+        main, here = as_on_main(self.recorded.get(case, ())), self.here[case]
+        if main is None or not here:
+            return main is not None
+        if main.is_superseded and main.status != here[-1].status:
+            return False
+        is_stale = has_other_install(main.shown.attempt, here[-1], self.pull.head.sha)
+        return not is_stale or self._may_install
+
+    def is_trusted(self, probed: Attempt) -> bool:
+        """A runner that keeps its state may still have had what the pull request installed."""
+        head = self.pull.head.sha
+        if probed.weights_unavailable or probed.environment.get("torch_commit") == head:
+            return False
+        main, here = as_on_main(self.recorded.get(probed.case, ())), self.here[probed.case]
+        if not (main and here and has_other_install(main.shown.attempt, here[-1], head)):
+            return True
+        return has_other_install(probed, here[-1]) or not self._may_install
+
+    def may_be_the_runner(self, case: Case, probed: Sequence[Attempt]) -> bool:
+        """It ran out of time or memory, where the recorded run got further."""
+        main = as_on_main(self.recorded.get(case, ()))
+        return bool(main and not main.is_superseded) and all(a.status in SUPERSEDED for a in probed)
+
+    @cached_property
+    def _may_install(self) -> bool:
+        files = self.job.repository.changed_files(self.pull.base_revision, self.pull.head.sha)
+        return files is None or any(matches(INSTALLS, path) for path in files)
+
+
+def _with_measured(base: Base, measured: Mapping[Case, list[Attempt]], sides: _Sides) -> Base:
+    older = base.results or Results()
+    stalled = {case for case, each in measured.items() if sides.may_be_the_runner(case, each)}
+    attempts = [each for each in older.attempts if each.case not in measured]
+    attempts += [each for case in measured if case not in stalled for each in measured[case]]
     notice = (
-        f"The merge base with {branch}, {(base.commit or '')[:7]}, has no baseline for "
-        f"{count(len(cases), 'case')}, so this pull request's run measured there too."
+        f"The merge base with {sides.pull.base.ref}, {(base.commit or '')[:7]}, has no baseline "
+        f"for {count(len(measured), 'case')}, so this pull request's run measured there too."
     )
-    if base.recorded and len(cases) < total:
+    if base.recorded and len(measured) < len(sides.here):
         notice += f" The rest is compared with the baseline of {base.recorded.entry.commit[:7]}."
+    if stalled:
+        notice += (
+            f" There {count(len(stalled), 'case')} stopped short of a comparison, which the last "
+            "baseline reached. Check the runner, then measure again."
+        )
     results = older.model_copy(update={"commit": base.commit, "attempts": attempts})
-    return replace(base, results=results, notices=[notice])
+    settled = base.settled | (measured.keys() - stalled)
+    return replace(base, results=results, notices=[notice], settled=settled)
 
 
 def _notices(merge_base: str, baseline: Baseline | None, results: Results) -> list[str]:

@@ -28,10 +28,8 @@ def what_to_bisect(job: Job, pull: Pull, main: ConfigFile, model: str) -> Sought
             f"Nothing to bisect: {model} has no failure, finding or drift on {pull.head.sha[:7]}."
         )
     base = job.repository.merge_base(pull.base_revision, pull.head.sha)
+    base = base and job.repository.branch_start(base, pull.head.sha)
     commits = job.repository.commits_between(base, pull.head.sha) if base else []
-    # A branch that has merged its base began before the merge base.
-    if commits and (start := commits[0].first_parent) and start != base:
-        base, commits = start, job.repository.commits_between(start, pull.head.sha)
     if not (base and commits):
         raise InputError(
             f"A search takes 1 to {MAX_COMMITS_BETWEEN:,} commits since the branch began. "

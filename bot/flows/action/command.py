@@ -155,6 +155,8 @@ def _what_failed(request: Request, pull: Pull) -> tuple[list[str], list[str]]:
     cases |= {case for gap in gaps for case in gap.cases or ()} | {*judged.left_out}
     if any(gap.cases is None for gap in gaps) or ((gaps or judged.skip) and not cases):
         return [], []
+    # A failure that only an older baseline excuses gets its run at the merge base.
+    cases |= {*judged.doubtful}
     if not cases:
         why = " ".join(judged.context.problems) or "Name a model to measure it again anyway."
         raise InputError(f"Nothing has failed on {pull.head.sha[:7]}. {why}")

@@ -23,6 +23,9 @@ class Evidence:
     gaps: list[Gap]
     notices: list[str] = field(default_factory=list)
     readings: Sequence[Reading] = ()
+    # Whether every job of some run of the suite is known to have succeeded. A rerun's own report
+    # cannot see that of its jobs.
+    has_whole_suite: bool = False
 
     @property
     def probes(self) -> list[Probe]:
@@ -42,6 +45,7 @@ def gather(job: Job, pull: Pull, runs: Runs | None = None) -> Evidence:
     commit = pull.head.sha
     runs = runs or find_runs(job, commit, pull.event)
     readings, gaps = _read_suites(job, pull, runs)
+    has_whole_suite = any(each.results.attempts and not each.gap for each in readings)
     notices = []
     for command in runs.history.commands:
         reading = read_command(job, command, commit, runs.history.notes_on(command.id))
@@ -65,7 +69,7 @@ def gather(job: Job, pull: Pull, runs: Runs | None = None) -> Evidence:
             results = merge([results, reading.results])
         except InputError as error:
             left.append(Gap(reading.run, f"Run {reading.run} is left out. {error}", None))
-    return Evidence(results, left, notices, readings)
+    return Evidence(results, left, notices, readings, has_whole_suite)
 
 
 def links(job: Job, files: Mapping[str, Stored]) -> dict[str, File]:

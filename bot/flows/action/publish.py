@@ -24,7 +24,8 @@ _Reviews = Sequence[tuple[Pull, Review]]
 def report(job: Job) -> None:
     commit, trigger, templates = _measured_commit(job), job.event.workflow_run, Templates(job)
     if trigger and job.event.action in ("requested", "in_progress"):
-        on_queued(job, trigger)
+        for left in on_queued(job, trigger)[:1]:
+            _release(job, left, templates)
         return
     try:
         runs = find_runs(job, commit, trigger.event if trigger else "pull_request")
@@ -49,6 +50,18 @@ def report(job: Job) -> None:
         _publish(job, reviews, own, runs, templates)
     if own and job.inputs.plan and job.inputs.plan.sought:
         answer_bisect(job, job.inputs.plan, templates)
+
+
+def _release(job: Job, commit: str, templates: Templates) -> None:
+    """A commit that one pull request has left may still be the head of another."""
+    if job.statuses.history(commit).state in (None, "success"):
+        return
+    runs = find_runs(job, commit, "pull_request")
+    if others := _pulls_at(job, commit, runs)[1]:
+        main = read_config(job)
+        _publish(
+            job, [(pull, review(job, pull, main, runs)) for pull in others], [], runs, templates
+        )
 
 
 def _publish(

@@ -15,19 +15,23 @@ from bot.report.escape import text
 OLD_HEADS = 2
 
 
-def on_queued(job: Job, trigger: Run) -> None:
+def on_queued(job: Job, trigger: Run) -> list[str]:
+    """Gives the commits that the branch has just left."""
     source, branch = trigger.source
     if trigger.event == "merge_group":
         _set_pending(job, trigger)
-    elif source and branch:
-        pulls = job.repository.pulls_from(source, branch, "all")
+    elif source and branch and (pulls := job.repository.pulls_from(source, branch, "all")):
         if any(pull.state == "open" for pull in pulls):
             _set_pending(job, trigger)
+        commits: list[str] = []
         try:
-            for run_id in _outdated(job, trigger, pulls) if pulls else ():
+            commits, running = _outdated(job, trigger, pulls)
+            for run_id in running:
                 job.repository.cancel(run_id)
         except Refusal as error:
             job.summarise(text(f"Outdated runs were not stopped. {error}"))
+        return [commit for commit in commits if commit != trigger.head_sha]
+    return []
 
 
 def _set_pending(job: Job, trigger: Run) -> None:
@@ -43,8 +47,8 @@ def _set_pending(job: Job, trigger: Run) -> None:
     job.statuses.set(run.head_sha, "pending", words, seen, job.url_of(run.id))
 
 
-def _outdated(job: Job, trigger: Run, pulls: Sequence[Pull]) -> list[int]:
-    """The unfinished runs and reruns of commits that no longer need a report."""
+def _outdated(job: Job, trigger: Run, pulls: Sequence[Pull]) -> tuple[list[str], list[int]]:
+    """The latest commits that no longer need a report, and the unfinished runs and reruns."""
     # A merged commit keeps its run, whose report says what was merged.
     wanted = {pull.head.sha for pull in pulls if pull.state == "open" or pull.merged_at}
     if any(pull.state == "open" for pull in pulls):
@@ -55,8 +59,9 @@ def _outdated(job: Job, trigger: Run, pulls: Sequence[Pull]) -> list[int]:
     earlier = [run for run in recent if run.source == trigger.source and run.id < trigger.id]
     old = [run for run in earlier if run.head_sha not in wanted]
     commits = dict.fromkeys(run.head_sha for run in (trigger, *old) if run.head_sha not in wanted)
-    reruns = [run for commit in islice(commits, OLD_HEADS) for run in _reruns(job, trigger, commit)]
-    return [run.id for run in old if run.status != "completed"] + reruns
+    latest = list(commits)[:OLD_HEADS]
+    reruns = [run for commit in latest for run in _reruns(job, trigger, commit)]
+    return latest, [run.id for run in old if run.status != "completed"] + reruns
 
 
 def _reruns(job: Job, trigger: Run, commit: str) -> list[int]:

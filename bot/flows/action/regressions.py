@@ -10,7 +10,7 @@ from bot.github.shelves import Shelf
 from bot.github.store import STORE_FORMAT
 from bot.judge.compare import judge_against
 from bot.judge.drift import WORSE_FACTOR, sensitivity
-from bot.judge.status import Outcome, as_recorded
+from bot.judge.status import Outcome, as_on_main
 from bot.records.errors import InputError
 from bot.records.results import Policy, Results
 from bot.records.settings import Case, Status
@@ -50,7 +50,7 @@ def find_regressions(history: Sequence[Results], known: Sequence[Regression]) ->
     for run in history:
         cases, commit, policy = run.by_case(), run.commit or "", run.policy or Policy()
         for case, attempts in cases.items():
-            if (outcome := as_recorded(attempts)) is None:
+            if (outcome := as_on_main(attempts)) is None:
                 continue
             good, earlier = last_good.pop(case, (None, None))
             now = judge_against(outcome, earlier, policy)

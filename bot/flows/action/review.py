@@ -32,6 +32,8 @@ class Review:
     left_out: Sequence[Case] = ()
     # Why the config leaves the suite unmeasured. A rerun may have measured some of it.
     skip: Skip | None = None
+    # What is amiss, and was judged without a result from the merge base.
+    doubtful: Sequence[Case] = ()
 
     @property
     def is_skipped(self) -> bool:
@@ -87,6 +89,11 @@ def review(job: Job, pull: Pull, main: ConfigFile, runs: Runs | None = None) -> 
     comparison = base.judge(results, main, head)
     if merge_base and head.config and any(f.baseline is None for f in comparison.findings):
         comparison = _with_loosening(comparison, read_config(job, merge_base).config, head.config)
+    if comparison.dropped_targets and not (evidence.has_whole_suite or evidence.gaps):
+        problems.append(
+            f"No run measured {comparison.dropped_targets[0]}, as main does, and the suite's own "
+            "run is not complete. Check that job. If the target is meant to go, push a commit."
+        )
     named = comparison.baseline_commit
     takes_commands = pull.state == "open" and not isinstance(pull, QueueEntry)
     measuring = [each.run for each in evidence.readings if each.files or not each.is_idle]
@@ -100,7 +107,7 @@ def review(job: Job, pull: Pull, main: ConfigFile, runs: Runs | None = None) -> 
         runs={run: job.url_of(run) for run in measuring[-MAX_RUNS_LINKED:]},
         files=links(job, {k: file for each in evidence.readings for k, file in each.files.items()}),
     )
-    return Review(comparison, context, evidence, head, absent, skip)
+    return Review(comparison, context, evidence, head, absent, skip, base.doubtful(comparison))
 
 
 def _with_loosening(comparison: Comparison, before: Config | None, after: Config) -> Comparison:

@@ -25,8 +25,12 @@ class Skip:
 def why_skipped(job: Job, pull: Pull, when: When) -> Skip | None:
     if when == When():
         return None
+    base, head = pull.base_revision, pull.head.sha
+    # A queue that does not wait for us may have merged the commit by now.
+    if isinstance(pull, QueueEntry) and job.repository.merge_base(base, head) == head:
+        base = pull.base.sha
     # A change whose files are unknown, or that has none, could be to anything.
-    files = job.repository.changed_files(pull.base_revision, pull.head.sha) or []
+    files = job.repository.changed_files(base, head) or []
     own = [CONFIG_PATH, SETUP_PATH.rpartition("/")[0], f".github/workflows/{job.inputs.workflow}"]
     if any(matches(own, path) for path in files):
         return None

@@ -7,8 +7,6 @@ from bot.flows.action.policy import read_config
 from bot.flows.action.search import measurable
 from bot.github.job import Job, Plan, Sought
 from bot.github.objects import Pull
-from bot.judge.bisection import shows_regression
-from bot.judge.compare import Finding
 from bot.records.errors import InputError
 
 
@@ -29,23 +27,14 @@ def _at_merge_base(job: Job, planned: Plan) -> Sought | None:
     if pull.head.sha != planned.commit or results.scope == "import":
         return None
     base = find_base(job, pull, Evidence(results, []))
-    findings = base.judge(results, read_config(job), read_config(job, planned.commit)).findings
-    doubtful = [each for each in findings if _is_amiss(each) and not base.has_recorded(each.case)]
-    doubtful.sort(key=lambda each: each.verdict == "pass")
+    comparison = base.judge(results, read_config(job), read_config(job, planned.commit))
     if base.commit is None or base.commit == planned.commit:
         return None
-    cases = measurable(job, (each.case for each in doubtful), base.commit)
+    cases = measurable(job, base.doubtful(comparison), base.commit)
     if cases and _changes_this_workflow(job, pull, base.commit):
         job.summarise("The merge base is not measured, since this workflow differs from its own.")
         return None
     return Sought(cases=cases, good=base.commit) if cases else None
-
-
-def _is_amiss(finding: Finding) -> bool:
-    """A failure that an older baseline has too counts, since it may have been fixed meanwhile."""
-    if finding.outcome is None or finding.change in ("accepted", "skipped"):
-        return False
-    return finding.verdict != "pass" or shows_regression(finding)
 
 
 def _changes_this_workflow(job: Job, pull: Pull, base: str) -> bool:

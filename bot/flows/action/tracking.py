@@ -17,6 +17,8 @@ from bot.flows.action.search import Origin, find_origins, measurable, seek
 from bot.github.comments import MAX_BODY_BYTES
 from bot.github.errors import Refusal
 from bot.github.job import Job, Plan
+from bot.judge.differences import has_other_install
+from bot.judge.status import as_on_main
 from bot.records.results import Results
 from bot.records.settings import Case
 from bot.report.markdown import render
@@ -49,7 +51,7 @@ def track(job: Job, history: Sequence[Results], templates: Templates) -> None:
     sought = None
     for (good, bad), cases in list(ranges.items())[:MAX_RANGES]:
         commits = job.repository.commits_between(good, bad)
-        if len(commits) == 1:
+        if len(commits) == 1 and _only_the_commit_changed(history, cases, good, bad):
             subject = commits[0].subject
             origin = _with_pull(job, Origin(last_good=good, first_bad=bad, subject=subject))
             origins |= {(case, good, bad): origin for case in cases}
@@ -60,6 +62,20 @@ def track(job: Job, history: Sequence[Results], templates: Templates) -> None:
     if sought:
         own = Plan(commit=job.variable("GITHUB_SHA"), cache_scope="search", sought=sought)
         announce(job, pin(job, own, sought.good, ""), sought.turns)
+
+
+def _only_the_commit_changed(
+    history: Sequence[Results], cases: Sequence[Case], good: str, bad: str
+) -> bool:
+    """Otherwise a new torch or a flaky case may be the cause, and only a search can tell."""
+    ends = {run.commit: run.by_case() for run in history if run.commit in (good, bad)}
+    for case in cases:
+        before, after = (as_on_main(ends.get(end, {}).get(case, ())) for end in (good, bad))
+        if not (before and after) or (after.passes and after.failures):
+            return False
+        if has_other_install(before.shown.attempt, after.shown.attempt, bad):
+            return False
+    return True
 
 
 def conclude_search(job: Job, planned: Plan) -> None:
