@@ -20,7 +20,7 @@ import torch.utils._pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 _IN_PLACE_ARITHMETIC = {"add", "sub", "mul", "div", "addcmul", "addcdiv", "lerp", "index_add"}
-_TEMPLATES = ("TritonTemplateCaller", "CppTemplateCaller")
+_TEMPLATES = ("TritonTemplateCaller", "CppTemplateCaller", "DataProcessorChoiceCallerWrapper")
 _SLOW_IMPORTS = (
     "sympy.physics.units",
     "sympy.tensor.tensor",

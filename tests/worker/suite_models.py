@@ -25,7 +25,8 @@ def attends_evenly(graph, _):
 
 
 def mlp():
-    layers = nn.Linear(64, 40), nn.ReLU(), nn.Linear(40, 64)
+    # With AVX-512, torch's int8 product segfaults in bfloat16 unless 16 divides the width.
+    layers = nn.Linear(64, 48), nn.ReLU(), nn.Linear(48, 64)
     return nn.Sequential(*layers), torch.randn(32, 64)
 
 
