@@ -235,7 +235,8 @@ def play(stage, seeds, monkeypatch):
 
 
 def test_a_few_sequences(stage, monkeypatch):
-    play(stage, range(2), monkeypatch)
+    # In 187, a duplicate's only report comes while the other branch runs again.
+    play(stage, [0, 187], monkeypatch)
 
 
 @pytest.mark.slow

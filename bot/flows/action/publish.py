@@ -89,17 +89,19 @@ def _publish(
             # Judging takes a while, and the head may have moved meanwhile.
             if pull.event == "pull_request" and job.repository.pull(pull.number).head.sha == commit:
                 # Another branch's reports have a queue of their own, and could post at this moment.
-                is_due = pull in own and _is_news(pull, each)
+                is_due = pull in own and _is_news(pull, each, is_shared=len(reviews) > 1)
                 job.comments.put(pull.number, "report", body, only_edit=not is_due)
     finally:
         job.statuses.set(commit, worst.state, words, _new_notes(reviews, runs.history.notes))
 
 
-def _is_news(pull: Pull, judged: Review) -> bool:
+def _is_news(pull: Pull, judged: Review, is_shared: bool) -> bool:
     """Only a new comment notifies anyone, so it is kept for the first results or problem."""
     if judged.evidence.results.attempts:
         return pull.state == "open" or bool(pull.merged_at) or not judged.evidence.gaps
-    return pull.state == "open" and judged.state == "error"
+    # The run that it waits for may be another branch's, whose report will only edit here.
+    waits_for_another = is_shared and bool(judged.evidence.gaps)
+    return pull.state == "open" and (judged.state == "error" or waits_for_another)
 
 
 def _new_notes(reviews: _Reviews, known: Notes) -> Notes:
