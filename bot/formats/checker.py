@@ -48,6 +48,13 @@ def add_checked(entries: list[Entry], checked: list[Checked]) -> list[Entry]:
     return entries + added
 
 
+def add_unshown(entries: list[Entry], counted: int) -> list[Entry]:
+    """A summary may count failures whose own lines were cut off or wrapped."""
+    shown = sum(entry.outcome != "pass" for entry in entries)
+    error = f"The log counts {counted} failed, and shows {shown}. Import the whole log."
+    return entries + [Entry(status="infra_error", error=error)] * (counted > shown)
+
+
 def _expected_of(entry: Entry, line: Checked) -> Expected | None:
     if line.status in ("PASS", "XFAIL"):
         is_about_it = (entry.outcome == "pass") == (line.status == "PASS")

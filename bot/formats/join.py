@@ -98,7 +98,7 @@ def _merge(row: Entry, logged: Entry) -> Entry:
         suite=logged.suite or row.suite,
         status=row.status,
         graph_breaks=logged.graph_breaks if row.graph_breaks is None else row.graph_breaks,
-        graphs=row.graphs,
+        graphs=logged.graphs if row.graphs is None else row.graphs,
         fallbacks=row.fallbacks,
         environment=row.environment,
         origin=row.origin + logged.origin,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from bot.formats import log_lines
-from bot.formats.checker import Checked, add_checked, parse_checked
+from bot.formats.checker import Checked, add_checked, add_unshown, parse_checked
 from bot.formats.entry import Entry, check_count, parse_status
 from bot.formats.log_lines import Command, Start
 from bot.records.errors import InputError
@@ -20,7 +20,7 @@ _WORDS = (
     *("pass", "fail", "eager_", "oom", "timeout", "bitwise", "rmse", "fp64", "similarity"),
     *("error", "exception", "unsupported", "segmentation", "core dumped", "mismatch", "warning: "),
     *("train ", "eval ", "accuracy", "--performance", "exit code", "x same", "x p=", "ok at "),
-    *("graph break", "graph_breaks", "loading model"),
+    *("graph break", "graph_breaks", "dynamo produced", "loading model"),
 )
 
 
@@ -61,6 +61,8 @@ class _Reader:
         # The ids of the entries that seem to be of a performance run.
         self.benchmarks: set[int] = set()
         self.checked: dict[Checked, None] = {}
+        # The most failed models that a summary counts.
+        self.counted = 0
         # Between two models: whether the next is being loaded, and the last exception.
         self.is_loading = False
         self.loose_error: str | None = None
@@ -75,6 +77,8 @@ class _Reader:
         text = indented.strip()
         indent = len(indented) - len(indented.lstrip())
         self.is_loading |= self.open is None and text.lower().startswith("loading model")
+        if match := log_lines.FAILURE_COUNT.search(text):
+            self.counted = max(self.counted, int(match[1] or match[2]))
         if start := log_lines.parse_start(indented.lstrip()):
             self._start(start, indent)
             text = start.rest.strip()
@@ -89,13 +93,13 @@ class _Reader:
                 self._end_rmse()
 
     def finish(self) -> list[Entry]:
-        self._end_rmse()
+        self._end_process()
         self.entries = [
             entry
             for entry in self.entries
             if id(entry) not in self.benchmarks or entry.outcome in COMPARED
         ]
-        self.entries = add_checked(self.entries, list(self.checked))
+        self.entries = add_unshown(add_checked(self.entries, list(self.checked)), self.counted)
         if not self.entries and not self.saw_passing_tensor:
             raise InputError(
                 f"{self.source}: holds no accuracy results. A log needs a line such as `cuda train "
@@ -129,9 +133,7 @@ class _Reader:
             entry.error = "\n".join(filter(None, [entry.error, text[:MAX_ERROR_CHARACTERS]]))
             self._close("worker_fail")
         elif "process completed with exit code" in lower:
-            if self.is_loading:
-                self._current()
-            self._leave()
+            self._end_process()
         elif self.open and self.open.model and log_lines.SPEEDUP.search(text):
             self.benchmarks.add(id(self.open))
             self._leave()
@@ -184,16 +186,28 @@ class _Reader:
         """Those that follow a model's status, in a line of their own or in a printed CSV."""
         last, cells = self.entries[-1] if self.entries else Entry(), text.split(",")
         if match := log_lines.GRAPHS.search(text):
-            last.graph_breaks = int(match[1])
-        elif {"name", "accuracy", "graph_breaks"}.issubset(cells):
+            last.graphs = int(match[1])
+            last.graph_breaks = int(match[2]) if match[2] else last.graph_breaks
+        elif {"name", "accuracy"}.issubset(cells):
             self.columns = cells
-        elif len(cells) == len(self.columns):
-            row = dict(zip(self.columns, cells, strict=True))
-            entry = self.latest.get(row["name"])
-            if entry and re.fullmatch(r"[0-9]{1,9}", row["graph_breaks"]):
-                entry.graph_breaks = int(row["graph_breaks"])
+        elif len(cells) <= len(self.columns):
+            return self._read_row(dict(zip(self.columns, cells, strict=False)))
         else:
             return False
+        return True
+
+    def _read_row(self, row: dict[str, str]) -> bool:
+        # The row of a model that never ran is short, and has its status in the tag's column.
+        status = parse_status(row.get("accuracy", "")) or parse_status(row.get("tag", ""))
+        if not status or not log_lines.NAME.fullmatch(name := row.get("name", "")):
+            return False
+        if entry := self.latest.get(name):
+            if re.fullmatch(r"[0-9]{1,9}", row.get("graph_breaks", "")):
+                entry.graph_breaks = int(row["graph_breaks"])
+        # Without a device, it is a row of an expected file.
+        elif "dev" in row:
+            self.checked[Checked(name, status)] = None
+            check_count(len(self.checked), self.source)
         return True
 
     def _use(self, command: Command) -> None:
@@ -248,6 +262,11 @@ class _Reader:
         if self.open or not (is_repeat or status in PASSING):
             self._current().status = status
         self.open, self.is_loading, self.loose_error = None, False, None
+
+    def _end_process(self) -> None:
+        if self.is_loading:
+            self._current()
+        self._leave()
 
     def _leave(self) -> None:
         self._end_rmse()

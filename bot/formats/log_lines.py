@@ -42,6 +42,7 @@ _LAST_FIGURE = re.compile(r"(?:ref-fp64\):\d+\.\d{5}|tol:\d+\.\d{6})$")
 _COMMAND = re.compile(r"(timm_models|torchbench|huggingface)\.py(\s.*)")
 _PLAIN_DTYPES: tuple[Dtype, ...] = ("float32", "bfloat16", "float16")
 
+NAME = re.compile(_MODEL)
 PASSING_TENSOR = re.compile(r"\bOK at \S{1,200}:(?: *RMSE| *$)", re.IGNORECASE)
 KEY = re.compile(r"Accuracy failed for key name\s*(.{0,300})", re.IGNORECASE)
 SIMILARITY = re.compile(rf"Similarity score\s*=\s*(-?{_NUMBER})", re.IGNORECASE)
@@ -58,9 +59,17 @@ CHECKED_BREAKS = re.compile(
 AS_EXPECTED = re.compile(rf"{_MODEL}\s{{2,}}(?P<status>PASS|XFAIL)$")
 INTEL_SUMMARY = re.compile(r"Real failed models: *\d+ *\[")
 INTEL_FAILURE = re.compile(rf"\[['\"]{_MODEL}['\"], *['\"](?P<status>\w{{1,60}})['\"]\]")
-GRAPHS = re.compile(r"Dynamo produced \d+ graphs? covering \d+ ops with (\d{1,9}) graph breaks?")
+FAILURE_COUNT = re.compile(
+    r"\b(\d{1,9}) models have accuracy status regressed|Real failed models: *(\d{1,9})"
+)
+GRAPHS = re.compile(
+    r"Dynamo produced (\d{1,9}) graphs? covering \d+ ops(?: with (\d{1,9}) graph breaks?)?"
+)
 SPEEDUP = re.compile(r"(?:^|\s)\d{1,6}\.\d{1,6}x(?: SAME| p=\S+)?$")
-DEATH = re.compile(r"Fatal Python error|.{0,200}(?:Segmentation fault|core dumped)")
+DEATH = re.compile(
+    r"Fatal Python error|RuntimeError: Failed to load model"
+    r"|.{0,200}(?:Segmentation fault|core dumped)"
+)
 EXCEPTION = re.compile(rf"[\w.]{{1,100}}(?:Error|Exception|Failed|Unsupported): |{DEATH.pattern}")
 
 

@@ -19,7 +19,7 @@ _SHARED = ("densenet121", "resnet18", "resnet50", "resnet152", "resnext50_32x4d"
 _PATTERNS = {
     # A class with a head, or a Hub id.
     HUGGING_FACE: r"[A-Z][A-Za-z0-9]*(For[A-Z][A-Za-z]+|HeadModel)|[\w-]+/[\w.-]+",
-    TORCHBENCH: r"(hf|timm|detectron2|stable_diffusion)_\w+",
+    TORCHBENCH: r"(hf|timm|detectron2|torchrec|stable_diffusion)_\w+",
 }
 
 

@@ -86,11 +86,43 @@ def test_a_checkers_graph_breaks_are_held_against_its_own(imported):
     [
         (f"{LOADING}Segmentation fault (core dumped)", "incomplete"),
         (f"{LOADING}\nKilled\n##[error]Process completed with exit code 137.", "incomplete"),
+        (LOADING, "incomplete"),
+        (f"{LOADING}\n##[error]The operation was canceled.", "incomplete"),
+        (f"{LOADING}\nRuntimeError: Failed to load model b\n{LOADING}\n{PASSED}", "incomplete"),
+        (f"{LOADING}\nOSError: no answer, so trying again\n{LOADING}\n{PASSED}", "pass"),
         (f"{LOADING}\n{PASSED}##[error]Process completed with exit code 1.", "pass"),
     ],
 )
 def test_a_job_that_dies_while_it_loads_a_model_is_not_green(imported, ending, verdict):
     assert compare(imported({"job.log": PASSED + ending})).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("ending", "added"),
+    [
+        ("dev,name,batch_size,accuracy,graph_breaks\ncuda,beta,0,timeout", ["timeout"]),
+        ("dev,name,batch_size,tag,accuracy\ncuda,beta,0,infra_error,0", ["infra_error"]),
+        ("dev,name,batch_size,accuracy\ncuda,alpha,8,pass", []),
+        ("name,accuracy,graph_breaks\nbeta,timeout,0", []),
+        ("Error: 1 models have accuracy status regressed:\n    beta", ["infra_error"]),
+        ("Real failed models: 2 [['beta', 'OOM'], ['gam\nma', 'OOM']]", ["OOM", "infra_error"]),
+        ("Real failed models: 0 []", []),
+        (
+            "beta   FAIL:   accuracy=pass_due_to_skip, expected=pass\n"
+            "Error: 1 models have accuracy status regressed:\n    beta",
+            ["pass_due_to_skip"],
+        ),
+    ],
+)
+def test_a_failure_that_only_a_printed_csv_or_a_count_shows_is_kept(imported, ending, added):
+    results = imported({"job.log": PASSED + ending})
+    assert [attempt.status for attempt in results.attempts] == ["pass", *added]
+
+
+@pytest.mark.parametrize(("graphs", "warnings"), [(0, 1), (1, 0)])
+def test_a_log_warns_of_a_pass_with_no_graph(imported, graphs, warnings):
+    log = f"{PASSED}Dynamo produced {graphs} graphs covering 0 ops"
+    assert len(imported({"job.log": log}).attempts[0].warnings) == warnings
 
 
 @pytest.mark.parametrize(
