@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from bot.runner.origins import SameCode, check_commit
+from bot.runner.origins import SameCode, check_commit, check_working_tree
 from tests.command import COMMAND, accuracy_bot
 
 BACKEND = """\
@@ -175,6 +175,22 @@ def test_the_base_never_runs_the_working_trees_code(repository, tmp_path, how):
     assert done.returncode == (1 if how == "built" else 2)
     assert ("be compared with itself" in done.stderr) == (how in ("editable", "copied"))
     assert ("Install your code again" in done.stderr) == (how == "stale")
+
+
+def test_a_copy_on_pythonpath_counts_as_installed(tmp_path, monkeypatch):
+    root, changed = tmp_path / "project", {"src/ours/scale.py"}
+    source, copy = root / "src/ours/scale.py", tmp_path / "target/ours/scale.py"
+    for path in (source, copy):
+        path.parent.mkdir(parents=True)
+        path.write_text("SCALE = 2\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "target"))
+    check_commit([copy], root, {"src/theirs/scale.py"}, sys.executable)
+    check_working_tree([copy], root, changed)
+    with pytest.raises(SameCode, match="an installed copy"):
+        check_commit([copy], root, changed, sys.executable)
+    source.write_text("SCALE = 3\n")
+    with pytest.raises(SameCode, match="Install your code again"):
+        check_working_tree([copy], root, changed)
 
 
 @pytest.mark.parametrize(("source", "is_refused"), [("project", True), ("project-2", False)])

@@ -1,6 +1,7 @@
 """Whether the files that workers loaded came from the code that was to be measured."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator
 from importlib.metadata import distributions
 from pathlib import Path
@@ -15,9 +16,13 @@ class SameCode(BotError):
     """No commit can be measured, since the workers do not run its code."""
 
 
+def python_path() -> list[Path]:
+    return [Path(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
+
+
 def check_commit(loaded: Iterable[Path], root: Path, changed: set[str], python: str) -> None:
     """`loaded` leaves out the commit's own files, and `changed` must be among those."""
-    code, endings = list(_code(loaded)), _endings(changed)
+    code, endings = list(_code(loaded, root)), _endings(changed)
     built = {file for site in {site for _, site in code if site} for file in _built(site, root)}
     # A conda environment in the checkout has its standard library there too.
     libraries = Path(python).resolve().parent.parent / "lib"
@@ -37,7 +42,7 @@ def check_commit(loaded: Iterable[Path], root: Path, changed: set[str], python: 
 
 def check_working_tree(loaded: Iterable[Path], root: Path, changed: set[str]) -> None:
     endings = _endings(changed)
-    for path, site in _code(loaded):
+    for path, site in _code(loaded, root):
         names = endings.get(path.relative_to(site).as_posix(), ()) if site else ()
         sources = [root / name for name in names if (root / name).is_file()]
         if sources and path.read_bytes() not in map(Path.read_bytes, sources):
@@ -47,11 +52,15 @@ def check_working_tree(loaded: Iterable[Path], root: Path, changed: set[str]) ->
             )
 
 
-def _code(loaded: Iterable[Path]) -> Iterator[tuple[Path, Path | None]]:
+def _code(loaded: Iterable[Path], root: Path) -> Iterator[tuple[Path, Path | None]]:
     """Each module or library, with the folder of packages that it is installed in."""
+    # Where `pip install --target` puts a copy.
+    targets = {form for each in python_path() for form in (each.absolute(), each.resolve())}
     for path in sorted(loaded):
         if path.suffix in (".py", ".so") and not path.is_relative_to(WORKER.parent.parent):
-            yield path, next((each for each in path.parents if each.name in INSTALLED), None)
+            others = () if path.resolve().is_relative_to(root) else targets
+            sites = (up for up in path.parents if up.name in INSTALLED or up in others)
+            yield path, next(sites, None)
 
 
 def _built(site: Path, root: Path) -> Iterator[Path]:

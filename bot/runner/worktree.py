@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bot.records.errors import InputError
-from bot.runner.origins import INSTALLED, check_commit
+from bot.runner.origins import INSTALLED, check_commit, python_path
 from bot.runner.revisions import History
 from bot.runner.server import tail
 
@@ -30,8 +30,7 @@ class Worktree:
         self._history, self._scratch, self._build = history, scratch, build
         self.root = scratch / "tree" / history.root.name
         self.python = _layer_over(python, scratch / "venv") if build else python
-        entries = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-        self.import_paths = [str(self.counterpart(Path(each))) for each in entries]
+        self.import_paths = [str(self.counterpart(each)) for each in python_path()]
 
     def counterpart(self, path: Path) -> Path:
         """Where a path of the user's checkout lies here. Any other stays where it is."""
