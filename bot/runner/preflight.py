@@ -130,6 +130,7 @@ def _names(tasks: Sequence[Task], request: Request) -> CheckNames:
         backends=tuple(sorted({task.settings.backend for task in tasks})),
         options=tuple(sorted({name for task in tasks for name in task.settings.inductor_options})),
         quantizes=any(task.settings.quantize for task in tasks),
+        precompiles=any(task.settings.via == "aot_precompile" for task in tasks),
     )
 
 

@@ -80,6 +80,7 @@ class CheckNames:
     options: tuple[str, ...]
     setup: str | None = None
     quantizes: bool = False
+    precompiles: bool = False
 
 
 @dataclass(frozen=True)

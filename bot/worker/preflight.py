@@ -64,6 +64,9 @@ def _model_problems(job: CheckNames) -> Iterator[Problem]:
 
 
 def _missing_packages(job: CheckNames) -> Iterator[Problem]:
+    if job.precompiles and not torch_internals.can_precompile():
+        reason = f"torch {torch.__version__} is too old for `via: aot_precompile`."
+        yield Problem(f"{reason} Install torch 2.11 or newer.")
     try:
         if job.quantizes:
             quantized.configs()

@@ -194,6 +194,10 @@ def compile_ahead_of_time(program: Any, folder: str) -> Any:
     return torch._inductor.aoti_load_package(package)
 
 
+def can_precompile() -> bool:
+    return hasattr(torch._dynamo.config, "enable_aot_compile")
+
+
 def precompile(
     function: Callable[..., Any], arguments: tuple[Any, ...], folder: str, **settings: Any
 ) -> Any:

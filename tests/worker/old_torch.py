@@ -30,3 +30,10 @@ def test_a_diagnosis_names_the_operator_and_the_module(cli, tmp_path, version):
     assert (found["cause"], found["operator"], found["module"]) == ("bug", "sigmoid", "4")
     # The bisector's state, which other workers would obey.
     assert not list((tmp_path / "cache").rglob("bisect*"))
+
+
+def test_precompiling_works_or_is_refused_before_the_run(cli, version):
+    model = f"{ROOT}/benchmarks/small_models.py:conv_net"
+    done = cli("run", model, "--python", python(version), "--set", "via=aot_precompile")
+    is_too_old = version == "2.6.0"
+    assert (done.returncode, "too old" in done.stderr) == (2 * is_too_old, is_too_old), done.stderr
