@@ -26,8 +26,9 @@ def as_job(job: jobs.Job | dict[str, Any], recipe: jobs.Recipe | None = None) ->
     if kind == "describe":
         return jobs.DescribeInstallation(job["device"])
     if kind == "check_names":
-        names = {key: tuple(job[key]) for key in ("models", "pretrained", "backends", "options")}
-        return jobs.CheckNames(**names, setup=job.get("setup"), quantizes=False)
+        keys = ("models", "pretrained", "backends", "options")
+        models, pretrained, backends, options = (tuple(job[key]) for key in keys)
+        return jobs.CheckNames(models, pretrained, backends, options, job.get("setup"))
     if recipe is None:
         raise ValueError(f"A {kind} job is about a case, so run it with Session.run_job.")
     if kind == "measure":

@@ -34,6 +34,12 @@ def no_linear():
     return nn.Conv1d(2, 2, 1), torch.randn(1, 2, 4)
 
 
+def unused_linear():
+    model, x = no_linear()
+    model.spare = nn.Linear(8, 8)
+    return model, x
+
+
 def quantised_by_hand():
     from torchao.quantization import Int8DynamicActivationInt8WeightConfig, quantize_
 
@@ -61,6 +67,27 @@ def by_sign():
 
 def by_size():
     return Branching(lambda x: x.abs().max().item() < 20), torch.randn(4, 8)
+
+
+def by_equality():
+    return Branching(lambda x: torch.equal(x, x.abs())), torch.rand(4, 8)
+
+
+def by_inequality():
+    return Branching(lambda x: torch.equal(x, x.abs())), torch.randn(4, 8)
+
+
+def by_selection():
+    return Branching(lambda x: len(x[x > 50]) == 0), torch.randn(4, 8)
+
+
+class Selecting(nn.Linear):
+    def forward(self, x):
+        return super().forward(x) + x[x > 0].sum()
+
+
+def selecting():
+    return Selecting(8, 8), torch.randn(4, 8)
 
 
 def by_shape():

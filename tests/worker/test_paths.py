@@ -23,6 +23,8 @@ SOUND = {
     "trace_amp": ("mlp", TRACE | {"dtype": "amp_bf16"}),
     "trace_shape": ("by_shape", TRACE),
     "trace_guard": ("by_nan", TRACE),
+    "trace_selection": ("selecting", TRACE),
+    "unused": ("unused_linear", EAGER | {"quantize": "int8_weight_only"}),
     "precompile": ("with_keywords_and_state", PRECOMPILE),
     "precompile_sequential": ("mlp", PRECOMPILE | {"dynamic": "batch"}),
     "by_hand": ("quantised_by_hand", EAGER),
@@ -32,6 +34,9 @@ SOUND = {
 WRONG = {
     "baked_sign": ("by_sign", TRACE),
     "baked_size": ("by_size", TRACE),
+    "baked_equality": ("by_equality", TRACE),
+    "baked_inequality": ("by_inequality", TRACE),
+    "baked_selection": ("by_selection", TRACE),
     "wrong_subclass": ("subclass_in_and_out", OFF),
     **{
         f"wrong_{scheme}": ("mlp", OFF | {"quantize": scheme})
@@ -69,6 +74,7 @@ def test_a_sound_case_is_green(measured, name):
     assert any("keeps as a constant" in each for each in case["warnings"]) == (
         name == "trace_guard"
     )
+    assert any("changed no output" in each for each in case["warnings"]) == (name == "unused")
 
 
 @pytest.mark.parametrize("name", WRONG)

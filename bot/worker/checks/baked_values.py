@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from .. import torch_internals
 from ..prepared import PreparedCase
 from ..sources import Inputs
 from ..trial import Call
@@ -19,6 +20,8 @@ from . import other_inputs
 
 _READS = {"__bool__", "__int__", "__float__", "__index__", "item", "tolist", "numpy"}
 _READS |= {"equal", "allclose", "is_nonzero"}
+# The length of what these return depends on values, and Python reads it with no call of the above.
+_SELECTS = {"nonzero", "argwhere", "masked_select", "unique", "unique_consecutive"}
 NOT_CHANGED = (
     "The model reads a tensor's value in Python, which a trace keeps as a constant. No input that "
     "was tried changes that value. If one of yours can, add it to the factory's `calls`."
@@ -73,4 +76,14 @@ class _Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self.calls.append((name, [each for each in args if isinstance(each, int | float)]))
         if name in _READS:
             self.reads.append(repr(result))
+        elif _selects(name, args, kwargs):
+            self.reads.append(
+                repr([each.numel() > 0 for each in torch_internals.tensors_in(result)])
+            )
         return result
+
+
+def _selects(name: str, args: Any, kwargs: Any) -> bool:
+    if name == "__getitem__":
+        return any(each.dtype == torch.bool for each in torch_internals.tensors_in(args[1]))
+    return name in _SELECTS or (name == "where" and len(args) == 1 and not kwargs)

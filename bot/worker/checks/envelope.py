@@ -27,10 +27,10 @@ SAMPLES = 3
 INTEGER_SAMPLES = 16
 INTEGER_ROUNDINGS = 4
 FLOAT32_UNIT = 2.0**-24
-# These only move values or give whole numbers, so no implementation rounds in them.
+# These only move values, set signs or give whole numbers, so no implementation rounds in them.
 _EXACT = {
     *("clone", "cat", "_to_copy", "_unsafe_view", "relu", "threshold_backward", "lift_fresh"),
-    *("sign", "floor", "ceil", "round", "trunc"),
+    *("sign", "floor", "ceil", "round", "trunc", "abs", "neg"),
 }
 # These are exact on whole numbers. Noise there would be a whole step once it is cast to an integer.
 _KEEP_WHOLE = {"add", "sub", "clamp", "clamp_min", "clamp_max"}

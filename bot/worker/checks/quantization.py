@@ -15,6 +15,11 @@ from ..snapshot import Snapshot
 from ..trial import Trial
 from . import figures
 
+UNUSED = (
+    "Quantising changed no output, so this case says nothing about quantised kernels. "
+    "Give inputs on which the model's Linear layers run."
+)
+
 
 def measure_loss(case: PreparedCase) -> None:
     if (original := case.subject.unquantized) is None:
@@ -23,8 +28,11 @@ def measure_loss(case: PreparedCase) -> None:
     layers = quantized.linear_layers(case.subject.model)
     loss = None
     try:
-        trial = Trial(replace(case.subject, model=original), case.recipe, "exact", case.draws)
-        loss = _distance(trial.run(case.main_call)[-1], case.eager[-1])
+        subject = replace(case.subject, model=original)
+        exact = Trial(subject, case.recipe, "exact", case.draws).run(case.main_call)
+        loss = _distance(exact[-1], case.eager[-1])
+        plain = Trial(subject, case.recipe, "eager", case.draws).run(case.main_call)
+        case.warnings += (UNUSED,) * (_distance(plain[-1], case.eager[-1]) == 0)
     except Exception:
         traceback.print_exc()
     changed = sum(quantized.is_quantized(each.weight) for each in layers)
