@@ -97,6 +97,7 @@ def build_row(finding: Finding, show_target: bool, files: Mapping[str, File] | N
         )
 
     statuses = [side.status for side in (finding.baseline, outcome) if side]
+    statuses += ["pass_due_to_skip"] * (finding.change == "skipped")
     assessments = outcome.assessments if outcome else ()
     needed = outcome.passes_needed if outcome else None
     return Row(

@@ -176,3 +176,9 @@ def test_the_command_merges_files_prints_json_and_exits_by_the_verdict(cli, tmp_
     (tmp_path / "c.yml").write_text("overrides: [{model: dpn107, tolerance: 5e-3}]")
     assert cli("report", "1.json", "2.json", "--config", "c.yml").returncode == 0
     assert cli("report", "1.json", "--config", "c.yml").returncode == 1
+
+
+def test_a_case_that_the_config_skips_never_shows_mains_status_as_its_own():
+    here = results(passing("a"), passing("b", limits=Limits(skip=True)))
+    report = render_report(compare(here, results(passing("a"), passing("b"))))
+    assert "| `b` | infer | pass → pass_due_to_skip |" in report.replace("\\_", "_")
