@@ -78,6 +78,7 @@ def _metrics(outcome: Outcome) -> Iterator[dict[str, Any]]:
         "accuracy": outcome.status,
         "graph_breaks": harness_graph_breaks(shown.attempt),
         "finding": outcome.defect and outcome.defect.message,
+        "not_checked": shown.unchecked[0].reason if shown.unchecked else None,
         "rmse_ratio": shown.worst and shown.worst.ratio,
         "compiled_rmse": shown.worst and shown.worst.compiled_rmse,
         "eager_rmse": shown.worst and shown.worst.eager_rmse,

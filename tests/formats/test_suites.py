@@ -17,7 +17,8 @@ from bot.records.results_file import save_results
 from bot.records.settings import Case, Settings
 from bot.report.markdown import render_report
 from bot.report.reproduce import command_for
-from tests.builders import broken, crashed, flawed, passing, results
+from bot.wire.events import BlindSpot
+from tests.builders import broken, crashed, flawed, passing, results, sound
 from tests.formats.shapes import SAVED
 
 BERT, MT5 = "BertForMaskedLM", "MT5ForConditionalGeneration"
@@ -201,6 +202,12 @@ def test_dashboard_records():
     assert metrics["rmse_ratio"]["benchmark_values"] == [pytest.approx(500)]
     assert (last["model"]["backend"], last["benchmark"]["extra_info"]["batch_size"]) == (None, 1)
     assert "absent" in notes[0] and "absent" not in text
+
+
+@pytest.mark.parametrize("blind_spots", [(), (BlindSpot("recompile_limit", "f"),)])
+def test_the_dashboard_marks_a_pass_that_means_nothing(blind_spots):
+    text, _ = dashboard_records(results(sound(blind_spots=blind_spots)), "out.json")
+    assert ('"not_checked"' in text) == bool(blind_spots)
 
 
 def test_the_dashboard_replaces_only_its_own_records(cli, tmp_path):
