@@ -121,6 +121,8 @@ def bump(
     """Add the report's suggested tolerances to the config."""
     from bot.flows.bump import bump_config
 
+    if config and not config.exists():
+        raise InputError(f"{config}: there is no such config. Check the path.")
     config = config or find_config() or Checkout.here().root / CONFIG_PATH
     overrides = bump_config(files, baseline, config, model or ())
     print(printable(f"Added to {config}:\n{overrides_snippet(overrides)}"), end="")

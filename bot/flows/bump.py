@@ -34,7 +34,7 @@ def bump_config(
     if not models:
         raise InputError("No bump: no failure in these results blocks.")
     overrides = [each for model in dict.fromkeys(models) for each in overrides_for(model, findings)]
-    write_atomically(config, add_overrides(original, overrides))
+    write_atomically(config, add_overrides(original, overrides, str(config)))
     return overrides
 
 

@@ -16,11 +16,13 @@ from bot.records.yaml_text import parse_yaml
 _EMPTY_CONFIG = b"version: 1\n"
 
 
-def add_overrides(original: bytes | None, overrides: Sequence[dict[str, Any]]) -> bytes:
+def add_overrides(
+    original: bytes | None, overrides: Sequence[dict[str, Any]], name: str = CONFIG_PATH
+) -> bytes:
     """They go last, where they win over any earlier override."""
     original = original or _EMPTY_CONFIG
-    before = parse_config(original, CONFIG_PATH)
-    text = decode(original, CONFIG_PATH)
+    before = parse_config(original, name)
+    text = decode(original, name)
     start, end, inserted = _edit(text, overrides)
     if "\r\n" in text:
         inserted = inserted.replace("\n", "\r\n")
@@ -29,11 +31,11 @@ def add_overrides(original: bytes | None, overrides: Sequence[dict[str, Any]]) -
     edited = (text[:start] + inserted + text[end:]).encode(encoding)
     wanted = [*before.overrides, *map(Override.model_validate, overrides)]
     try:
-        if parse_config(edited, CONFIG_PATH) == before.model_copy(update={"overrides": wanted}):
+        if parse_config(edited, name) == before.model_copy(update={"overrides": wanted}):
             return edited
     except InputError:
         pass
-    raise InputError(f"The layout of `overrides` in {CONFIG_PATH} cannot be edited safely.")
+    raise InputError(f"The layout of `overrides` in {name} cannot be edited safely.")
 
 
 def _edit(text: str, overrides: Sequence[dict[str, Any]]) -> tuple[int, int, str]:

@@ -12,6 +12,7 @@ from bot.records.results_file import save_results
 from bot.report.json_report import render_json
 from bot.report.markdown import render_report
 from tests.builders import broken, case, crashed, flawed, passing, results, rounding, sound
+from tests.command import accuracy_bot
 
 CONFIG = "# Ours\nmodels: [dpn107, other]\nprofiles:\n  infer: {}\n"
 
@@ -62,3 +63,10 @@ def test_the_report_counts_the_cases_that_are_bit_identical_to_main():
     cases = json.loads(render_json(compare(here, main)))["cases"]
     assert [each["identical"] for each in cases] == [True, False, None]
     assert "1 of 2 bit-identical" in render_report(compare(here, main))
+
+
+def test_a_mistyped_config_is_not_created(files):
+    (pr,), main, config = files(rounding())
+    typo = config.with_name("typo.yml")
+    done = accuracy_bot("bump", pr, "--baseline", main, "--config", typo)
+    assert done.returncode == 2 and "no such config" in done.stderr and not typo.exists()
