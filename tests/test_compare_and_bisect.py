@@ -10,7 +10,9 @@ import time
 
 import pytest
 
+from bot.records.results_file import load_results, save_results
 from bot.runner.origins import SameCode, check_commit, check_working_tree
+from tests.builders import results, sound
 from tests.command import COMMAND, accuracy_bot
 
 BACKEND = """\
@@ -136,7 +138,51 @@ def test_a_shallow_clone_is_named(repository):
     assert done.returncode == 2 and "git fetch --unshallow" in done.stderr
 
 
-def test_ctrl_c_during_a_build_leaves_nothing(repository, tmp_path):
+def test_in_a_hook_the_users_index_is_left_alone(repository):
+    (repository.root / "new.txt").touch()
+    repository.git("add", "new.txt")
+    index = str(repository.root / ".git/index")
+    done = repository.run("compare", "--base", f"HEAD~{29 - BROKEN}", GIT_INDEX_FILE=index)
+    assert "no such header" in done.stderr
+
+
+def test_a_base_that_does_not_build_leaves_the_last_runs_files(repository, tmp_path):
+    save_results(results(sound()), earlier := tmp_path / "r.base.json")
+    before = earlier.read_bytes()
+    done = repository.run("compare", "--base", f"HEAD~{29 - BROKEN}", "--out", tmp_path / "r.json")
+    assert "no such header" in done.stderr and earlier.read_bytes() == before
+
+
+@pytest.mark.slow
+def test_a_base_that_lacks_an_ignored_file_is_not_a_fix(repository, tmp_path):
+    repository.commit({".gitignore": "w.txt", "w.txt": "", "model.py": f"{MODEL}open('w.txt')\n"})
+    repository.commit({"our_scale.py": "SCALE = 1\n"})
+    done = repository.run("compare", "--base", "HEAD~1", "--out", tmp_path / "out/r.json")
+    assert done.returncode == 1 and "did not run at the base" in done.stdout
+    (failed,) = load_results(tmp_path / "out/r.base.json").attempts
+    assert "w.txt" in (tmp_path / "out" / failed.log).read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("began_bad", [True, False])
+def test_a_merged_branch_is_blamed_only_if_it_began_good(repository, began_bad):
+    repository.git("checkout", "--quiet", "-b", "side", repository.commits[-1 if began_bad else 0])
+    for number in range(3):
+        repository.commit(
+            {"notes.txt": str(number)} | ({} if began_bad else {"our_scale.py": "SCALE = 2\n"})
+        )
+    first_of_side = repository.commits[-3]
+    repository.git("checkout", "--quiet", "main")
+    repository.commit({"our_scale.py": "SCALE = 1\n"})
+    good = repository.commits[-1]
+    repository.git("merge", "--quiet", "--no-edit", "-X", "theirs", "side")
+    repository.commit({"our_scale.py": "SCALE = 3\n"})
+    found = json.loads(repository.run("bisect", NET, "--good", good, "--format", "json").stdout)
+    assert found["first_bad"] == (repository.commits[-1] if began_bad else first_of_side)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_ctrl_c_during_a_build_leaves_nothing(repository, tmp_path, number):
     started = tmp_path / "started"
     repository.commit({"build.sh": f"echo $$ > {started}; exec sleep 100"})
     repository.commit({"build.sh": "true"})
@@ -146,11 +192,11 @@ def test_ctrl_c_during_a_build_leaves_nothing(repository, tmp_path):
         command,
         cwd=repository.root,
         env=repository.env,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     ) as process:
         while not (started.exists() and started.read_text()) and process.poll() is None:
             time.sleep(0.05)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(number)
     assert process.returncode == 130 and repository.state() == before
     with pytest.raises(ProcessLookupError):
         os.kill(int(started.read_text()), 0)

@@ -118,8 +118,11 @@ def find_config() -> Path | None:
 
 
 def stop_on_sigterm() -> None:
-    """A cancelled CI job gets SIGTERM, and should clean up as it does after Ctrl-C."""
+    """A cancelled CI job or a closed terminal should clean up as Ctrl-C does."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Under nohup it is ignored, and must stay so.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
 
 
 def takes_request(command: Callable[..., None]) -> Callable[..., None]:

@@ -40,17 +40,30 @@ def bisect(request: Request, good: str, bad: str, folder: Path, progress: Progre
         steps.check_good_end(good)
         progress.say(f"Checking the bad end, {history.title(bad)}")
         steps.check_bad_end(bad)
+        forks: dict[str, Mark] = {good: "good"}
         while commit := search.next():
             progress.say(f"{len(search.suspects):,} commits left. Trying {history.title(commit)}")
-            try:
-                mark = steps.try_commit(commit)
-            except InputError as error:
-                mark = "skipped"
-                progress.say(f"At {commit[:7]}: {error}")
-            progress.say(f"{commit[:7]} is {mark}.")
+            mark = _mark(steps, commit, progress)
+            if mark == "bad" and (fork := history.fork_point(good, commit)):
+                if fork not in forks:
+                    progress.say(f"Checking where its branch began, {history.title(fork)}")
+                    forks[fork] = _mark(steps, fork, progress)
+                if forks[fork] != "good":
+                    progress.say(f"{commit[:7]} may only lack a fix that the good end has.")
+                    mark = "good"
             search.mark(commit, mark)
     suspects = {commit: history.title(commit) for commit in search.suspects}
     return Bisected(suspects, search.skipped, steps.count, steps.judge(search.suspects[-1]))
+
+
+def _mark(steps: "_Steps", commit: str, progress: Progress) -> Mark:
+    try:
+        mark = steps.try_commit(commit)
+    except InputError as error:
+        mark = "skipped"
+        progress.say(f"At {commit[:7]}: {error}")
+    progress.say(f"{commit[:7]} is {mark}.")
+    return mark
 
 
 class _Steps:

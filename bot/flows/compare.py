@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from bot.flows.commits import open_commits
 from bot.flows.init import default_branch
 from bot.flows.run import Progress, logs_folder, run_suite
-from bot.judge.compare import Comparison, compare
+from bot.judge.compare import Comparison, Finding, compare
 from bot.records.config import Profile
 from bot.records.errors import InputError
 from bot.records.results import Results
@@ -20,6 +21,9 @@ from bot.runner.origins import check_working_tree
 from bot.runner.plan import select
 from bot.runner.request import Request
 from bot.runner.revisions import History
+
+_NEVER_RAN = ("model_fail_to_load", "eager_1st_run_fail")
+_LACKS_A_FILE = ("FileNotFoundError", "ModuleNotFoundError")
 
 
 @dataclass(frozen=True)
@@ -50,20 +54,37 @@ def compare_with_base(request: Request, base: Base, out: Path, progress: Progres
     for model in select(request, checkout).models:
         checkout.locate(model)
     base_request, commit = _request_for(base, request), _commit_of(base)
-    try:
-        baseline = _measure_base(base_request, commit, base_results(out), progress)
-    except BaseException:
-        base_results(out).unlink(missing_ok=True)
-        shutil.rmtree(logs_folder(base_results(out)), ignore_errors=True)
-        raise
-    save_results(baseline, base_results(out))
+    logs = logs_folder(base_results(out))
+    # An earlier run's base stays until this one has been measured.
+    with tempfile.TemporaryDirectory(prefix="accuracy-bot-") as scratch:
+        draft = Path(scratch, base_results(out).name)
+        baseline = _measure_base(base_request, commit, draft, progress)
+        save_results(baseline, base_results(out))
+        shutil.rmtree(logs, ignore_errors=True)
+        if logs_folder(draft).exists():
+            shutil.move(logs_folder(draft), logs)
     progress.say("Measuring the working tree.")
     loaded: set[str] = set()
     results = run_suite(replace(request, baseline=baseline), out, progress, False, loaded)
     if commit:
         history = History()
         check_working_tree(map(Path, loaded), history.root, history.changed(commit))
-    return compare(results, baseline)
+    comparison = compare(results, baseline)
+    unmeasured = filter(None, map(_why_the_base_tells_nothing, comparison.findings))
+    return replace(comparison, problems=(*comparison.problems, *unmeasured))
+
+
+def _why_the_base_tells_nothing(finding: Finding) -> str | None:
+    """What looks like a fix may be a file or package that only the working tree has."""
+    if finding.baseline is None or not finding.was_compared:
+        return None
+    error = finding.baseline.shown.attempt.error or ""
+    if finding.baseline.status not in _NEVER_RAN and not any(e in error for e in _LACKS_A_FILE):
+        return None
+    return (
+        f"{finding.case.label} did not run at the base: {error[:200].rstrip('.')}. If it needs a "
+        "file that git does not track, have the config's `build` make or copy it."
+    )
 
 
 def _request_for(base: Base, request: Request) -> Request:

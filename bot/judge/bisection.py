@@ -70,7 +70,13 @@ def mark_of(finding: Finding, at_bad_end: Finding) -> Mark:
     if outcome.status not in COMPILED_AND_COMPARED:
         is_same = outcome.status == sought.status and not has_other_error(outcome, sought)
         return "bad" if is_same else "skipped"
-    if shows_regression(finding):
+    # Drift that came and went is not the cause of a later failure.
+    is_as_bad = _is_wrong(finding) or not _is_wrong(at_bad_end)
+    if shows_regression(finding) and is_as_bad:
         return "bad"
     needs_figures = sought.passed and not sought.defect
     return "skipped" if finding.unchecked or (needs_figures and finding.drift_unchecked) else "good"
+
+
+def _is_wrong(finding: Finding) -> bool:
+    return bool(finding.defect or (finding.outcome and not finding.outcome.passed))

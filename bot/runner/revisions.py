@@ -42,6 +42,10 @@ class History:
             raise InputError(f"Some commits after --good {good[:12]} are missing. {fix}")
         return {commit: parents for commit, *parents in rows}
 
+    def fork_point(self, one: str, other: str) -> str:
+        """Empty if they share no history."""
+        return self._ask("merge-base", one, other)
+
     def changed(self, *commits: str) -> set[str]:
         """The files that differ between two commits, or between one and the working tree."""
         listed = self.git(

@@ -21,6 +21,8 @@ import json, site
 own = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
 print(json.dumps(own + site.getsitepackages()))
 """
+# Git sets these for a hook. They would turn every command in a worktree on the user's checkout.
+_USERS_CHECKOUT = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_PREFIX")
 
 
 class Worktree:
@@ -83,9 +85,10 @@ class Worktree:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
         if code:
+            ending = f"It ended with:\n{end}" if (end := tail(log, 1000)) else "It printed nothing."
             raise InputError(
                 f"the config's `build` exited with {code}. Fix it, or choose another commit. "
-                f"It ended with:\n{tail(log, 1000)}"
+                + ending
             )
 
 
@@ -93,12 +96,14 @@ class Worktree:
 def open_worktree(history: History, python: str, build: str | None) -> Iterator[Worktree]:
     with tempfile.TemporaryDirectory(prefix="accuracy-bot-", ignore_cleanup_errors=True) as scratch:
         worktree = Worktree(history, Path(scratch).resolve(), python, build)
+        hidden = {name: os.environ.pop(name) for name in _USERS_CHECKOUT if name in os.environ}
         try:
             yield worktree
         finally:
             # Twice, since a checkout that was interrupted is still locked.
             with contextlib.suppress(InputError):
                 history.git("worktree", "remove", "--force", "--force", str(worktree.root))
+            os.environ.update(hidden)
 
 
 def _layer_over(python: str, folder: Path) -> str:

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from bot.judge.bisection import Search, mark_of
 from bot.judge.compare import compare
-from tests.builders import broken, crashed, flawed, results, sound
+from tests.builders import attempt, broken, crashed, flawed, results, sound, tensor
 
 
 def run(parents, is_bad, broken=()):
@@ -61,3 +61,12 @@ def test_a_commit_that_breaks_in_another_way_is_skipped():
     steps = (sound(), flawed(), broken(), crashed(), crashed(error="ValueError: other"))
     assert [mark(each, flawed()) for each in steps] == ["good", "bad", "bad", "skipped", "skipped"]
     assert [mark(each, crashed()) for each in steps] == ["good", "bad", "bad", "bad", "skipped"]
+
+
+def test_drift_is_the_cause_of_drift_but_not_of_a_failure():
+    main = results(attempt(tensor(1e-6, 1e-6)))
+    drift, failure = (
+        compare(results(each), main).findings[0] for each in (attempt(tensor(5e-5, 1e-6)), broken())
+    )
+    assert drift.change == "drift"
+    assert (mark_of(drift, drift), mark_of(drift, failure)) == ("bad", "good")
