@@ -21,8 +21,8 @@ from bot.runner.origins import check_working_tree
 from bot.runner.plan import select
 from bot.runner.request import Request
 from bot.runner.revisions import History
+from bot.wire.statuses import BEFORE_COMPILING
 
-_NEVER_RAN = ("model_fail_to_load", "eager_1st_run_fail")
 _LACKS_A_FILE = ("FileNotFoundError", "ModuleNotFoundError")
 
 
@@ -79,7 +79,8 @@ def _why_the_base_tells_nothing(finding: Finding) -> str | None:
     if finding.baseline is None or not finding.was_compared:
         return None
     error = finding.baseline.shown.attempt.error or ""
-    if finding.baseline.status not in _NEVER_RAN and not any(e in error for e in _LACKS_A_FILE):
+    lacks_a_file = any(name in error for name in _LACKS_A_FILE)
+    if finding.baseline.status not in BEFORE_COMPILING and not lacks_a_file:
         return None
     return (
         f"{finding.case.label} did not run at the base: {error[:200].rstrip('.')}. If it needs a "

@@ -30,7 +30,7 @@ class History:
 
     def between(self, good: str, bad: str) -> dict[str, list[str]]:
         """The commits after `good` up to `bad`, each after its parents."""
-        if good == bad or self._ask("merge-base", good, bad) != good:
+        if good == bad or self.fork_point(good, bad) != good:
             fix = self._if_shallow() or "Give an older commit of the same line as --good."
             raise InputError(f"--good {good[:12]} does not come before --bad {bad[:12]}. {fix}")
         most = f"--max-count={MAX_COMMITS + 1}"
