@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bot.records.errors import InputError
+from bot.records.files import MIB
 from bot.records.results import Attempt, Scope
 from bot.runner import machine, preflight, untyped
 from bot.runner.attempts import new_attempt, ran_out_of_memory, read_attempts
@@ -29,8 +30,12 @@ from bot.wire.switches import PROCESS_ENVIRONMENT
 _DEFAULT_ENV = {
     # Workers share cores, so a thread with nothing to do must sleep and not spin.
     "OMP_WAIT_POLICY": "PASSIVE",
-    # Huge pages cut the time that large tensors spend in page faults.
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+    # Huge pages cut the time that large tensors spend in page faults. Those of 4 MiB or more stay
+    # out of the heap, where their gaps would be a tenth of the peak in training.
+    "GLIBC_TUNABLES": (
+        f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={4 * MIB}"
+        f":glibc.malloc.trim_threshold={64 * MIB}"
+    ),
 }
 _SERVER_ENV = {
     **PROCESS_ENVIRONMENT,

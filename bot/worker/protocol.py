@@ -173,12 +173,13 @@ def _compiled_run(job: Measure, case: PreparedCase, start: str, is_last: bool) -
             # Each trial collects garbage, and would scan all that tracing has left behind.
             gc.collect()
             gc.freeze()
-        look.examine(compiled, compared.tensors)
+        look.examine_protocol(compiled, compared.tensors)
         extends = look.main_call == "judged" and case.exact_runs and case.exact is case.reference
-        # Further inputs run the reference beside the compiled model, which is the peak of memory.
+        # What follows runs the reference beside the compiled model, which is the peak of memory.
         del compiled
         if is_last:
             case.eager, case.reference, case.exact = [], None, None
+        look.examine_further_calls()
         look.settle()
     events.send(
         LookedCloser(

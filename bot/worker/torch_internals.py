@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,12 @@ def preload() -> None:
 def warm_up_cpu() -> None:
     """Inductor tests each vector instruction set by compiling and loading a program."""
     _keep_headers_in_cache()
-    importlib.import_module("torch._inductor.cpu_vec_isa").valid_vec_isa_list()
+    sets = importlib.import_module("torch._inductor.cpu_vec_isa")
+    offered = set(sets.x86_isa_checker())
+    # It would take them one by one, while no worker can start. Each remembers its answer.
+    with ThreadPoolExecutor() as pool:
+        pool.map(bool, [s for s in sets.supported_vec_isa_list if offered >= set(str(s).split())])
+    sets.valid_vec_isa_list()
 
 
 def inductor_option_names() -> list[str]:

@@ -214,6 +214,29 @@ def deep():
     return nn.Sequential(*layers), (torch.randn(12, 24),)
 
 
+class Tallying(Head):
+    def __init__(self, in_backward):
+        super().__init__(self.count_again if in_backward else torch.tanh)
+        self.register_buffer("tally", torch.ones(32))
+
+    def forward(self, x):
+        self.tally.add_(x.square().mean())
+        return super().forward(x)
+
+    @torch.compiler.disable
+    def count_again(self, y):
+        y.register_hook(lambda gradient: (self.tally.mul_(3), gradient)[1])
+        return y
+
+
+def tally():
+    return Tallying(in_backward=False), (torch.randn(12, 24),)
+
+
+def tally_in_backward():
+    return Tallying(in_backward=True), (torch.randn(12, 24),)
+
+
 class Weighted(nn.Module):
     def __init__(self):
         super().__init__()
@@ -293,6 +316,18 @@ def memoises(graph, _):
     def call(*inputs):
         results.append(graph(*inputs))
         return [each.clone() for each in results[0 if IS_ON else -1]]
+
+    return call
+
+
+@register_backend
+def scales_buffers(graph, _):
+    def call(*inputs):
+        outputs = graph(*inputs)
+        for each in inputs:
+            if each.shape == (32,) and not each.requires_grad:
+                each.mul_(1.0002)
+        return outputs
 
     return call
 

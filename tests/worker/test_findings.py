@@ -47,6 +47,8 @@ FAULTS = {
         *("error", "random weights"),
     ),
     "gradient": ("deep", "gelu_gradient", TRAINING, "error", ".grad"),
+    "buffer": ("tally", "scales_buffers", TRAINING, "error", "error in tally"),
+    "buffer_of_backward": ("tally_in_backward", "scales_buffers", TRAINING, "error", "in tally"),
     "gradient_under_adam": ("deep", "gelu_gradient", ADAM, "error", "On the first call"),
     "adam_itself": ("deep", "forgetful_adam", ADAM, "error", "optimiser's steps"),
 }
