@@ -23,6 +23,7 @@ from . import torch_internals
 Snapshot = dict[str, Any]
 MAX_DEPTH = 32
 MAX_OBJECTS_SEARCHED = 100_000
+_LIBC = ctypes.CDLL(None)
 
 
 def take(named: Iterable[tuple[str, Any]], device: torch.device, widen: bool = False) -> Snapshot:
@@ -114,9 +115,15 @@ def sharing(taken: Snapshot, earlier: Snapshot) -> Snapshot:
 
 
 def raw_bytes(tensor: torch.Tensor) -> bytes:
+    return bytes(_memory_of(tensor))
+
+
+def _memory_of(tensor: torch.Tensor) -> Any:
+    """Its bytes, without a copy if it is contiguous."""
     dense = tensor.contiguous()
-    size = dense.numel() * dense.element_size()
-    return bytes((ctypes.c_char * size).from_address(dense.data_ptr())) if size else b""
+    memory = (ctypes.c_char * (dense.numel() * dense.element_size())).from_address(dense.data_ptr())
+    vars(memory)["kept_alive"] = dense
+    return memory
 
 
 def digest(snapshot: Snapshot) -> str:
@@ -124,7 +131,7 @@ def digest(snapshot: Snapshot) -> str:
     for name, leaf in snapshot.items():
         is_tensor = isinstance(leaf, torch.Tensor)
         hasher.update(repr((name, (leaf.dtype, tuple(leaf.shape)) if is_tensor else leaf)).encode())
-        hasher.update(raw_bytes(leaf) if is_tensor else b"")
+        hasher.update(_memory_of(leaf) if is_tensor else b"")
     return hasher.hexdigest()[:32]
 
 
@@ -136,7 +143,8 @@ def identical(one: Any, other: Any) -> bool:
         return type(one) is type(other) and bool(one == other)
     if (one.dtype, one.shape) != (other.dtype, other.shape):
         return False
-    return raw_bytes(one) == raw_bytes(other)
+    first, second = _memory_of(one), _memory_of(other)
+    return not _LIBC.memcmp(first, second, ctypes.c_size_t(len(first)))
 
 
 def differing(one: Snapshot, other: Snapshot) -> list[str]:
