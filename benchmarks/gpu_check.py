@@ -39,10 +39,15 @@ def steps(device: str) -> dict[str, list[str]]:
     }
 
 
+def say(line: str) -> None:
+    # With its newline in one write, or the lines of two threads run together.
+    print(f"{line}\n", end="", flush=True)
+
+
 def run_step(name: str, arguments: list[str], work: Path, env: dict) -> tuple[bool, str]:
     folder = work / re.sub(r"\W+", "-", name)
     shutil.rmtree(folder, ignore_errors=True)
-    print(f"Starting {name}.", flush=True)
+    say(f"Starting {name}.")
     env = env | {"XDG_CACHE_HOME": str(folder / "cache")}
     code, seconds, host_mib = time_command([sys.executable, *arguments], folder, env, "output.txt")
     line = f"{'FAIL' if code else 'pass'}  {name}: {seconds:.0f} s, {host_mib:,.0f} MiB on the host"
@@ -80,7 +85,7 @@ def main() -> int:
         for step in as_completed(pool.submit(run_step, *e, work, env) for e in chosen.items()):
             passed, line = step.result()
             failures += not passed
-            print(line, flush=True)
+            say(line)
     print(f"{len(chosen) - failures} of {len(chosen)} steps passed on {device}.")
     return int(failures > 0)
 
