@@ -61,22 +61,8 @@ def running(draws: Draws) -> Iterator[None]:
         return torch_internals.map_tensors(_widened, drawn)
 
     same_draws = torch_internals.around_operators(draw_as_eager)
-    with _not_filling(), _WideningOnDemand(), same_draws if draws else contextlib.nullcontext():
+    with _WideningOnDemand(), same_draws if draws else contextlib.nullcontext():
         yield
-
-
-@contextlib.contextmanager
-def _not_filling() -> Iterator[None]:
-    """Filling new memory with NaN is a fifth of a float64 convolution's time.
-
-    Eager still fills it, and so shows a model that reads what it has not written.
-    """
-    settings = torch.utils.deterministic
-    before, settings.fill_uninitialized_memory = settings.fill_uninitialized_memory, False
-    try:
-        yield
-    finally:
-        settings.fill_uninitialized_memory = before
 
 
 class _WideningOnDemand(torch.overrides.TorchFunctionMode):  # type: ignore[misc]

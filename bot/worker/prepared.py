@@ -82,17 +82,6 @@ class PreparedCase:
             trial.run(Call(self.subject.inputs))
         return float(max(torch.finfo(each).eps for each in dtypes if each.is_floating_point) / 2)
 
-    def forward_values(self, call: Call, start: nn.Module | None) -> set[str]:
-        """What training gives without its backward pass. Checkpointing updates buffers there."""
-        whole = self.trial("eager", start, stepping=False).run(call)[-1]
-        try:
-            trial = self.trial("eager", start, stepping=False)
-            forward = trial.run(replace(call, backward=False))[-1]
-        except Exception:
-            # One of its calls needs the backward pass of the call before.
-            return set()
-        return forward.keys() - snapshot.differing(whole, forward)
-
     def trial(self, role: Role, start: nn.Module | None = None, stepping: bool = True) -> Trial:
         """From the initial tensors, and the Python state of `start`."""
         devices.release_memory(self.device)

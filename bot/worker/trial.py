@@ -40,8 +40,6 @@ class Call:
     random_loss: bool = False
     # The parameters and buffers that the second iteration starts from, if not the trial's own.
     second_state: Snapshot | None = None
-    # Without it a training step gives no gradients. A compiled step always has it.
-    backward: bool = True
 
 
 class Trial:
@@ -83,7 +81,7 @@ class Trial:
             torch.set_grad_enabled(self._recipe.training),
             faithful.running(self._draws) if self._role == "exact" else contextlib.nullcontext(),
         ):
-            self._step = self._step or self._make_step(inputs, call.backward)
+            self._step = self._step or self._make_step(inputs)
             environment.seed_everything(self._recipe.seed)
             iterate = self._train if self._recipe.training else self._infer
             snapshots: list[Snapshot] = []
@@ -168,8 +166,7 @@ class Trial:
                 self.model.zero_grad(set_to_none=True)
                 loss, returned = _make_call(number, step, arguments, weights)
                 state = self._state(with_parameters=number is None)
-                gradients = self._gradients(arguments) if call.backward else []
-                named = [("loss", loss), *gradients, *state, ("output", returned)]
+                named = [("loss", loss), *self._gradients(arguments), *state, ("output", returned)]
                 taken |= self._snapshot(named, number)
             yield taken
         self.model.zero_grad(set_to_none=True)
@@ -207,9 +204,9 @@ class Trial:
 
         return copying.map_inputs(fresh, inputs)
 
-    def _make_step(self, example: Inputs, backward: bool) -> Step:
+    def _make_step(self, example: Inputs) -> Step:
         if self._role != "compiled":
-            return self._step_around(self.model, backward)
+            return self._step_around(self.model)
         return compile_step(
             Uncompiled(
                 self._recipe,
@@ -236,7 +233,7 @@ class Trial:
             self.foreign_weights = wiring.foreign_weights(output, list(self.model.parameters()))
         return output
 
-    def _step_around(self, model: Any, backward: bool = True) -> Step:
+    def _step_around(self, model: Any) -> Step:
         optimizer, own_loss = self._optimizer, self._subject.loss
         device_type, dtype = self._device.type, self._autocast_dtype()
         is_scaled, model = self._recipe.scaled_loss, as_given(model)
@@ -255,8 +252,7 @@ class Trial:
                 loss = take_loss(output, own_loss, weights, is_scaled)
             # Kept past the graph break below, it would need a gradient of its own.
             del output
-            if backward:
-                loss.backward()
+            loss.backward()
             if optimizer is not None:
                 optimizer.step()
             return loss, returned

@@ -215,8 +215,9 @@ def deep():
 
 
 class Tallying(Head):
-    def __init__(self, in_backward):
+    def __init__(self, in_backward, warm_up=0):
         super().__init__(self.count_again if in_backward else torch.tanh)
+        self.warm_up = warm_up
         self.register_buffer("tally", torch.ones(32))
 
     def forward(self, x):
@@ -225,7 +226,9 @@ class Tallying(Head):
 
     @torch.compiler.disable
     def count_again(self, y):
-        y.register_hook(lambda gradient: (self.tally.mul_(3), gradient)[1])
+        self.warm_up -= 1
+        if self.warm_up < 0:
+            y.register_hook(lambda gradient: (self.tally.mul_(3), gradient)[1])
         return y
 
 
@@ -235,6 +238,32 @@ def tally():
 
 def tally_in_backward():
     return Tallying(in_backward=True), (torch.randn(12, 24),)
+
+
+def tally_after_warm_up():
+    return Tallying(in_backward=True, warm_up=1), (torch.randn(12, 24),)
+
+
+def in_lockstep():
+    """Each forward pass leaves something outside the model that its backward pass must take."""
+    waiting = []
+
+    @torch.compiler.disable
+    def hand_over(y):
+        assert not waiting
+        waiting.append(y.register_hook(lambda _: waiting.clear()))
+        return y
+
+    return head(lambda y: hand_over(nn.functional.gelu(y)))
+
+
+def unwritten_padding():
+    def pad(y):
+        padded = y.new_empty(16, 32)
+        padded[:12] = y
+        return padded.nan_to_num(0).sum(0)
+
+    return head(pad)
 
 
 class Weighted(nn.Module):

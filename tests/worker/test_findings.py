@@ -49,6 +49,9 @@ FAULTS = {
     "gradient": ("deep", "gelu_gradient", TRAINING, "error", ".grad"),
     "buffer": ("tally", "scales_buffers", TRAINING, "error", "error in tally"),
     "buffer_of_backward": ("tally_in_backward", "scales_buffers", TRAINING, "error", "in tally"),
+    "buffer_of_a_late_hook": ("tally_after_warm_up", "scales_buffers", TRAINING, "error", "tally"),
+    "state_until_backward": ("in_lockstep", "gelu_gradient", TRAINING, "error", ".grad"),
+    "beside_unwritten_memory": ("unwritten_padding", "slightly_off", {}, "error", "in output"),
     "gradient_under_adam": ("deep", "gelu_gradient", ADAM, "error", "On the first call"),
     "adam_itself": ("deep", "forgetful_adam", ADAM, "error", "optimiser's steps"),
 }

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import traceback
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import nn
@@ -37,8 +37,6 @@ class _Examined:
     elements: dict[str, torch.Tensor | None]
     # The Python state that the call began with, if not the initial one.
     start: nn.Module | None = None
-    # Worked out only when a value is in doubt.
-    forward_values: set[str] | None = None
 
 
 class CloseLook:
@@ -181,33 +179,25 @@ class CloseLook:
         if name == self.main_call and any(map(self._is_mostly_error, doubts.values())):
             return
 
-        def measure(number: int, backward: bool) -> dict[str, Figures]:
-            start, keys = self.calls.twin, doubts.keys() if backward else doubts.keys() & forward
+        def measure(number: int) -> dict[str, Figures]:
+            start = self.calls.twin
             inputs = other_inputs.nearby(call.inputs, number) if number else [call.inputs]
             made, eager, result = self.calls.make(call, inputs)
-            eager, result = ({k: side[k] for k in keys if k in side} for side in (eager, result))
-            exact = self._exact(replace(made, backward=backward), start)
-            again = self._measure(keys, exact, eager, result)
-            return {key: again[key].figures if key in again else Figures(key) for key in keys}
+            eager, result = ({k: side[k] for k in doubts if k in side} for side in (eager, result))
+            again = self._measure(doubts, self._exact(made, start), eager, result)
+            return {key: again[key].figures if key in again else Figures(key) for key in doubts}
 
-        forward = self._forward_values(examined, call) if doubts else set()
         try:
             if name != "judged" and not all(map(self._could_be_luck, doubts.values())):
                 # What a repeat of the very same call gets right was wrong for being that call.
-                for key, again in measure(0, backward=True).items():
+                for key, again in measure(0).items():
                     is_gone = not further_inputs.is_raised(again, recipe)
                     if is_gone and not self._could_be_luck(doubts[key]):
                         steady = further_inputs.severity(doubts[key], recipe)
                         found[key] = doubts.pop(key)._replace(least_ratio=steady)
-            further_inputs.settle(doubts, forward, measure, recipe)
+            further_inputs.settle(doubts, measure, recipe)
         finally:
             found.update(doubts)
-
-    def _forward_values(self, examined: _Examined, call: Call) -> set[str]:
-        """For these, a float64 run can leave out its slowest part."""
-        if self._recipe.training and examined.forward_values is None:
-            examined.forward_values = self._case.forward_values(call, examined.start)
-        return examined.forward_values or set()
 
     def _could_be_luck(self, found: Figures) -> bool:
         return self._recipe.training and could_be_a_flip(found)
@@ -241,9 +231,7 @@ class CloseLook:
             and (each.least_ratio is not None or not self._could_be_luck(each))
         }
         if floats:
-            backward = not floats.keys() <= self._forward_values(examined, call)
-            needed = replace(call, backward=backward)
-            for key, moved in envelope.of_floats(case, needed, floats, examined.start).items():
+            for key, moved in envelope.of_floats(case, call, floats, examined.start).items():
                 found[key] = found[key]._replace(envelope=moved)
         integers = {key: examined.elements[key] for key, each in found.items() if each.differing}
         if integers:

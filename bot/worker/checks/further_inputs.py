@@ -33,28 +33,20 @@ def is_raised(found: Figures, recipe: Recipe) -> bool:
 
 
 def settle(
-    doubts: dict[str, Figures],
-    forward_values: set[str],
-    measure: Callable[[int, bool], dict[str, Figures]],
-    recipe: Recipe,
+    doubts: dict[str, Figures], measure: Callable[[int], dict[str, Figures]], recipe: Recipe
 ) -> None:
-    """Lower each one's `least_ratio` in place.
-
-    `measure` takes the number of a further input, and whether the backward pass is needed.
-    """
+    """Lower each one's `least_ratio` in place. `measure` takes the number of a further input."""
     for number in range(1, FURTHER_INPUTS_FOR_A_FLIP + 1):
         raised = [each for each in doubts.values() if is_raised(each, recipe)]
-        if number > FURTHER_INPUTS and not _could_all_be_flips(raised, forward_values, recipe):
+        if number > FURTHER_INPUTS and not _could_all_be_flips(raised, recipe):
             return
         if not raised:
             return
-        backward = any(each.name not in forward_values for each in raised)
-        for name, again in measure(number, backward).items():
+        for name, again in measure(number).items():
             least = min(severity(doubts[name], recipe), severity(again, recipe))
             doubts[name] = doubts[name]._replace(least_ratio=least)
 
 
-def _could_all_be_flips(raised: list[Figures], forward_values: set[str], recipe: Recipe) -> bool:
+def _could_all_be_flips(raised: list[Figures], recipe: Recipe) -> bool:
     high = [each for each in raised if severity(each, recipe) >= HIGH_RATIO]
-    has_gradient = any(each.name not in forward_values for each in high)
-    return recipe.training and has_gradient and all(map(could_be_a_flip, high))
+    return recipe.training and bool(high) and all(map(could_be_a_flip, high))
