@@ -214,6 +214,19 @@ def deep():
     return nn.Sequential(*layers), (torch.randn(12, 24),)
 
 
+def ending_in(norm):
+    """The mean loss gives the bias no gradient, and eager's float64 sums find just that."""
+    return nn.Sequential(nn.Conv2d(3, 8, 3), norm), (torch.randn(8, 3, 11, 11),)
+
+
+def batch_norm_last():
+    return ending_in(nn.BatchNorm2d(8))
+
+
+def instance_norm_last():
+    return ending_in(nn.InstanceNorm2d(8))
+
+
 class Tallying(Head):
     def __init__(self, in_backward, warm_up=0):
         super().__init__(self.count_again if in_backward else torch.tanh)
@@ -371,6 +384,7 @@ def refuses_erf(graph, _):
 def in_backward(name, operator, factor):
     def backward(graph, _):
         for node in graph.graph.find_nodes(op="call_function", target=operator) if IS_ON else ():
+            node = next(iter(node.users)) if isinstance(node.meta["val"], tuple) else node
             with graph.graph.inserting_after(node):
                 scaled = graph.graph.call_function(aten.mul.Tensor, (node, factor))
             node.replace_all_uses_with(scaled, lambda user, scaled=scaled: user is not scaled)
@@ -393,6 +407,7 @@ def _reverse_sums(graph, _):
 
 register_backend(aot_autograd(fw_compiler=_reverse_sums), "sums_backwards")
 in_backward("softmax_gradient", aten._softmax_backward_data.default, 0.8)
+in_backward("norm_gradient", aten.native_batch_norm_backward.default, 1.001)
 in_backward("gelu_gradient", aten.gelu_backward.default, 1.001)
 
 

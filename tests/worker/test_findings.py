@@ -52,6 +52,8 @@ FAULTS = {
     "buffer_of_a_late_hook": ("tally_after_warm_up", "scales_buffers", TRAINING, "error", "tally"),
     "state_until_backward": ("in_lockstep", "gelu_gradient", TRAINING, "error", ".grad"),
     "beside_unwritten_memory": ("unwritten_padding", "slightly_off", {}, "error", "in output"),
+    "batch_norm": ("batch_norm_last", "norm_gradient", TRAINING, "error", ".grad"),
+    "instance_norm": ("instance_norm_last", "norm_gradient", TRAINING, "error", ".grad"),
     "gradient_under_adam": ("deep", "gelu_gradient", ADAM, "error", "On the first call"),
     "adam_itself": ("deep", "forgetful_adam", ADAM, "error", "optimiser's steps"),
 }

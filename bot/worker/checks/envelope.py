@@ -37,7 +37,10 @@ _KEEP_WHOLE = {"add", "sub", "clamp", "clamp_min", "clamp_max"}
 _SUMS = re.compile(r"(nan|cum)?(sum|prod)|mean|(var|std)(_mean)?|linalg_vector_norm|dot")
 # Eager's CPU kernel adds in float64, and a compiler's in float32, in blocks of about this size.
 _BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
+_BATCH_NORM_GRADIENTS = {f"{name}_backward" for name in _BATCH_NORMS}
 BATCH_NORM_BLOCK = 4096
+# The gradient of a mean is the same everywhere, and the roundings of equal terms do not cancel.
+EQUAL_TERMS_FACTOR = 4
 # Which of several equal values these pick is left to the implementation.
 _PICKS = {"topk", "sort", "kthvalue", "median", "mode"}
 
@@ -113,6 +116,8 @@ class _Noise:
         result = operator(*args, **kwargs)
         if name in _BATCH_NORMS and args[5]:
             self._disturb_statistics(args, *result[:3])
+        if name in _BATCH_NORM_GRADIENTS:
+            self._disturb_gradient_sums(name, args, *result)
         if name not in _EXACT and torch_internals.writes_values(operator):
             for tensor in torch_internals.tensors_in(result):
                 may_be_exact = not given or name in _KEEP_WHOLE
@@ -131,13 +136,27 @@ class _Noise:
     ) -> None:
         """An error in a mean or variance moves a whole channel, and does not average out."""
         _, weight, _, *running = args[:5]
-        error = _error_of_adding(min(output.numel() / max(1, mean.numel()), BATCH_NORM_BLOCK))
+        error = _error_over_a_channel(output)
         shift = self._uniform(mean) * error * (1 + (mean * inverse_deviation).abs())
         shift = shift if weight is None else shift * weight.detach()
         by_channel = (-1, *[1] * (output.dim() - 2))
         output.mul_((1 + self._uniform(mean) * error).view(by_channel)).add_(shift.view(by_channel))
         for statistic in torch_internals.tensors_in(running):
             self.disturb(statistic, error)
+
+    def _disturb_gradient_sums(
+        self, name: str, args: Any, of_input: torch.Tensor | None, *of_weights: torch.Tensor | None
+    ) -> None:
+        """The backward pass takes a channel's mean gradient away, and any earlier noise with it."""
+        is_native = name.startswith("native")
+        gradient, weight, inverse_deviation = args[0 if is_native else 1], args[2], args[6]
+        error = _error_over_a_channel(gradient) * EQUAL_TERMS_FACTOR
+        for total in torch_internals.tensors_in(of_weights):
+            self.disturb(total, error)
+        if of_input is not None and (not is_native or args[7]):
+            mean = gradient.mean([0, *range(2, gradient.dim())]) * inverse_deviation
+            shift = self._uniform(mean) * error * (mean if weight is None else mean * weight)
+            of_input.add_(shift.view(-1, *[1] * (gradient.dim() - 2)))
 
     def on_input(self, tensor: torch.Tensor) -> torch.Tensor:
         if not _is_inexact(tensor) or _is_whole(tensor):
@@ -172,6 +191,10 @@ def _summation_error(operator: Any, args: Any, kwargs: dict[str, Any]) -> float:
         sums = torch_internals.tensors_in(operator(*args, **kwargs))[0]
         count = terms.numel() / max(1, sums.numel())
     return _error_of_adding(count)
+
+
+def _error_over_a_channel(batch: torch.Tensor) -> float:
+    return _error_of_adding(min(batch.numel() / max(1, batch.shape[1]), BATCH_NORM_BLOCK))
 
 
 def _error_of_adding(count: float) -> float:
