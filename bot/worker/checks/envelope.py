@@ -57,12 +57,15 @@ def of_floats(
     # In eager's own dtype, less than this would be rounded away.
     unit = case.unit_roundoff * (1 if case.exact_runs else 2)
     names = [n for n in elements or exact if isinstance(exact.get(n), torch.Tensor)]
+    exact = {name: exact[name] for name in names}
     envelope = dict.fromkeys(names, 0.0)
     for sample in range(SAMPLES):
         disturbed = _disturbed_run(case, role, call, start, _Noise(case.device, unit, sample))
         for name in names:
             moved = _movement(exact[name], disturbed.get(name), (elements or {}).get(name))
             envelope[name] = max(envelope[name], moved)
+        # Kept through the next run, it would raise the peak of memory.
+        del disturbed
     return envelope
 
 
