@@ -347,6 +347,8 @@ def _fail_later(number, graph, inputs):
 
 by_call("cold_start", lambda n, graph, inputs: [t * (1 if n else 0.9) for t in graph(*inputs)])
 by_call("bad_replay", lambda n, graph, inputs: [t * (1 + (n == 2)) for t in graph(*inputs)])
+by_call("cool_start", lambda n, graph, inputs: [t * (1 if n else 1.005) for t in graph(*inputs)])
+by_call("drifts_later", lambda n, graph, inputs: [t * (1 + (n > 1) / 200) for t in graph(*inputs)])
 by_call("fails_on_replay", _fail_later)
 by_call("dies_on_replay", lambda n, graph, inputs: os.abort() if n > 1 else graph(*inputs))
 

@@ -16,7 +16,6 @@ from torch import nn
 
 from ...wire.events import Unfinished
 from ...wire.figures import OTHER_SIZES, CallName, Figures
-from ...wire.sensitivity import could_be_a_flip
 from .. import snapshot
 from ..event_log import describe, is_out_of_memory
 from ..prepared import PreparedCase
@@ -25,9 +24,7 @@ from ..trial import Call, Trial
 from . import deviation, envelope, further_inputs, optimizer_step, other_inputs
 from .deviation import Deviation
 from .further_calls import CompiledRaised, FurtherCalls
-
-# A ratio that rounding and a flipped sign in Adam do not reach together.
-FAR_RATIO = 50
+from .further_inputs import FAR_RATIO
 
 
 @dataclass
@@ -200,7 +197,7 @@ class CloseLook:
             found.update(doubts)
 
     def _could_be_luck(self, found: Figures) -> bool:
-        return self._recipe.training and could_be_a_flip(found)
+        return further_inputs.could_be_luck(found, self._recipe)
 
     def _is_worth_trying(self, name: CallName, found: Figures) -> bool:
         if not further_inputs.is_raised(found, self._recipe):

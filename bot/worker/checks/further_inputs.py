@@ -9,15 +9,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from ...wire.figures import Figures
+from ...wire.figures import Figures, split_call
 from ...wire.jobs import Recipe
 from ...wire.sensitivity import could_be_a_flip
+from . import deviation
 
 FURTHER_INPUTS = 6
 # In a large network most inputs flip something, so an error that could be a flip, and that is high
 # enough to fail a pull request, has to last through more.
 FURTHER_INPUTS_FOR_A_FLIP = 12
 HIGH_RATIO = 10
+# A ratio that rounding and a flipped sign in Adam do not reach together.
+FAR_RATIO = 50
 
 
 def severity(found: Figures, recipe: Recipe) -> float:
@@ -30,6 +33,12 @@ def severity(found: Figures, recipe: Recipe) -> float:
 
 def is_raised(found: Figures, recipe: Recipe) -> bool:
     return severity(found, recipe) > recipe.sensitivity.factor_for(found)
+
+
+def could_be_luck(found: Figures, recipe: Recipe) -> bool:
+    """Whether this error, seen on one input, says nothing. A flip excuses only a gradient."""
+    is_excused = _is_gradient(found) or _is_slight(found, recipe)
+    return recipe.training and is_excused and could_be_a_flip(found)
 
 
 def settle(
@@ -49,4 +58,15 @@ def settle(
 
 def _could_all_be_flips(raised: list[Figures], recipe: Recipe) -> bool:
     high = [each for each in raised if severity(each, recipe) >= HIGH_RATIO]
-    return recipe.training and bool(high) and all(map(could_be_a_flip, high))
+    # A value that is far off may hold a gradient under another name.
+    is_in_doubt = any(_is_gradient(each) or severity(each, recipe) > FAR_RATIO for each in high)
+    return recipe.training and is_in_doubt and all(map(could_be_a_flip, high))
+
+
+def _is_gradient(found: Figures) -> bool:
+    return split_call(found.name)[0].endswith(".grad")
+
+
+def _is_slight(found: Figures, recipe: Recipe) -> bool:
+    is_far = severity(found, recipe) > FAR_RATIO
+    return not (is_far or deviation.might_fail(found, recipe.tolerance))
