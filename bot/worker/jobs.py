@@ -10,7 +10,7 @@ from typing import Any
 from ..wire import jobs
 from ..wire.events import Done
 from ..wire.sources import SOURCES
-from . import locate, locate_operator, preflight, protocol, torch_internals
+from . import device, locate, locate_operator, preflight, protocol, torch_internals
 from .event_log import EventLog, Stop
 
 HANDLERS: dict[type, Callable[[Any, EventLog], None]] = {
@@ -39,6 +39,8 @@ def preload() -> None:
 def warm_up(what: str) -> None:
     # A failure is left for the jobs to meet, where it becomes a status.
     with contextlib.suppress(Exception):
+        if what in ("cpu", *device.ACCELERATORS):
+            torch_internals.warm_up_inductor()
         if what == "cpu":
             torch_internals.warm_up_cpu()
         for source in SOURCES:

@@ -70,8 +70,11 @@ def preload() -> None:
     for name in _SLOW_IMPORTS:
         with contextlib.suppress(Exception):
             importlib.import_module(name)
+
+
+def warm_up_inductor() -> None:
+    """On any device it hashes all of Triton, which takes seconds, and remembers the answer."""
     with contextlib.suppress(Exception):
-        # Hashes all of Triton, and remembers the answer.
         importlib.import_module("torch._inductor.codecache").triton_key()
 
 
