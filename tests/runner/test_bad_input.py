@@ -69,6 +69,7 @@ def test_a_pinned_device_that_is_missing_stops_the_run_unless_another_is_named(c
     assert load_results(tmp_path / "results.json").plan[0].case.device == "cpu"
 
 
+@pytest.mark.slow
 def test_a_pinned_device_that_is_listed_but_broken_is_not_blamed_on_the_install(cli, tmp_path):
     (tmp_path / "c.yml").write_text("device: xpu\n")
     (tmp_path / "sitecustomize.py").write_text(

@@ -2,10 +2,11 @@ import os
 import time
 from pathlib import Path
 
+import pytest
 import torch
 
 from bot.records.results_file import load_results
-from bot.runner.cache import Cache
+from bot.runner.cache import MAIN_SCOPE, Cache
 
 MODEL = """\
 import torch
@@ -29,31 +30,44 @@ lowerings[torch.ops.aten.sigmoid.default] = lowerings[torch.ops.aten.tanh.defaul
 """
 
 
-def test_warm_caches_hide_no_change_and_survive_damage(cli, tmp_path):
-    def run(activation="sigmoid", weight=1.0, setup=""):
+@pytest.fixture
+def run(cli, tmp_path):
+    def measure(activation="sigmoid", weight=1.0, setup="", scope=MAIN_SCOPE):
         (tmp_path / "model.py").write_text(MODEL.format(activation=activation))
         (tmp_path / "setup.py").write_text(setup)
         torch.save(torch.full((64,), weight), tmp_path / "weight.pt")
         # Asking for the graph caches must not turn them on.
         env = {**os.environ, "TORCHINDUCTOR_FX_GRAPH_CACHE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
-        cli("run", "model.py:make", "--setup", "setup.py", "--cache-scope", "warm", env=env)
+        cli("run", "model.py:make", "--setup", "setup.py", "--cache-scope", scope, env=env)
         return load_results(tmp_path / "results.json").attempts[0]
 
+    return measure
+
+
+def test_a_warm_cache_hides_no_change_to_the_compiler(run):
     clean = run()
     assert (clean.case.model, clean.status) == ("model.py:make", "pass")
     assert run(setup=SIGMOID_AS_TANH).status == "fail_accuracy"
+
+
+@pytest.mark.slow
+def test_a_warm_cache_hides_no_change_to_the_model(run):
     # A stale kernel or reference would make these fail, or repeat the first outputs.
-    other_code, other_weights = run(activation="cos"), run(weight=2.0)
-    assert (other_code.status, other_weights.status) == ("pass", "pass")
+    clean, other_code, other_weights = attempts = run(), run(activation="cos"), run(weight=2.0)
+    assert [each.status for each in attempts] == ["pass"] * 3
     assert len({each.outputs_hash for each in (clean, other_code, other_weights)}) == 3
     assert other_weights.weights_hash != clean.weights_hash
 
+
+@pytest.mark.slow
+def test_a_damaged_cache_changes_no_figure(run):
+    clean = run(scope="damaged")
     cache = os.environ["XDG_CACHE_HOME"]
-    libraries = list(Path(cache).glob("accuracy-bot/kernels/warm-*/*/*.main.so"))
+    libraries = list(Path(cache).glob("accuracy-bot/kernels/damaged-*/*/*.main.so"))
     assert libraries
     for library in libraries:
         library.write_bytes(library.read_bytes()[:2000])
-    assert run().tensors == clean.tensors
+    assert run(scope="damaged").tensors == clean.tensors
 
 
 def use(root, scope, write=None, limit=10**6, toolchain="t"):

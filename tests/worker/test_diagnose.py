@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from benchmarks.detection import setup_file
 from tests.command import ROOT, report
 
@@ -16,6 +18,7 @@ def diagnose(cli, *arguments):
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_a_planted_bug_is_placed_and_its_script_stands_alone(cli, tmp_path):
     fault = setup_file(tmp_path, "in_decomposition('gelu', 0.02)")
     found = diagnose(cli, f"{SMALL}:mlp", "--setup", fault)

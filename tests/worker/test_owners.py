@@ -209,8 +209,8 @@ def test_a_script_exits_1_with_its_fault_and_0_without(faulty, tmp_path, name):
 @pytest.mark.parametrize(
     ("backend", "mode", "operator"),
     [
-        ("wrong_softmax", "training", "aten._softmax"),
-        ("wrong_silu", "inference", "silu"),
+        pytest.param("wrong_softmax", "training", "aten._softmax", marks=pytest.mark.slow),
+        pytest.param("wrong_silu", "inference", "silu", marks=pytest.mark.slow),
         ("wrong_gelu_backward", "training", "aten.gelu_backward"),
     ],
 )

@@ -19,6 +19,7 @@ from tests.command import MODELS, ROOT, measure, report
 RELU_BUG = "cpp.inject_relu_bug_TESTING_ONLY=accuracy"
 
 
+@pytest.mark.slow
 def test_the_command_that_a_report_prints_gives_the_same_failure(cli, tmp_path):
     options = [f"{MODELS}:conv_net", "--set", "channels_last=true"]
     assert cli("run", *options, "--out", "main.json").returncode == 0
