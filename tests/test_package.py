@@ -57,7 +57,7 @@ def test_the_python_api_is_in_the_wheel_with_its_types(installed):
 def test_run_says_that_torch_is_missing(installed):
     done = installed("run", "resnet18")
     assert done.returncode == 2
-    assert "No module named 'torch'" in done.stderr
+    assert "No module named 'torch'. Install torch" in done.stderr
 
 
 @pytest.mark.slow

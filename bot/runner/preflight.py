@@ -51,10 +51,11 @@ def inspect(server: Server, request: Request) -> Installation:
         # A broken driver can list a device, and fail only when it is used.
         if job.device != "cpu" and _works_on_cpu(server):
             raise _unusable_device(request, f"cannot use it: {reason}")
+        fix = "Install torch and timm there" if "No module named" in reason else "Fix that error"
         raise Unusable(
             "torch",
             f"{request.python} could not load torch: {reason}",
-            "Install torch and timm there, or point --python at an environment that has them.",
+            f"{fix}, or point --python at an environment where torch works.",
         )
     _check_version(request.python, found.torch_version)
     if not found.devices:

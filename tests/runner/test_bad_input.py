@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -87,3 +88,10 @@ def test_a_pinned_device_that_is_listed_but_broken_is_not_blamed_on_the_install(
     assert done.returncode == 2
     assert "c.yml, line 1, device: xpu: " in done.stderr
     assert "the driver is gone" in done.stderr
+
+
+def test_a_torch_that_fails_to_load_is_not_called_missing(cli, tmp_path):
+    (tmp_path / "torch.py").write_text("raise NotADirectoryError('/cache')")
+    done = cli("run", "resnet18", env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    assert done.returncode == 2
+    assert "NotADirectoryError: /cache. Fix that error" in done.stderr
