@@ -138,6 +138,28 @@ def stepping():
     return Stepping(None), (torch.randn(12, 24),)
 
 
+class Annealed(nn.Module):
+    """Only on its first call is an element a few roundings short of a tie."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight, self.scale = nn.Parameter(torch.ones(64)), 1.0
+
+    @torch.compiler.disable
+    def scaled(self, x):
+        scale, self.scale = self.scale, self.scale + 0.01
+        return x * scale
+
+    def forward(self, x):
+        return torch.round(self.scaled(x) * self.weight)
+
+
+def annealed():
+    x = torch.randn(64, 64) * 10
+    x[0, 0] = 2.4999993
+    return Annealed(), (x,)
+
+
 def fussy():
     """Refuses every input but its own."""
     x = torch.randn(12, 24)
@@ -329,6 +351,19 @@ def in_float64(graph, _):
     return lambda *inputs: [
         t.float() if t.is_floating_point() else t for t in Wider(graph).run(*inputs)
     ]
+
+
+@register_backend
+def rounds_upwards(graph, _):
+    """Sound: what it rounds is off by no more than a sum in another order would be."""
+    for node in graph.graph.find_nodes(op="call_function", target=torch.round):
+        node.target = _round_upwards
+    graph.recompile()
+    return graph.forward
+
+
+def _round_upwards(values):
+    return torch.round(values * (1 + 5e-7))
 
 
 def by_call(name, change):

@@ -38,6 +38,7 @@ FAULTS = {
     "first_training_call": ("plain", "cool_start", TRAINING, "error", "On the first call"),
     "later_training_calls": ("plain", "drifts_later", TRAINING, "error", "other values"),
     "training_on_one_input": ("fussy", "slightly_off", TRAINING, "error", "error in"),
+    "first_call_with_state": ("annealed", "cold_start", {}, "error", "On the first call"),
     "stale_result": ("plain", "memoises", {}, "error", "other values"),
     "stale_in_16_bits": ("plain", "memoises", BF16, "error", "other values"),
     "replay_raises": ("plain", "fails_on_replay", {}, "raises", "the replay failed"),
@@ -75,6 +76,8 @@ OTHERS = {
     "dict_view": ("in_a_view", "tenth_off", {}),
     "strides": ("plain", "transposes_memory", {}),
     "near_ties": ("near_ties", "in_float64", {}),
+    "flip_with_state": ("annealed", "rounds_upwards", {}),
+    "flip_with_state_in_training": ("annealed", "rounds_upwards", TRAINING),
     "fussy": ("fussy", "aot_eager", {}),
     "noisy_by_choice": ("plain", "slightly_off", {"non_deterministic": True}),
     "cosine_by_choice": ("plain", "tenth_off", {"cosine": True}),
@@ -153,6 +156,13 @@ def test_adams_noise_keeps_pytorchs_status(attempts):
 def test_integers_that_rounding_moves_are_no_finding(attempts):
     output = attempts["near_ties"].close_look.tensors.find("output")
     assert (output.differing > 0, judged(attempts["near_ties"]).verdict) == (True, "pass")
+
+
+@pytest.mark.parametrize("name", ["flip_with_state", "flip_with_state_in_training"])
+def test_a_flip_on_a_call_that_cannot_be_repeated_is_no_finding(attempts, name):
+    first = [each for each in attempts[name].close_look.tensors if each.call == "first"]
+    assert max(each.compiled_rmse for each in first) == pytest.approx(1 / 64, rel=0.01)
+    assert judged(attempts[name]).defect is None
 
 
 def test_what_a_user_called_noise_is_respected_but_cosine_does_not_hide_a_scale(attempts):

@@ -186,10 +186,8 @@ class CloseLook:
 
         try:
             if name != "judged" and not all(map(self._could_be_luck, doubts.values())):
-                # What a repeat of the very same call gets right was wrong for being that call.
                 for key, again in measure(0).items():
-                    is_gone = not further_inputs.is_raised(again, recipe)
-                    if is_gone and not self._could_be_luck(doubts[key]):
+                    if further_inputs.belongs_to_the_call(doubts[key], again, recipe):
                         steady = further_inputs.severity(doubts[key], recipe)
                         found[key] = doubts.pop(key)._replace(least_ratio=steady)
             further_inputs.settle(doubts, measure, recipe)

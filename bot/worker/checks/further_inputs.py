@@ -41,6 +41,15 @@ def could_be_luck(found: Figures, recipe: Recipe) -> bool:
     return recipe.training and is_excused and could_be_a_flip(found)
 
 
+def belongs_to_the_call(found: Figures, repeat: Figures, recipe: Recipe) -> bool:
+    """What a repeat of the very same call gets right was wrong for being that call."""
+    if is_raised(repeat, recipe) or could_be_luck(found, recipe):
+        return False
+    # Where the model's Python state has moved on, the repeat has other values and other flips.
+    is_same = math.isclose(found.reference_rms or 0, repeat.reference_rms or 0)
+    return is_same or not could_be_a_flip(found)
+
+
 def settle(
     doubts: dict[str, Figures], measure: Callable[[int], dict[str, Figures]], recipe: Recipe
 ) -> None:
