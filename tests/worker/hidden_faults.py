@@ -138,6 +138,11 @@ def stepping():
     return Stepping(None), (torch.randn(12, 24),)
 
 
+def stepping_at_its_limit():
+    torch._dynamo.config.recompile_limit = 2
+    return stepping()
+
+
 class Annealed(nn.Module):
     """Only on its first call is an element a few roundings short of a tie."""
 

@@ -33,6 +33,8 @@ FAULTS = {
     "no_reference": ("without_float64", "tenth_off", {}, "error", "error in output"),
     "complex": ("spectrum", "tenth_off", {}, "error", "error in output"),
     "python_state": ("stepping", "slightly_off", {}, "error", "error in output"),
+    "state_in_training": ("stepping", "slightly_off", TRAINING, "error", "error in"),
+    "out_of_recompiles": ("stepping_at_its_limit", "slightly_off", {}, "error", "error in output"),
     "integers": ("positions", "next_position", {}, "integers", "12 of the elements"),
     "first_call": ("plain", "cold_start", {}, "error", "On the first call"),
     "first_training_call": ("plain", "cool_start", TRAINING, "error", "On the first call"),
@@ -119,7 +121,16 @@ def test_a_fault_is_a_finding_in_full_and_in_a_summary(attempts, name):
 @pytest.mark.parametrize("name", SOUND)
 def test_the_same_model_compiled_soundly_is_green(attempts, name):
     found = judged(attempts[name])
-    assert (found.verdict, found.defect, attempts[name].close_look.unfinished) == ("pass", None, [])
+    assert (found.verdict, found.defect) == ("pass", None)
+    assert bool(attempts[name].close_look.unfinished) == ("fussy" in name)
+
+
+@pytest.mark.parametrize("name", ["python_state", "out_of_recompiles"])
+def test_a_call_that_dynamo_ran_in_eager_clears_no_doubt(attempts, name):
+    look = attempts[name].close_look
+    [main_call] = [each for each in look.tensors if each.call == "judged"]
+    assert main_call.least_ratio > 1000
+    assert ("Dynamo gave up" in " ".join(look.unfinished)) == (name == "out_of_recompiles")
 
 
 @pytest.mark.parametrize("name", NOT_CHECKED)

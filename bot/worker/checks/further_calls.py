@@ -35,7 +35,7 @@ class FurtherCalls:
         self.twin = case.called_model
         self._without_nan = {name for name, leaf in case.eager[-1].items() if not _has_nan(leaf)}
         self.sizes: list[OtherSize] = []
-        # From then on Dynamo runs new sizes in eager, without a word.
+        # From then on Dynamo may run any call in eager, without a word.
         self._gave_up: Exception | None = None
         self.names: tuple[CallName, ...] = (
             "other_values",
@@ -75,6 +75,8 @@ class FurtherCalls:
 
     def make(self, call: Call, candidates: Iterable[Inputs]) -> Made:
         """Call eager and the compiled model on the first of `candidates` that suits eager."""
+        if self._gave_up:
+            raise self._gave_up
         for inputs in candidates:
             call = replace(call, inputs=inputs)
             try:
@@ -85,13 +87,7 @@ class FurtherCalls:
         else:
             raise problem
         self.twin = trial.model
-        self._compiled.restore()
-        try:
-            return call, eager, self._compiled.run(call)[-1]
-        except Exception as error:
-            if is_out_of_memory(error):
-                raise
-            raise CompiledRaised(describe(error)) from error
+        return call, eager, self._in_compiled(call)
 
     def inputs_at(self, size: CallName) -> Inputs | None:
         only_batch = self._case.recipe.dynamic == "batch"
@@ -99,27 +95,35 @@ class FurtherCalls:
 
     def _make_at(self, size: CallName) -> Made | None:
         """None if the model takes no such size."""
-        if self._gave_up:
-            raise self._gave_up
         if (inputs := self.inputs_at(size)) is None:
             return None
         before = torch_internals.graphs_captured()
         self._case.events.send(Stage(size))
         try:
+            return self.make(Call(inputs), [inputs])
+        finally:
+            self._case.events.send(Stage(STAGE))
+            if not self._gave_up:
+                recompiled = torch_internals.graphs_captured() > before
+                self.sizes.append(OtherSize(size, other_sizes.describe(inputs), recompiled))
+
+    def _in_compiled(self, call: Call) -> Snapshot:
+        """A result that eager computed would clear every doubt, so it is never returned."""
+        self._compiled.restore()
+        try:
             with (
                 dynamo_hooks.watching_coverage() as coverage,
                 torch_internals.with_more_recompiles(),
             ):
-                made = self.make(Call(inputs), [inputs])
-        finally:
-            self._case.events.send(Stage(STAGE))
-            recompiled = torch_internals.graphs_captured() > before
-            self.sizes.append(OtherSize(size, other_sizes.describe(inputs), recompiled))
+                result = self._compiled.run(call)[-1]
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            raise CompiledRaised(describe(error)) from error
         if uncompiled := coverage.past_limit + coverage.suppressed:
-            self.sizes.pop()
             self._gave_up = RuntimeError(f"Dynamo gave up on {some(uncompiled)}")
             raise self._gave_up
-        return made
+        return result
 
     def _in_eager(self, call: Call) -> tuple[Trial, Snapshot]:
         trial = self._case.trial("eager", self.twin, stepping=False)
