@@ -18,7 +18,7 @@ from bot.records.results_file import load_results
 from bot.runner import machine
 
 ROOT = Path(__file__).resolve().parent.parent
-CORES_PER_STEP = 3
+CORES_PER_STEP = 2
 FIND_DEVICE = "from bot.worker import device; print(device.best())"
 
 
@@ -29,11 +29,12 @@ def steps(device: str) -> dict[str, list[str]]:
     amp, batch = ("amp_bf16", 2) if device == "cpu" else ("amp_fp16", 8)
     dpn107 = ["-m", "bot", "run", "dpn107", "--weights", "seeded", *on_device]
     dpn107 += ["--set", f"batch_size={batch}"]
-    tests = ["-m", "pytest", "-q", "-p", "no:cacheprovider", str(ROOT / "tests/worker/test_gpu.py")]
+    tests = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "--basetemp", "tests"]
     return {
         f"dpn107, {amp} training": [*dpn107, "--mode", "training", "--dtype", amp],
         "dpn107, bfloat16 inference": [*dpn107, "--dtype", "bfloat16"],
-        "GPU tests": [*tests, "--basetemp", "tests"],
+        "GPU tests": [*tests, str(ROOT / "tests/worker/test_gpu.py")],
+        "GPU models": [*tests, str(ROOT / "tests/worker/test_gpu_models.py")],
         "detection": ["-m", "benchmarks.detection", "--slice", "--work", ".", *on_device],
         "doctor": ["-m", "bot", "doctor", *on_device],
     }

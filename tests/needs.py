@@ -13,7 +13,7 @@ import pytest
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
 # CI sets this to 1, so that a broken install cannot pass as a skip.
 REQUIRE_TOOLS = "REQUIRE_TOOLS"
-# Tests plant faults in the CPU's code, so only tests/worker/test_gpu.py may see a GPU.
+# Tests plant faults in the CPU's code, so only the GPU tests may see a GPU.
 NO_GPUS = {
     "CUDA_VISIBLE_DEVICES": "",
     "HIP_VISIBLE_DEVICES": "",

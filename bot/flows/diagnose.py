@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bot.flows.investigation import Investigation
 from bot.judge.compare import Finding, compare
+from bot.judge.suggest import CUDA_GRAPHS
 from bot.judge.symptom import symptom_of
 from bot.records.files import write_atomically
 from bot.records.results import Diagnosis, Results
@@ -37,7 +38,7 @@ def investigate(
     session: Session, finding: Finding, budget: float, thorough: bool
 ) -> tuple[Diagnosis, Path | None]:
     symptom = symptom_of(finding)
-    if symptom is None or finding.outcome is None:
+    if symptom is None or finding.outcome is None or finding.advice == CUDA_GRAPHS:
         return _without_experiments(finding), None
     task = _task_of(finding, session.tasks)
     judged = next((each for each in finding.outcome.assessments if each.defects), None)
@@ -65,6 +66,9 @@ def _without_experiments(finding: Finding) -> Diagnosis:
         return Diagnosis(case=finding.case, cause="undetermined", evidence=[reason])
     if gap := finding.unchecked:
         evidence = [f"It was not checked: {gap.reason}.", gap.next_step]
+        return Diagnosis(case=finding.case, cause="undetermined", evidence=evidence)
+    if finding.advice == CUDA_GRAPHS:
+        evidence = [f"{CUDA_GRAPHS.reason}.", CUDA_GRAPHS.next_step]
         return Diagnosis(case=finding.case, cause="undetermined", evidence=evidence)
     if shown.is_adams_noise:
         return Diagnosis(case=finding.case, cause="not_reproduced", evidence=[ADAMS_NOISE])

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from bot.judge import blame
+from bot.judge import blame, cuda_graphs
 from bot.judge.findings import Defect
 from bot.judge.result import Finding
 from bot.judge.status import Assessment, Outcome
-from bot.judge.suggest import BUG, FINDING
+from bot.judge.suggest import BUG, CUDA_GRAPHS, FINDING
 from bot.judge.unchecked import Unchecked
 from bot.records.results import Policy
 
@@ -58,6 +58,8 @@ def _with_findings(
         waived = "main's baseline could not have seen it, so it may not be new"
         return replace(result, defect=defect, waived=waived)
     result = replace(result, defect=defect, advice=BUG if _is_diagnosed_bug(result) else FINDING)
+    if defect.kind == "raises" and cuda_graphs.cannot_run(outcome.shown.attempt):
+        result = replace(result, advice=CUDA_GRAPHS)
     if outcome.shown.limits.accept == "finding":
         # What main accepted covers no more than main had. A new reason accepts the growth too.
         was_accepted = main is not None and main.shown.limits.accept == "finding"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from bot.judge import cuda_graphs
 from bot.judge.rule import Rule
 from bot.judge.status import RUNGS, SUPERSEDED, VOTING, Assessment, Outcome
 from bot.records.results import Diagnosis
@@ -51,6 +52,7 @@ _FIND_CAUSE = "Find the cause before changing any limit."
 BUG = Refusal("diagnosed as a bug", "Fix the compiler; a looser limit would hide the bug.")
 FINDING = Refusal("a finding", "Fix the compiler, or accept the finding with a reason.")
 CRASH = Refusal("it did not run to the end", "Read the error and the case's log.")
+CUDA_GRAPHS = Refusal(cuda_graphs.REASON, cuda_graphs.NEXT_STEP)
 NOT_REPEATABLE = Refusal("two runs differ", "Look for an operation that is not deterministic.")
 NO_FIGURES = Refusal("no figures", "Import the job's log too, or measure with accuracy-bot run.")
 MISMATCH = Refusal("the output has another form", "Compare its dtype, shape and structure.")
@@ -118,6 +120,8 @@ def _rule_out(attempts: Sequence[Assessment]) -> Refusal | None:
     statuses = {each.status for each in attempts}
     if statuses.intersection(NOT_REPEATABLE_STATUSES):
         return NOT_REPEATABLE
+    if any(cuda_graphs.cannot_run(each.attempt) for each in attempts):
+        return CUDA_GRAPHS
     if not statuses or statuses - set(VOTING):
         return CRASH
     for each in attempts:

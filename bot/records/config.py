@@ -167,7 +167,7 @@ class Config(Record):
 
     def settings_for(self, case: Case, forced: Profile | None = None) -> Settings:
         identity = case.model_dump(include={"mode", "dtype"}, exclude_none=True)
-        values = {"batch_size": source_of(case.model).batch_size} | self.stated_for(case, forced)
+        values = source_of(case.model).defaults_for(case.model) | self.stated_for(case, forced)
         return Settings(**_only(Settings, values | identity))
 
     def limits_for(

@@ -27,6 +27,13 @@ class Source:
     # The harness's name for these models, and the batch at which it checks them.
     suite: str = ""
     batch_size: int = 8
+    # What the harness's code sets for single models, by a pattern of their names.
+    exceptions: tuple[tuple[str, str, bool], ...] = ()
+
+    def defaults_for(self, model: str) -> dict[str, object]:
+        name = model.removeprefix(self.prefix)
+        own = {key: value for names, key, value in self.exceptions if re.fullmatch(names, name)}
+        return {"batch_size": self.batch_size, **own}
 
 
 HUGGING_FACE = Source(
@@ -46,6 +53,15 @@ TORCHBENCH = Source(
     prefix="torchbench:",
     suite="torchbench",
     batch_size=4,
+    exceptions=(
+        (
+            r"alexnet|vgg16|pytorch_unet|Super_SloMo|sam(_fast)?|\w+_quantized_qat"
+            r"|detectron2_(faster|mask)rcnn_\w+",
+            "nondeterministic_ops",
+            True,
+        ),
+        ("llama|cm3leon_generate", "cudagraphs", False),
+    ),
 )
 TIMM = Source(
     "timm",

@@ -92,6 +92,13 @@ def synchronize(device: torch.device) -> None:
         _module(device).synchronize(device)
 
 
+def keeping_random_state(device: torch.device, enabled: bool = True) -> Any:
+    """A context whose draws are made again after it."""
+    if device.type == "cpu":
+        return torch.random.fork_rng([], enabled)
+    return torch.random.fork_rng([device], enabled, device_type=device.type)
+
+
 def release_memory(device: torch.device) -> None:
     gc.collect()
     # glibc keeps freed tensors' pages, and the next trial's sizes seldom fit the gaps.

@@ -9,18 +9,14 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import nn
 
-from . import torch_internals
+from . import draws, torch_internals
 
-# The dtype in which eager ran each random operator, by its name and the shapes that it was given.
-Draws = dict[str, torch.dtype]
-# These are marked as random for their dropout, and are mostly arithmetic that must stay in float64.
-_MOSTLY_ARITHMETIC = re.compile("attention|rnn|lstm|rrelu")
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
 
 
@@ -30,38 +26,21 @@ def plain_tensors(model: nn.Module) -> list[torch.Tensor]:
 
 
 def widen_attributes(model: nn.Module) -> None:
+    change_attributes(model, _widened)
+
+
+def change_attributes(model: nn.Module, change: Callable[[torch.Tensor], torch.Tensor]) -> None:
+    """Of each plain tensor. One that two modules hold stays one."""
+    held = plain_tensors(model)
+    changed = {id(each): change(each) for each in held}
     for module, key, value in list(_attributes(model)):
-        if any(map(_is_narrow, torch_internals.tensors_in(value))):
-            vars(module)[key] = torch_internals.map_tensors(_widened, value)
-
-
-def recording(draws: Draws) -> Any:
-    def record(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if _is_random(operator):
-            floats = [each for each in torch_internals.tensors_in(args) if each.is_floating_point()]
-            if dtype := kwargs.get("dtype") or (floats[0].dtype if floats else None):
-                draws[_key(operator, args)] = dtype
-        return operator(*args, **kwargs)
-
-    return torch_internals.around_operators(record)
+        if any(changed[id(each)] is not each for each in torch_internals.tensors_in(value)):
+            vars(module)[key] = torch_internals.map_tensors(lambda each: changed[id(each)], value)
 
 
 @contextlib.contextmanager
-def running(draws: Draws) -> Iterator[None]:
-    def draw_as_eager(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        dtype = draws.get(_key(operator, args)) if _is_random(operator) else None
-        if dtype is None or not dtype.is_floating_point:
-            return operator(*args, **kwargs)
-        narrowed = torch_internals.map_tensors(
-            lambda each: each.to(dtype) if each.is_floating_point() else each, args
-        )
-        drawn = operator(*narrowed, **kwargs | ({"dtype": dtype} if kwargs.get("dtype") else {}))
-        if torch_internals.operator_name(operator).endswith("_"):
-            return args[0].copy_(drawn)
-        return torch_internals.map_tensors(_widened, drawn)
-
-    same_draws = torch_internals.around_operators(draw_as_eager)
-    with _WideningOnDemand(), same_draws if draws else contextlib.nullcontext():
+def running(recorded: draws.Draws) -> Iterator[None]:
+    with _WideningOnDemand(), draws.repeating(recorded) if recorded else contextlib.nullcontext():
         yield
 
 
@@ -94,15 +73,3 @@ def _is_narrow(tensor: torch.Tensor) -> bool:
 
 def _widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.double() if _is_narrow(tensor) else tensor
-
-
-def _is_random(operator: Any) -> bool:
-    is_seeded = torch.Tag.nondeterministic_seeded in getattr(operator, "tags", ())
-    return is_seeded and not _MOSTLY_ARITHMETIC.search(str(operator))
-
-
-def _key(operator: Any, args: Any) -> str:
-    shapes = [
-        getattr(each, "shape", each) for each in args if isinstance(each, torch.Tensor | list)
-    ]
-    return f"{operator} {shapes}"

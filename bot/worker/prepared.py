@@ -15,9 +15,10 @@ from ..wire.figures import Figures
 from ..wire.jobs import Recipe
 from ..wire.switches import CUDA_GRAPHS
 from . import device as devices
-from . import faithful, snapshot, torch_internals
+from . import snapshot, torch_internals
 from .checks import figures
 from .checks.memory import Layout
+from .draws import Draws
 from .event_log import EventLog
 from .snapshot import Snapshot
 from .sources import Example
@@ -49,7 +50,7 @@ class PreparedCase:
     # A faithful one. It is the same list unless the model needs more than a cast.
     exact: list[Snapshot] | None = None
     exact_runs: bool = False
-    draws: faithful.Draws = field(default_factory=dict)
+    draws: Draws = field(default_factory=dict)
     quantization: Quantization | None = None
     warnings: tuple[str, ...] = ()
 

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import chain
 
 import torch
 from torch import nn
 
 from ..wire.jobs import Recipe
-from . import copying, environment, quantized
+from . import copying, environment, faithful, quantized
 from .sources import Example, Inputs, source_for
 
 
 def build(recipe: Recipe) -> Example:
-    """It stays on the CPU and is never run: each trial moves its own copy to the device."""
+    """It stays where it was made, and is never run: each trial moves its own copy to the device."""
     environment.seed_everything(recipe.seed)
     example = source_for(recipe.model).build(recipe)
     dtype = getattr(torch, recipe.dtype)
@@ -36,6 +37,24 @@ def cast_model(model: nn.Module, dtype: torch.dtype) -> nn.Module:
     # Unlike Module.to, these leave complex buffers alone.
     methods = {torch.float64: "double", torch.float32: "float", torch.float16: "half"}
     return getattr(model, methods.get(dtype, "bfloat16"))()
+
+
+def home_of(model: nn.Module) -> torch.device:
+    """Where its maker put it."""
+    held = chain(model.parameters(), model.buffers())
+    return next((each.device for each in held), torch.device("cpu"))
+
+
+def move_model(model: nn.Module, home: torch.device, device: torch.device) -> nn.Module:
+    """Plain tensors go too, unless the maker kept them away from `home`."""
+    before = dict(model.named_buffers())
+    model.to(device)
+    # An attribute may be another name for a buffer, which `to` has replaced.
+    moved = {id(before[name]): each for name, each in model.named_buffers()}
+    faithful.change_attributes(
+        model, lambda each: moved.get(id(each), each.to(device) if each.device == home else each)
+    )
+    return model
 
 
 def cast_inputs(inputs: Inputs, dtype: torch.dtype) -> Inputs:

@@ -284,6 +284,12 @@ def operator_name(operator: Any) -> str:
     return str(operator._opname)
 
 
+def by_name(operator: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    return (
+        dict(zip((each.name for each in operator._schema.arguments), args, strict=False)) | kwargs
+    )
+
+
 def writes_values(operator: Any) -> bool:
     """Whether its results are new values: not a view, and not only a change of shape in place."""
     aliases = [each.alias_info for each in operator._schema.returns if each.alias_info]

@@ -16,6 +16,7 @@ from ..wire.figures import on_call
 from ..wire.jobs import Recipe
 from . import copying, dynamo_hooks, environment, faithful, quantized, snapshot, torch_internals
 from .checks import memory, wiring
+from .draws import Draws
 from .event_log import CallFailed, describe
 from .functions import as_given
 from .loss import FILE as LOSS_FILE
@@ -23,7 +24,7 @@ from .loss import gradient_weights, returned_tensors, take_loss
 from .paths import Step, Uncompiled, compile_step
 from .snapshot import Snapshot
 from .sources import Arguments, Example, Inputs
-from .subject import cast_inputs, cast_model
+from .subject import cast_inputs, cast_model, home_of, move_model
 
 # `reference` is the float64 run of PyTorch's harness, and `exact` is a faithful one.
 Role = Literal["reference", "exact", "eager", "compiled"]
@@ -48,7 +49,7 @@ class Trial:
         subject: Example,
         recipe: Recipe,
         role: Role,
-        draws: faithful.Draws | None = None,
+        draws: Draws | None = None,
         start: nn.Module | None = None,
     ) -> None:
         """`start` is a copy of the model that has been called, whose Python state carries on."""
@@ -56,7 +57,7 @@ class Trial:
         self._device = torch.device(recipe.device)
         self._is_wide = role in ("reference", "exact")
         self.model = copying.copy_model(subject.model if start is None else start)
-        self.model.to(self._device)
+        move_model(self.model, home_of(subject.model), self._device)
         if self._is_wide:
             cast_model(self.model, torch.float64)
         if role == "exact":
@@ -120,7 +121,7 @@ class Trial:
 
         def convert(held: Any) -> Any:
             if isinstance(held, nn.Module):
-                return cast_model(held, dtype).to(self._device)
+                return move_model(cast_model(held, dtype), home_of(held), self._device)
             return held.to(self._device, dtype if held.is_floating_point() else held.dtype)
 
         return copying.copy_hook(hook, self._subject.model, self.model, convert)

@@ -30,11 +30,15 @@ CASES = {
 }
 
 
+def measure_on_device(folder, cases):
+    env = {name: value for name, value in os.environ.items() if name not in NO_GPUS} | VISIBLE
+    measured = measure(folder, cases, "--device", DEVICE, env=env)
+    return {name: each[-1] for name, each in measured.items()}
+
+
 @pytest.fixture(scope="module")
 def attempts(tmp_path_factory):
-    env = {name: value for name, value in os.environ.items() if name not in NO_GPUS} | VISIBLE
-    measured = measure(tmp_path_factory.mktemp("gpu"), CASES, "--device", DEVICE, env=env)
-    return {name: each[-1] for name, each in measured.items()}
+    return measure_on_device(tmp_path_factory.mktemp("gpu"), CASES)
 
 
 @pytest.mark.parametrize("name", CASES)

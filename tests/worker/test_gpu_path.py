@@ -6,13 +6,21 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
+from bot.judge.compare import compare
 from bot.judge.status import assess
+from bot.records.config import Config
+from bot.records.results import Attempt, Results
+from bot.records.settings import Case
 from bot.report.notices import notes, warnings_of
 from bot.runner.cache import Cache
 from bot.worker.event_log import is_out_of_memory
+from bot.worker.subject import home_of, move_model
 from tests import builders
 from tests.command import measure
+
+CASE = Case(model="convit_base", device="cuda")
 
 
 @pytest.mark.parametrize(
@@ -45,6 +53,43 @@ def test_a_prs_copy_of_the_cache_leads_triton_to_no_file_of_mains(tmp_path):
         (path,) = map(Path, json.loads(group.read_text())["child_paths"].values())
         assert (path.is_relative_to(copy.folder), path.read_bytes()) == (True, b"code")
         copy.close()
+
+
+def test_a_tensor_that_cuda_graphs_overwrote_is_not_called_a_compiler_bug():
+    error = "RuntimeError: Error: accessing tensor output of CUDAGraphs that has been overwritten"
+    advice = [
+        compare(Results(attempts=[Attempt(case=CASE, status="fail_to_run", error=each)]))
+        .findings[0]
+        .advice.next_step
+        for each in (error, "CUDA error: an illegal memory access was encountered")
+    ]
+    assert ["cudagraphs: false" in each for each in advice] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("model", "is_exempt", "has_graphs"),
+    [
+        ("torchbench:alexnet", True, True),
+        ("torchbench:detectron2_maskrcnn_r_50_c4", True, True),
+        ("torchbench:detectron2_fcos_r_50_fpn", False, True),
+        ("torchbench:llama", False, False),
+        ("vgg16", False, True),
+    ],
+)
+def test_the_harnesss_exceptions_are_defaults(model, is_exempt, has_graphs):
+    settings = Config().settings_for(Case(model=model))
+    assert (settings.nondeterministic_ops, settings.cudagraphs) == (is_exempt, has_graphs)
+
+
+def test_plain_tensors_move_with_the_model_and_keep_their_ties():
+    model = torch.nn.BatchNorm1d(2)
+    model.mean, model.table = model.running_mean, {"a": [shared := torch.ones(2)], "b": shared}
+    move_model(model, home_of(model), torch.device("meta"))
+    assert model.mean is model.running_mean
+    assert model.table["a"][0] is model.table["b"]
+    assert model.table["b"].is_meta
+    model.lengths = torch.ones(2)
+    assert move_model(model, home_of(model), torch.device("meta")).lengths.is_cpu
 
 
 def test_a_skipped_cuda_graph_is_a_note():

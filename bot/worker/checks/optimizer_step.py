@@ -45,7 +45,7 @@ def compare(case: PreparedCase, compiled: list[Snapshot]) -> Iterator[Figures]:
 def _stepped(
     case: PreparedCase, name: str, initial: torch.Tensor, iterations: list[Snapshot]
 ) -> torch.Tensor:
-    weight = initial.detach().to(torch.float64, copy=True)
+    weight = initial.detach().to("cpu", torch.float64, copy=True)
     optimizer = make_optimizer([weight], replace(case.recipe, device="cpu"))
     for taken in iterations:
         weight.grad = taken[f"{name}.grad"].double()

@@ -7,7 +7,7 @@ import traceback
 import torch
 
 from ...wire.events import NoReference
-from .. import faithful, quantized
+from .. import draws, faithful, quantized
 from ..event_log import describe, is_out_of_memory
 from ..prepared import PreparedCase
 from ..trial import ITERATIONS, Call
@@ -28,7 +28,7 @@ def run_references(case: PreparedCase) -> None:
         case.exact = None
         return
     try:
-        with faithful.recording(case.draws):
+        with draws.recording(case.draws):
             case.trial("eager", stepping=False).run(Call(case.subject.inputs))
         if case.draws or case.reference is None or _has_narrow_attribute(case):
             case.exact = None

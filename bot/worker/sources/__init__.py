@@ -31,7 +31,7 @@ class WeightsUnavailable(Exception):
 
 @dataclass(frozen=True)
 class Example:
-    """A model on the CPU with dropout off, before any cast."""
+    """A model with dropout off, before any cast."""
 
     model: nn.Module
     inputs: Inputs
