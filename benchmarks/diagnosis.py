@@ -70,7 +70,10 @@ def diagnose(model: str, options: list[str], work: Path) -> dict:
     command = [sys.executable, "-m", "bot", "diagnose", name, "--format", "json", *options]
     command += ["--device", "cpu", "--weights", "seeded", "--cache-scope", "benchmarks"]
     started = time.monotonic()
-    found = json.loads(subprocess.run(command, cwd=work, capture_output=True, check=True).stdout)
+    done = subprocess.run(command, cwd=work, capture_output=True, text=True)
+    if not done.stdout:
+        sys.exit(done.stderr)
+    found = json.loads(done.stdout)
     print(json.dumps(found["evidence"], indent=1), file=sys.stderr)
     return found | {"seconds": time.monotonic() - started}
 

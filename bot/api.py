@@ -13,11 +13,14 @@ from typing import Any
 
 from bot.cli.options import make_request
 from bot.cli.progress import Lines
+from bot.flows.collect import collect, own_baseline, read_collected
 from bot.flows.run import logs_folder, run_suite
 from bot.judge.compare import Verdict, compare
 from bot.records.config import Profile
 from bot.records.errors import InputError, did_you_mean
+from bot.records.files import STDOUT
 from bot.records.results import Results
+from bot.records.results_file import save_results
 from bot.records.validation import validate
 from bot.report.json_report import render_json
 from bot.report.markdown import render_report
@@ -89,20 +92,29 @@ def check(
         )
     out = options.pop("out", None)
     request = replace(_request(baseline, options), models=[_name_of(model)])
-    folder = None if out else Path(tempfile.mkdtemp(prefix="accuracy-bot-check-"))
-    path, comparison = folder / "results.json" if folder else Path(out), None
+    kept = Path(out) if out and Path(out) != STDOUT else None
+    if kept:
+        read_collected(kept)
+    folder = Path(tempfile.mkdtemp(prefix="accuracy-bot-check-"))
+    # The results name their logs' folder, which is named after the file.
+    path, comparison = folder / (kept.name if kept else "results.json"), None
     try:
         results = run_suite(request, path, Lines(), resume=False)
-        comparison = compare(results, request.baseline)
+        comparison = compare(results, request.baseline and own_baseline(request.baseline, results))
+        if kept:
+            collect(results, logs_folder(path), kept)
+        elif out:
+            save_results(results, STDOUT)
     finally:
         # The logs of a failure are kept, since the report refers to them.
-        if folder and (comparison is None or comparison.verdict == "pass"):
+        if kept or comparison is None or comparison.verdict == "pass":
             shutil.rmtree(folder)
     cases = tuple(
         CaseReport(**{each.name: case[each.name] for each in fields(CaseReport)})
         for case in json.loads(render_json(comparison))["cases"]
     )
-    return Report(comparison.verdict, cases, render_report(comparison), results, logs_folder(path))
+    logs = logs_folder(kept or path)
+    return Report(comparison.verdict, cases, render_report(comparison), results, logs)
 
 
 def _request(baseline: str | os.PathLike[str] | Report | None, options: dict[str, Any]) -> Request:

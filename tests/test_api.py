@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import accuracy_bot
+from bot.records.results_file import load_results
 from tests.command import ROOT
 
 FACTORY = """\
@@ -55,7 +56,9 @@ def test_a_factory_in_a_package_is_judged_against_an_earlier_report(tmp_path, mo
     (tmp_path / "mine.py").write_text(SETUP)
     monkeypatch.syspath_prepend(package.parent)
     monkeypatch.chdir(tmp_path)
-    main = accuracy_bot.check(importlib.import_module("shipped.nets").net, backend="eager")
+    main = accuracy_bot.check(
+        importlib.import_module("shipped.nets").net, backend="eager", out="pr.json"
+    )
     main.raise_for_verdict()
     assert [(each.model, each.status) for each in main.cases] == [("shipped.nets:net", "pass")]
     options = {"backend": "doubles", "setup": tmp_path / "mine.py", "out": "pr.json"}
@@ -63,7 +66,12 @@ def test_a_factory_in_a_package_is_judged_against_an_earlier_report(tmp_path, mo
     assert (here.verdict, here.cases[0].tensor) == ("fail", "output")
     with pytest.raises(AssertionError, match="1 new failure"):
         here.raise_for_verdict()
-    assert (tmp_path / "pr.json").is_file()
+    kept = load_results(tmp_path / "pr.json").by_case().values()
+    assert [{each.status for each in attempts} for attempts in kept] == [
+        {"pass"},
+        {"fail_accuracy"},
+    ]
+    assert all((tmp_path / each.log).is_file() for attempts in kept for each in attempts)
 
 
 @pytest.mark.parametrize(

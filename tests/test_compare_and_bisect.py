@@ -7,12 +7,19 @@ import signal
 import subprocess
 import sys
 import time
+from datetime import datetime, timezone
+from pathlib import Path
 
 import pytest
 
+from bot.flows.baseline import get_from_folder
+from bot.flows.init import default_branch
+from bot.github.store import Store
+from bot.records.errors import InputError
 from bot.records.results_file import load_results, save_results
 from bot.runner.origins import SameCode, check_commit, check_working_tree
-from tests.builders import results, sound
+from bot.runner.revisions import History
+from tests.builders import case, passing, results, sound
 from tests.command import COMMAND, accuracy_bot
 
 BACKEND = """\
@@ -131,11 +138,53 @@ def test_a_mistake_gets_a_clear_error(repository, arguments, words):
     assert done.returncode == 2 and words in done.stderr
 
 
-def test_a_shallow_clone_is_named(repository):
-    repository.git("clone", "--quiet", "--depth", "2", repository.root.as_uri(), "../shallow")
-    repository.root = repository.root.with_name("shallow")
-    done = repository.run("bisect", NET, "--good", repository.commits[0])
-    assert done.returncode == 2 and "git fetch --unshallow" in done.stderr
+@pytest.mark.parametrize("clone", ["--depth=2", "--single-branch"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["compare"],
+        ["bisect", NET, "--good", "origin/trunk~1"],
+        ["baseline", "get", "--store", "../store", "--commit", "origin/trunk", "--out", "-"],
+    ],
+)
+def test_a_partial_clone_is_told_a_fetch_that_works(repository, monkeypatch, clone, command):
+    base = clone_a_branch(repository, clone)
+    record(repository, base, sound())
+    done = repository.run(*command)
+    assert done.returncode == 2
+    subprocess.run(done.stderr.split("`")[1], shell=True, cwd=repository.root, check=True)
+    monkeypatch.chdir(repository.root)
+    assert History().merge_base(default_branch(repository.root)) == base
+    assert get_from_folder(Path("../store"), "origin/trunk", None).entry.commit == base
+    assert "Write origin/trunk." in repository.run("compare", "--base", "trunk").stderr
+
+
+def test_a_shallow_clone_gets_a_whole_baseline_or_what_to_fetch(repository, monkeypatch):
+    record(repository, clone_a_branch(repository, "--depth=2"), passing("a"), passing("b"))
+    monkeypatch.chdir(repository.root)
+    head, store = repository.commits[-1], Path("../store")
+    with pytest.raises(InputError, match="git fetch --unshallow"):
+        get_from_folder(store, "HEAD", None)
+    record(repository, head, passing("a"), missing=[case("b")])
+    with pytest.raises(InputError, match="git fetch --unshallow"):
+        get_from_folder(store, "HEAD", None)
+    record(repository, head, passing("b"))
+    assert len(get_from_folder(store, "HEAD", None).results.attempts) == 2
+
+
+def clone_a_branch(repository, option):
+    """Returns the commit at which it left the default branch."""
+    repository.git("branch", "--move", "feature")
+    repository.git("checkout", "--quiet", "-b", "trunk", repository.commits[10])
+    repository.git("clone", "--quiet", option, "-b", "feature", repository.root.as_uri(), "../part")
+    repository.root = repository.root.with_name("part")
+    return repository.commits[10]
+
+
+def record(repository, commit, *attempts, **more):
+    day = datetime(2025, 8, 1 + repository.commits.index(commit), tzinfo=timezone.utc)
+    store = Store.in_folder(repository.root.with_name("store"))
+    store.add(results(*attempts, commit=commit, **more), day)
 
 
 def test_in_a_hook_the_users_index_is_left_alone(repository):

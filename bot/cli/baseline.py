@@ -5,10 +5,12 @@ from typing import Annotated
 
 import typer
 
+from bot.cli.output import aside_from, output_name
 from bot.flows.baseline import add_to_folder, get_from_folder, open_folder
 from bot.github.store import KEEP_FIGURES
 from bot.judge.compare import judge_against
 from bot.judge.status import as_on_main
+from bot.records.files import check_not_stdout
 from bot.records.results_file import check_replaceable, save_results
 from bot.report.escape import one_line
 from bot.report.wording import count
@@ -31,6 +33,7 @@ def add(
     ] = KEEP_FIGURES,
 ) -> None:
     """Record results. Adding the same ones again changes nothing."""
+    check_not_stdout("--store", store)
     results = add_to_folder(files, store, commit, keep_figures)
     cases = count(len({attempt.case for attempt in results.attempts}), "case")
     print(one_line(f"Recorded {cases} for {results.commit} in {store}."))
@@ -51,8 +54,9 @@ def get(
     baseline = get_from_folder(store, commit, target)
     save_results(baseline.results, out)
     older = f" Older commits fill in {count(len(baseline.borrowed), 'case')}."
-    message = f"Wrote the baseline of {baseline.entry.commit} to {out}."
-    print(one_line(message + (older if baseline.borrowed else "")))
+    message = f"Wrote the baseline of {baseline.entry.commit} to {output_name(out)}."
+    with aside_from(out):
+        print(one_line(message + (older if baseline.borrowed else "")))
 
 
 @app.command("list")
@@ -62,7 +66,8 @@ def list_(
 ) -> None:
     """Show the recorded commits, newest first."""
     opened, entries = open_folder(store)
-    for entry, results in zip(entries, opened.load(entries[:limit]), strict=False):
+    for entry in entries[:limit]:
+        (results,) = opened.load([entry])
         cases = results.by_case()
         outcomes = [as_on_main(attempts) for attempts in cases.values()]
         judged = [judge_against(each, None, results.policy) for each in outcomes if each]

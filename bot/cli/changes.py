@@ -11,13 +11,14 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.measure import INTERRUPTED, MODEL_HELP
+from bot.cli.measure import INTERRUPTED, MODEL_HELP, print_results
 from bot.cli.options import find_config, takes_request
-from bot.cli.output import print_markdown
+from bot.cli.output import aside_from, print_markdown
 from bot.cli.progress import Lines, show_progress
 from bot.cli.report import Format, FormatOption
 from bot.records.config import CONFIG_PATH
 from bot.records.errors import InputError
+from bot.records.files import STDOUT, check_not_stdout
 from bot.records.yaml_text import parse_assignment
 from bot.report.changes import render_bisection, render_comparison
 from bot.report.escape import one_line, printable
@@ -54,21 +55,24 @@ def compare(
 
     settings = dict(parse_assignment(text, "--base-set") for text in base_set or ())
     with _measuring(request) as progress:
-        out = out or flow.default_results(request, "compare")
+        path = out if out and out != STDOUT else flow.default_results(request, "compare")
         comparison = flow.compare_with_base(
             replace(request, models=models or ()),
             flow.Base(base, base_python, settings),
-            out,
+            path,
             progress,
         )
-    if output_format is Format.json:
-        sys.stdout.write(render_json(comparison))
-    else:
-        print_markdown(render_comparison(comparison))
+    if out == STDOUT:
+        print_results(path)
+    with aside_from(out):
+        if output_format is Format.json:
+            sys.stdout.write(render_json(comparison))
+        else:
+            print_markdown(render_comparison(comparison))
     sys.stdout.flush()
-    message = f"The results and their logs are in {out.resolve().parent}."
+    message = f"The results and their logs are in {path.resolve().parent}."
     if any(each.suggestion and each.verdict != "pass" for each in comparison.findings):
-        words = ["accuracy-bot", "bump", str(out), "--baseline", str(flow.base_results(out))]
+        words = ["accuracy-bot", "bump", str(path), "--baseline", str(flow.base_results(path))]
         message += f" To apply the suggestions: {shlex.join(words)}"
     print(one_line(message, 4000), file=sys.stderr)
     raise typer.Exit(0 if comparison.verdict == "pass" else 1)
@@ -121,6 +125,7 @@ def bump(
     """Add the report's suggested tolerances to the config."""
     from bot.flows.bump import bump_config
 
+    check_not_stdout("--config", config)
     if config and not config.exists():
         raise InputError(f"{config}: there is no such config. Check the path.")
     config = config or find_config() or Checkout.here().root / CONFIG_PATH

@@ -1,5 +1,6 @@
 """`accuracy-bot import`, `export` and `history`."""
 
+import gc
 import sys
 from collections import Counter
 from collections.abc import Iterable
@@ -8,6 +9,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 
+from bot.cli.output import aside_from, output_name
 from bot.flows.report import load_merged
 from bot.records.errors import InputError, did_you_mean
 from bot.records.files import write_atomically
@@ -44,7 +46,8 @@ def import_(
     _warn(notes)
     statuses = Counter(attempt.status for attempt in results.attempts)
     tally = ", ".join(f"{number:,} {status}" for status, number in statuses.most_common())
-    _say([f"Wrote {count(len(results.plan), 'case')} to {out}: {tally or 'nothing was measured'}."])
+    cases = count(len(results.plan), "case")
+    _say([f"Wrote {cases} to {output_name(out)}: {tally or 'nothing was measured'}."], out)
 
 
 def export(
@@ -72,13 +75,14 @@ def export(
     records = dashboard and exchange.prepare_dashboard(results, dashboard, profile, target)
     if updated := exchange.export(results, expected, out, profile, target):
         _warn(updated.notes)
-        _say([*updated.changes, f"{expected}: {count(len(updated.changes), 'change')}."])
+        tally = f"{expected}: {count(len(updated.changes), 'change')}."
+        _say([*updated.changes, tally], out, dashboard)
     if out:
-        _say([f"Wrote {out}."])
+        _say([f"Wrote {output_name(out)}."], out, dashboard)
     if dashboard and records:
         write_atomically(dashboard, records.text)
         _warn(records.notes)
-        _say([f"Wrote {dashboard}."])
+        _say([f"Wrote {output_name(dashboard)}."], out, dashboard)
 
 
 def history(
@@ -92,18 +96,20 @@ def history(
     limit: Annotated[int, typer.Option(min=1, max=5000, help="How many recent commits.")] = 200,
 ) -> None:
     """Show how each model's accuracy has moved on main."""
-    from bot.flows.history import runs_from_files, runs_from_store, trend_of, write_page
+    from bot.flows.history import trend_of_files, trend_of_store, write_page
     from bot.report.history_text import render_text
 
     if bool(files) == bool(store):
         raise InputError("Give either results files or --store DIR.")
-    runs = runs_from_store(store, limit) if store else runs_from_files(files or [], limit)
-    trend = trend_of(runs, str(store or ", ".join(map(str, files or []))))
+    # At its usual rate, the collector takes 40% of the time, and finds nothing to free.
+    gc.set_threshold(200_000)
+    trend = trend_of_store(store, limit) if store else trend_of_files(files or [], limit)
     if html:
         write_page(trend, html)
-    sys.stdout.write(render_text(trend))
-    if html:
-        _say(["", f"Wrote {html}."])
+    with aside_from(html):
+        sys.stdout.write(render_text(trend))
+        if html:
+            _say(["", f"Wrote {output_name(html)}."])
 
 
 def _one_of(kind: Any, option: str, value: str | None) -> Any:
@@ -112,9 +118,10 @@ def _one_of(kind: Any, option: str, value: str | None) -> Any:
     return value
 
 
-def _say(lines: Iterable[str]) -> None:
-    for line in lines:
-        print(one_line(line, _LONGEST_LINE))
+def _say(lines: Iterable[str], *outputs: Path | None) -> None:
+    with aside_from(*outputs):
+        for line in lines:
+            print(one_line(line, _LONGEST_LINE))
 
 
 def _warn(notes: Iterable[str]) -> None:

@@ -12,6 +12,7 @@ from bot.cli import baseline
 from bot.cli.options import parse_device
 from bot.records.config import CONFIG_PATH
 from bot.records.errors import InputError
+from bot.records.files import check_not_stdout
 from bot.report.escape import one_line
 
 NEXT_STEPS = """
@@ -93,6 +94,7 @@ def init(
     from bot.flows import init as flow
     from bot.formats.harness_config import convert
 
+    check_not_stdout("init", folder)
     root = flow.find_root(folder)
     labels = [label.strip() for label in runner.strip("[]").split(",") if label.strip()]
     choices, device = None, device and parse_device(device)

@@ -1,6 +1,7 @@
 """The commands that start workers."""
 
 import shlex
+import shutil
 import sys
 import tempfile
 from dataclasses import replace
@@ -17,7 +18,7 @@ from bot.cli.options import (
     stop_on_sigterm,
     takes_request,
 )
-from bot.cli.output import print_markdown
+from bot.cli.output import aside_from, print_markdown
 from bot.cli.progress import Lines, show_progress
 from bot.cli.report import Format, FormatOption
 from bot.flows.demo import run_demo, went_as_planned
@@ -25,6 +26,7 @@ from bot.flows.diagnose import diagnose_model
 from bot.flows.doctor import check_machine
 from bot.flows.run import judge_own_part, logs_folder, needs_attention, run_suite
 from bot.records.errors import InputError
+from bot.records.files import STDOUT, check_not_stdout
 from bot.records.results_file import check_replaceable, save_results
 from bot.report.checkup import render_checkup, render_checkup_json
 from bot.report.diagnosis import render_diagnosis, render_diagnosis_json
@@ -37,6 +39,11 @@ MODEL_HELP = (
     "A timm name, hf:NAME, torchbench:NAME, or a factory: path/to/file.py:function or "
     "package.module:function."
 )
+
+
+def print_results(path: Path) -> None:
+    with path.open(encoding="utf-8") as file:
+        shutil.copyfileobj(file, sys.stdout)
 
 
 @takes_request
@@ -60,27 +67,38 @@ def run(
     ] = None,
 ) -> None:
     """Measure compiled models against eager and a float64 reference."""
+    check_not_stdout("--save-outputs", save_outputs)
+    # A run rewrites its results after each case, and keeps logs beside them, so it needs a file.
+    path = Path(tempfile.mkdtemp(prefix="accuracy-bot-"), "results.json") if out == STDOUT else out
     request = replace(
         request, models=models or (), save_outputs=save_outputs, compare_outputs=compare_outputs
     )
     try:
         with show_progress() as progress:
-            results = run_suite(request, out, progress, resume)
+            results = run_suite(request, path, progress, resume)
     except KeyboardInterrupt:
-        message = f"Interrupted. Finished cases are kept in {out}; the same command resumes."
+        resumes = "; the same command resumes" if path == out else ""
+        message = f"Interrupted. Finished cases are kept in {path}{resumes}."
         print(one_line(message), file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
+    if out == STDOUT:
+        print_results(path)
     comparison = judge_own_part(results, request.shard, request.baseline)
     if not any(finding.was_checked for finding in comparison.findings):
         print("Nothing was checked.", file=sys.stderr)
-    next_command = ["accuracy-bot", "report", str(out)]
+    next_command = ["accuracy-bot", "report", str(path)]
     if request.baseline_path:
         next_command += ["--baseline", str(request.baseline_path)]
         if request.shard in (None, (1, 1)):
-            print_markdown(render_report(comparison))
+            with aside_from(out):
+                print_markdown(render_report(comparison))
             sys.stdout.flush()
-    print(one_line(f"Wrote {out}. Next: {shlex.join(next_command)}", 4000), file=sys.stderr)
-    raise typer.Exit(int(needs_attention(results, request.shard, request.baseline)))
+    has_failed = needs_attention(results, request.shard, request.baseline)
+    if out == STDOUT and not has_failed:
+        shutil.rmtree(path.parent)
+    else:
+        print(one_line(f"Wrote {path}. Next: {shlex.join(next_command)}", 4000), file=sys.stderr)
+    raise typer.Exit(int(has_failed))
 
 
 @takes_request
@@ -98,16 +116,18 @@ def diagnose(
     """Find out whether a failure is a bug or rounding, and where it arises."""
     if out:
         check_replaceable(out)
-    logs = logs_folder(out or Path("diagnosis"))
+    logs = logs_folder(out if out and out != STDOUT else Path("diagnosis"))
     print(f"Running experiments for up to {budget} s.", file=sys.stderr)
     results, script = diagnose_model(replace(request, models=[model]), logs, budget)
     if out:
         save_results(results, out)
     diagnosis, script = results.diagnoses[0], script and logs / script.name
-    if output_format is Format.json:
-        sys.stdout.write(render_diagnosis_json(diagnosis, script))
-    else:
-        print_markdown(render_diagnosis(diagnosis, script))
+    with aside_from(out):
+        if output_format is Format.json:
+            sys.stdout.write(render_diagnosis_json(diagnosis, script))
+        else:
+            print_markdown(render_diagnosis(diagnosis, script))
+    raise typer.Exit(int(diagnosis.cause == "bug"))
 
 
 def demo(

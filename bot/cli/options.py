@@ -14,6 +14,7 @@ import typer
 
 from bot.records.config import CONFIG_PATH, Config, Profile, device_name, load_config
 from bot.records.errors import InputError
+from bot.records.files import check_not_stdout
 from bot.records.results_file import load_results
 from bot.records.validation import validate
 from bot.records.yaml_text import parse_assignment
@@ -87,6 +88,7 @@ def make_request(
         pairs = (parse_assignment(text, "--inductor-option") for text in inductor_option)
         values["inductor_options"] = dict(pairs)
     config = config or find_config()
+    check_not_stdout("--cache-dir", cache_dir)
     _require("--cache-scope", cache_scope, r"[\w.-]{1,100}", "letters, digits and dashes")
     _require("--target", target, r".{1,500}", "a short label")
     _require("--commit", commit, r"\S{1,500}", "a commit's SHA")

@@ -5,9 +5,11 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, TextIO, cast
 
 from bot.records.errors import BotError
+from bot.records.files import STDOUT
 from bot.report.terminal import render_terminal
 
 
@@ -16,6 +18,15 @@ def print_markdown(markdown: str) -> None:
         is_styled = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         markdown = render_terminal(markdown, shutil.get_terminal_size().columns, styled=is_styled)
     sys.stdout.write(markdown)
+
+
+def aside_from(*outputs: Path | None) -> contextlib.AbstractContextManager[object]:
+    """Where an output takes standard output, what is printed inside goes to standard error."""
+    return contextlib.redirect_stdout(sys.stderr if STDOUT in outputs else sys.stdout)
+
+
+def output_name(path: Path) -> str:
+    return "standard output" if path == STDOUT else str(path)
 
 
 class _Guarded:

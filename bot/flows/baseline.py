@@ -9,7 +9,7 @@ from pathlib import Path
 from bot.flows.report import load_merged
 from bot.github.store import Entry, Store
 from bot.records.errors import InputError
-from bot.records.git import local_git
+from bot.records.git import how_to_find, is_shallow, local_git, what_to_fetch
 from bot.records.results import Attempt, Planned, Results
 from bot.records.settings import Case
 
@@ -119,12 +119,6 @@ def open_folder(folder: Path) -> tuple[Store, list[Entry]]:
     )
 
 
-def load_history(store: Path, limit: int) -> list[Results]:
-    """The summaries of the latest commits in a local store, oldest first."""
-    opened, entries = open_folder(store)
-    return opened.load(entries[:limit])[::-1]
-
-
 def add_to_folder(files: Sequence[Path], folder: Path, commit: str | None, keep: int) -> Results:
     results = load_merged(files)
     if not results.attempts:
@@ -144,18 +138,39 @@ def add_to_folder(files: Sequence[Path], folder: Path, commit: str | None, keep:
 def get_from_folder(folder: Path, revision: str | None, target: str | None) -> Baseline:
     """The baseline at a revision or its nearest recorded ancestor; with none, the latest."""
     store, entries = open_folder(folder)
+    targets, fix = [target] if target else [], ""
     if revision:
         by_commit = {entry.commit: entry for entry in entries}
         ancestors = local_git("rev-list", "--topo-order", "--end-of-options", revision).split()
         if ancestors:
-            entries = [by_commit[commit] for commit in ancestors if commit in by_commit]
+            lineage = [by_commit[commit] for commit in ancestors if commit in by_commit]
+            if is_shallow() and _cut_hides_cases(store, lineage, entries, targets):
+                raise InputError(
+                    f"{folder}: the results for {revision} may be at commits that git cannot "
+                    f"see. {what_to_fetch()}"
+                )
+            entries = lineage
         else:
             places = [n for n, entry in enumerate(entries) if entry.commit.startswith(revision)]
             entries = entries[places[0] :] if len(places) == 1 else []
-    if baseline := pick_baseline(store, entries, [target] if target else []):
+            fix = "" if entries else how_to_find(revision)
+    if baseline := pick_baseline(store, entries, targets):
         return baseline
     wanted = f"{revision} or an ancestor of it" if revision else "any commit"
     raise InputError(
         f"{folder}: has no results for {wanted}{f' on {target}' if target else ''}. "
-        "See what it has with `accuracy-bot baseline list`."
+        + (fix or "See what it has with `accuracy-bot baseline list`.")
     )
+
+
+def _cut_hides_cases(
+    store: Store, lineage: list[Entry], entries: list[Entry], targets: Collection[str | None]
+) -> bool:
+    """Whether the records that are older than a shallow clone's would add to its baseline."""
+
+    def measured(among: list[Entry]) -> set[Case]:
+        baseline = pick_baseline(store, among, targets, figures=False)
+        return {each.case for each in baseline.results.attempts} if baseline else set()
+
+    older = entries[max(map(entries.index, lineage), default=-1) + 1 :]
+    return bool(measured(lineage + older) - measured(lineage))

@@ -9,7 +9,7 @@ from bot.formats.harness_output import harness_csv
 from bot.formats.importing import Imported, Stated, import_files
 from bot.formats.sheet import MAX_CSV_BYTES, find_header
 from bot.records.errors import InputError
-from bot.records.files import decode, read_bytes, write_atomically
+from bot.records.files import STDOUT, check_not_stdout, decode, read_bytes, write_atomically
 from bot.records.results import Results
 from bot.records.results_file import check_replaceable, save_results
 
@@ -29,6 +29,7 @@ def export(
     target: str | None = None,
 ) -> Updated | None:
     """Update `expected` and write `out`. Neither is touched unless both have been worked out."""
+    check_not_stdout("--expected", expected)
     output = harness_csv(results, str(out), profile, target) if out else ""
     if out:
         _check_holds_output(out)
@@ -53,7 +54,8 @@ def prepare_dashboard(
 
 
 def _existing_text(path: Path, limit: int) -> str:
-    return decode(read_bytes(path, limit), str(path)).strip() if path.is_file() else ""
+    is_file = path != STDOUT and path.is_file()
+    return decode(read_bytes(path, limit), str(path)).strip() if is_file else ""
 
 
 def _check_holds_output(path: Path) -> None:

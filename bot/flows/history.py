@@ -1,55 +1,86 @@
-"""Gather main's runs, and draw their history."""
+"""Gather main's runs, and draw their history. Only one commit's results are in memory at a time."""
 
-from collections.abc import Sequence
+import pickle
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
+from typing import IO, Any
 
-from bot.flows.baseline import load_history
+from bot.flows.baseline import open_folder
 from bot.flows.report import load_merged
 from bot.judge.status import summarise
 from bot.records.errors import InputError
-from bot.records.files import write_atomically
-from bot.records.results import Results, merge
+from bot.records.files import STDOUT, write_atomically
+from bot.records.results import merge
 from bot.report.history_page import render_page
 from bot.report.history_trend import Run, Trend, build_trend
 
-MAX_CELLS = 1_000_000
+
+class _OnDemand(Sequence[Run]):
+    def __init__(self, keys: Sequence[Any], read: Callable[[Any], Run]) -> None:
+        self._keys, self._read = keys, read
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._read(self._keys[index])
 
 
-def runs_from_files(files: Sequence[Path], limit: int) -> list[Run]:
+@dataclass
+class _Spooled:
+    """One commit's files."""
+
+    name: str
+    offsets: list[int] = field(default_factory=list)
+    times: list[datetime] = field(default_factory=list)
+
+
+def trend_of_files(files: Sequence[Path], limit: int) -> Trend:
     """One run for each commit: by time if every one has a time, and otherwise as given."""
-    parts: dict[str | Path, list[Results]] = {}
-    names: dict[str | Path, str] = {}
+    try:
+        # The order is known only after the last file, so the summaries wait in a nameless one.
+        with tempfile.TemporaryFile() as spool:
+
+            def read(commit: _Spooled) -> Run:
+                parts = []
+                for offset in commit.offsets:
+                    spool.seek(offset)
+                    parts.append(pickle.load(spool))
+                return Run(merge(parts), commit.name)
+
+            return build_trend(_OnDemand(_spool(files, spool)[-limit:], read))
+    except OSError as error:
+        raise InputError(
+            f"A temporary file cannot be written: {error.strerror}. Free some space, or set TMPDIR."
+        ) from None
+
+
+def _spool(files: Sequence[Path], spool: IO[bytes]) -> list[_Spooled]:
+    by_commit: dict[str | Path, _Spooled] = {}
     for path in files:
         results = load_merged([path])
-        key = results.commit or path.resolve()
         summaries = [summarise(each) if each.complete else each for each in results.attempts]
-        parts.setdefault(key, []).append(results.model_copy(update={"attempts": summaries}))
-        names[key] = path.stem
-    runs = [Run(merge(each), names[key]) for key, each in parts.items()]
-    times = [[a.created for a in run.results.attempts if a.created] for run in runs]
-    if all(times):
-        runs = [run for _, run in sorted(zip(times, runs, strict=True), key=lambda x: min(x[0]))]
-    return runs[-limit:]
+        results = results.model_copy(update={"attempts": summaries})
+        commit = by_commit.setdefault(results.commit or path.resolve(), _Spooled(path.stem))
+        commit.offsets.append(spool.tell())
+        commit.times += sorted(each.created for each in summaries if each.created)[:1]
+        pickle.dump(results, spool)
+    commits = list(by_commit.values())
+    if all(each.times for each in commits):
+        commits.sort(key=lambda each: min(each.times))
+    return commits
 
 
-def runs_from_store(store: Path, limit: int) -> list[Run]:
-    return [Run(results) for results in load_history(store, limit)]
-
-
-def trend_of(runs: Sequence[Run], source: str) -> Trend:
-    cases = {case for run in runs for case in run.results.by_case()}
-    if not cases:
-        raise InputError(f"{source}: holds no cases yet. Record a run of main first.")
-    if len(cases) * len(runs) > MAX_CELLS:
-        raise InputError(
-            f"{source}: {len(cases):,} cases over {len(runs):,} commits is over the limit of "
-            f"{MAX_CELLS:,} cells. Lower --limit."
-        )
-    return build_trend(runs)
+def trend_of_store(folder: Path, limit: int) -> Trend:
+    store, entries = open_folder(folder)
+    return build_trend(_OnDemand(entries[:limit][::-1], lambda each: Run(store.load([each])[0])))
 
 
 def write_page(trend: Trend, path: Path) -> None:
     # With `--html *.json`, the shell would hand over a results file to be overwritten.
-    if path.suffix.lower() not in (".html", ".htm"):
+    if path != STDOUT and path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: not the name of a page. Give --html one such as history.html.")
     write_atomically(path, render_page(trend))

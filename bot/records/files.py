@@ -4,6 +4,7 @@ import array
 import json
 import os
 import stat
+import sys
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from bot.records.errors import InputError
 
 MIB = 2**20
+STDOUT = Path("-")
 
 
 def shipped(folder: str) -> Path:
@@ -68,9 +70,22 @@ def encode_like(original: bytes, text: str) -> bytes:
     return units.tobytes()
 
 
+def check_not_stdout(option: str, path: Path | None) -> None:
+    """For a folder, or a file that is edited in place."""
+    if path == STDOUT:
+        raise InputError(f"{option} -: standard output cannot hold this. Give a path.")
+
+
 def write_atomically(path: Path, content: str | bytes | Iterable[str]) -> None:
-    """Replace a file so that a reader, or a crash, finds either all of it or the old one."""
+    """Replace a file so that a reader, or a crash, finds either all of it or the old one.
+
+    `STDOUT` is never a file.
+    """
     chunks = [content] if isinstance(content, str | bytes) else content
+    if path == STDOUT:
+        for chunk in chunks:
+            sys.stdout.write(decode(chunk, "-") if isinstance(chunk, bytes) else chunk)
+        return
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path}: not a regular file. Give the path of a file to write.")

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from bot.records.errors import InputError
-from bot.records.files import MIB, check_size, decode, read_bytes, write_atomically
+from bot.records.files import MIB, STDOUT, check_size, decode, read_bytes, write_atomically
 from bot.records.json_text import MAX_PIECE_VALUES, Piece, PieceTooLarge, check_piece, read_pieces
 from bot.records.results import RESULTS_FORMAT, Attempt, Diagnosis, Planned, Results
 from bot.records.results_limits import Tally
@@ -53,6 +53,8 @@ def serialise_attempt(attempt: Attempt) -> str:
 
 def check_replaceable(path: Path) -> None:
     """Refuse an output path that holds something other than earlier results."""
+    if path == STDOUT:
+        return
     if path.is_dir():
         raise InputError(f"{path}: is a folder. Give --out a file, such as results.json.")
     with contextlib.suppress(OSError):

@@ -150,7 +150,7 @@ def _events(trend: Trend, series: Series) -> Iterator[tuple[str, str]]:
         if turn or point.config_changes:
             changes = [*turn, *point.changes]
             yield one_line(trend.columns[index].label), one_line(", ".join(changes))
-        before = point.status if point.outcome else before
+        before = point.status if point.is_measured else before
 
 
 def _chart(series: Series) -> Chart | None:
@@ -195,24 +195,8 @@ def _tick(power: int) -> str:
 
 def _details(point: Point) -> list[str]:
     """The lines of a cell's tooltip."""
-    outcome = point.outcome
-    if outcome is None:
-        return [point.status]
-    shown, lines = outcome.shown, [point.status]
+    lines = [point.status, point.note, *point.figures]
     if point.load is not None:
         lines[0] += f", {wording.percent(point.load)} of allowed error"
-    lines.append(point.note)
-    if outcome.passes and outcome.failures:
-        lines.append(f"{outcome.failures} of {outcome.passes + outcome.failures} attempts failed")
-    if worst := shown.worst:
-        if worst.ratio is not None:
-            compiled, eager = wording.error(worst.compiled_rmse), wording.error(worst.eager_rmse)
-            lines.append(f"RMSE {compiled}, eager {eager}, ratio {wording.ratio(worst.ratio)}")
-        lines.append(worst.name and f"Worst tensor: {worst.name}")
-    if shown.attempt.graph_breaks:
-        lines.append(wording.count(shown.attempt.graph_breaks, "graph break"))
-    if shown.attempt.limits:
-        lines.append(f"Tolerance {shown.limits.tolerance:g}")
-    lines.append((shown.attempt.error or "").strip().partition("\n")[0])
     lines += [f"Changed: {each}" for each in point.changes]
     return [one_line(line, 200) for line in lines if line]

@@ -1,6 +1,7 @@
 """Main's runs as one series for each case, with what changed along the way."""
 
-from collections import Counter
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,6 +11,7 @@ from bot.judge.compare import Finding, judge_against
 from bot.judge.differences import Difference, environment_differences, setting_differences
 from bot.judge.pairing import CaseIndex
 from bot.judge.status import Outcome, as_on_main
+from bot.records.errors import InputError
 from bot.records.results import Attempt, Policy, Results
 from bot.records.settings import Case
 from bot.report import wording
@@ -19,6 +21,7 @@ from bot.wire.statuses import INACCURATE
 Kind = Literal["pass", "near", "drift", "finding", "fail", "crash", "missing", "skip"]
 NEAR_LIMIT = 0.8
 RECENT = 30
+MAX_CELLS = 1_000_000
 _MAX_MARKS = 20
 KINDS: dict[Kind, str] = {
     "pass": "passes",
@@ -41,18 +44,19 @@ class Run(NamedTuple):
 
 
 class Point(NamedTuple):
+    """One cell. There may be a million, so it holds no attempt."""
+
     kind: Kind
     status: str
-    outcome: Outcome | None = None
+    is_measured: bool = False
+    load: float | None = None
+    # The lines of its tooltip that tell of the attempt.
+    figures: tuple[str, ...] = ()
     # Since the case's last run.
     environment_changes: tuple[Difference, ...] = ()
     config_changes: tuple[str, ...] = ()
     # The finding, the growth of the error, or why it was not checked.
     note: str = ""
-
-    @property
-    def load(self) -> float | None:
-        return self.outcome.shown.load if self.outcome and self.kind != "skip" else None
 
     @property
     def changes(self) -> list[str]:
@@ -82,7 +86,7 @@ class Series:
     @property
     def turns(self) -> list[int]:
         """The columns where the status is not that of the last measurement."""
-        measured = [(index, point) for index, point in self.points.items() if point.outcome]
+        measured = [(index, point) for index, point in self.points.items() if point.is_measured]
         return [index for (_, a), (index, b) in pairwise(measured) if a.status != b.status]
 
     @property
@@ -145,7 +149,7 @@ class Trend:
         parts = [series.latest.note] if series.latest.kind == "drift" else []
         if last < len(self.columns) - 1:
             parts.append(f"last run at {self.columns[last].label}")
-        elif turns and series.latest.outcome:
+        elif turns and series.latest.is_measured:
             parts.append(f"since {self.columns[turns[-1]].label}")
         if len(turns) > 1:
             parts.append(f"{len(turns):,} changes")
@@ -153,23 +157,29 @@ class Trend:
 
 
 def build_trend(runs: Sequence[Run]) -> Trend:
-    """`runs` are oldest first. Statuses are the recorded ones, whatever today's limits are."""
-    attempts = _by_row(runs)
-    last_full_run = {
-        case.target: index
-        for index, run in enumerate(runs)
-        if run.results.scope == "suite"
-        for case in run.results.by_case()
-    }
-    show_target = len({case.target or case.device for case in attempts}) > 1
+    """`runs` are oldest first. Statuses are the recorded ones, whatever today's limits are.
+
+    Each run is asked for twice and is not kept, so `runs` may read them on demand.
+    """
+    rows, shared_rows = _find_rows(runs)
+    tracks: dict[Case, _Track] = defaultdict(_Track)
+    last_full_run: dict[str | None, int] = {}
+    headings = []
+    for index, run in enumerate(runs):
+        headings.append(_heading(index, run))
+        for case, attempts in run.results.by_case().items():
+            tracks[shared_rows[index].get(case, case)].add(index, attempts, run.results.policy)
+            if run.results.scope == "suite":
+                last_full_run[case.target] = index
+    show_target = len({case.target or case.device for case in rows}) > 1
     series = [
         Series(
             case,
             _way(case, show_target),
-            dict(_points(by_column, [run.results.policy for run in runs])),
-            is_dropped=max(by_column) < last_full_run.get(case.target, 0),
+            tracks[case].points,
+            is_dropped=max(tracks[case].points) < last_full_run.get(case.target, 0),
         )
-        for case, by_column in attempts.items()
+        for case in rows
     ]
     changed = {
         (change.name, index)
@@ -179,21 +189,35 @@ def build_trend(runs: Sequence[Run]) -> Trend:
     }
     times_changed = Counter(name for name, _ in changed)
     unmarked = sorted(name for name, times in times_changed.items() if times > _MAX_MARKS)
-    columns = [_column(index, run, series, unmarked) for index, run in enumerate(runs)]
+    columns = [Column(*each, _changes_at(i, series, unmarked)) for i, each in enumerate(headings)]
     return Trend(columns, sorted(series, key=_urgency), unmarked)
 
 
-def _by_row(runs: Sequence[Run]) -> dict[Case, dict[int, list[Attempt]]]:
-    """An import knows less about a case than a run, so it shares the row that it compares with."""
-    rows: dict[Case, dict[int, list[Attempt]]] = {}
-    for index, run in reversed(list(enumerate(runs))):
+def _find_rows(runs: Sequence[Run]) -> tuple[list[Case], list[dict[Case, Case]]]:
+    """The rows, and for each run the cases that go in another's row.
+
+    An import knows less about a case than a run, so it shares the row that it compares with.
+    """
+    rows: dict[Case, Case] = {}
+    shared: list[dict[Case, Case]] = []
+    for run in reversed(runs):
         cases = run.results.by_case()
         here, later = CaseIndex(cases), CaseIndex(case for case in rows if case not in cases)
-        for case, attempts in cases.items():
+        shared.append({})
+        for case in cases:
             match = None if case in rows else later.match(case)
-            row = match if match and here.match(match) == case else case
-            rows.setdefault(row, {})[index] = attempts
-    return {case: dict(sorted(columns.items())) for case, columns in rows.items()}
+            if match and here.match(match) == case:
+                shared[-1][case] = match
+            else:
+                rows.setdefault(case, case)
+        if len(rows) * len(runs) > MAX_CELLS:
+            raise InputError(
+                f"{len(rows):,} cases over {len(runs):,} commits is over the limit of "
+                f"{MAX_CELLS:,} cells. Lower --limit."
+            )
+    if not rows:
+        raise InputError("This history holds no cases yet. Record a run of main first.")
+    return list(rows), shared[::-1]
 
 
 def _way(case: Case, show_target: bool) -> str:
@@ -202,28 +226,49 @@ def _way(case: Case, show_target: bool) -> str:
     )
 
 
-def _points(
-    by_column: dict[int, list[Attempt]], policies: Sequence[Policy | None]
-) -> Iterator[tuple[int, Point]]:
-    known: Attempt | None = None
-    # The latest clean run, against which a raised error shows for as long as it lasts.
-    clean: Outcome | None = None
-    for index, attempts in by_column.items():
-        outcome = as_on_main(attempts)
+class _Track:
+    """A row's points so far, and what the next is compared with."""
+
+    def __init__(self) -> None:
+        self.points: dict[int, Point] = {}
+        self._known: Attempt | None = None
+        # The latest clean run, against which a raised error shows for as long as it lasts.
+        self._clean: Outcome | None = None
+
+    def add(self, index: int, attempts: list[Attempt], policy: Policy | None) -> None:
+        outcome, known = as_on_main(attempts), self._known
         if outcome is None:
-            yield index, Point("missing", "not measured")
-            continue
+            self.points[index] = Point("missing", "not measured")
+            return
         attempt = outcome.shown.attempt
-        point = _point(judge_against(outcome, clean, policies[index]), outcome)
-        clean = outcome if point.kind in ("pass", "near") else clean
+        kind, status, note = _standing(judge_against(outcome, self._clean, policy), outcome)
+        environment, config = [], []
         if known:
             environment = environment_differences(known, attempt)
             config = [*map(describe, setting_differences(known, attempt)), *_limits(known, attempt)]
-            point = point._replace(
-                environment_changes=tuple(environment), config_changes=tuple(config)
-            )
-        yield index, point
-        known = _remember(known, attempt)
+        load = None if kind == "skip" else outcome.shown.load
+        figures = tuple(map(sys.intern, filter(None, _figures(outcome))))
+        self.points[index] = Point(
+            kind, status, True, load, figures, tuple(environment), tuple(config), sys.intern(note)
+        )
+        self._clean = outcome if kind in ("pass", "near") else self._clean
+        self._known = _remember(known, attempt)
+
+
+def _figures(outcome: Outcome) -> Iterator[str]:
+    shown = outcome.shown
+    if outcome.passes and outcome.failures:
+        yield f"{outcome.failures} of {outcome.passes + outcome.failures} attempts failed"
+    if worst := shown.worst:
+        if worst.ratio is not None:
+            compiled, eager = wording.error(worst.compiled_rmse), wording.error(worst.eager_rmse)
+            yield f"RMSE {compiled}, eager {eager}, ratio {wording.ratio(worst.ratio)}"
+        yield worst.name and f"Worst tensor: {worst.name}"
+    if shown.attempt.graph_breaks:
+        yield wording.count(shown.attempt.graph_breaks, "graph break")
+    if shown.attempt.limits:
+        yield f"Tolerance {shown.limits.tolerance:g}"
+    yield (shown.attempt.error or "").strip().partition("\n")[0][:1000]
 
 
 def _remember(known: Attempt | None, attempt: Attempt) -> Attempt:
@@ -243,15 +288,15 @@ def _limits(before: Attempt, after: Attempt) -> list[str]:
     return [f"{name} {old[name]} → {new[name]}" for name in new if old[name] != new[name]]
 
 
-def _point(judged: Finding, outcome: Outcome) -> Point:
+def _standing(judged: Finding, outcome: Outcome) -> tuple[Kind, str, str]:
+    """A point's kind, status and note."""
     if outcome.passed and judged.defect:
-        return Point("finding", "finding", outcome, note=judged.defect.message)
+        return "finding", "finding", judged.defect.message
     if judged.unchecked:
-        return Point("missing", "not checked", outcome, note=judged.unchecked.reason)
+        return "missing", "not checked", judged.unchecked.reason
     if judged.change == "drift" and judged.growth:
-        note = f"error up {wording.ratio(judged.growth.factor)}×"
-        return Point("drift", "drift", outcome, note=note)
-    return Point(_kind(outcome), outcome.status, outcome)
+        return "drift", "drift", f"error up {wording.ratio(judged.growth.factor)}×"
+    return _kind(outcome), outcome.status, ""
 
 
 def _kind(outcome: Outcome) -> Kind:
@@ -262,18 +307,21 @@ def _kind(outcome: Outcome) -> Kind:
     return "fail" if outcome.status in INACCURATE else "crash"
 
 
-def _column(index: int, run: Run, series: Sequence[Series], unmarked: list[str]) -> Column:
+def _changes_at(index: int, series: Sequence[Series], unmarked: list[str]) -> list[str]:
     points = [each.points[index] for each in series if index in each.points]
-    measured = sum(point.outcome is not None for point in points)
+    measured = sum(point.is_measured for point in points)
     tally = Counter(change for point in points for change in point.environment_changes)
-    changes = [
+    return [
         describe(change) + (f" ({wording.count(cases, 'case')})" if cases * 2 <= measured else "")
         for change, cases in tally.most_common()
         if change.name not in unmarked
     ]
+
+
+def _heading(index: int, run: Run) -> tuple[str, str]:
     times = [attempt.created for attempt in run.results.attempts if attempt.created]
     date = min(times).date().isoformat() if times else ""
-    return Column((run.results.commit or "")[:7] or run.name or f"run {index + 1}", date, changes)
+    return (run.results.commit or "")[:7] or run.name or f"run {index + 1}", date
 
 
 def _urgency(series: Series) -> tuple[object, ...]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bot.judge.bisection import MAX_COMMITS
 from bot.records.errors import InputError
-from bot.records.git import GitFailed, local_git, run_git
+from bot.records.git import GitFailed, how_to_find, is_shallow, local_git, run_git, what_to_fetch
 
 
 class History:
@@ -16,7 +16,7 @@ class History:
 
     def commit(self, option: str, revision: str) -> str:
         if not (found := self._find(revision)):
-            fix = self._if_shallow() or "Check the name, or fetch it."
+            fix = how_to_find(revision, self.root) or "Check the name, or fetch it."
             raise InputError(f"{option} {revision[:200]}: git knows no such commit. {fix}")
         return found
 
@@ -24,7 +24,9 @@ class History:
         """With the branch here or on origin, whichever leaves less to the working tree."""
         tips = list(filter(None, map(self._find, (f"origin/{branch}", branch))))
         if not (base := tips and self._ask("merge-base", "HEAD", *tips)):
-            fix = self._if_shallow() or "Name the commit to compare with, as in --base HEAD~1."
+            fix = (
+                what_to_fetch(self.root) or "Name the commit to compare with, as in --base HEAD~1."
+            )
             raise InputError(f"HEAD has no merge base with {branch}. {fix}")
         return base
 
@@ -76,5 +78,4 @@ class History:
         return self._ask("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
 
     def _if_shallow(self) -> str:
-        is_shallow = self._ask("rev-parse", "--is-shallow-repository") == "true"
-        return "This clone is shallow: run `git fetch --unshallow`." * is_shallow
+        return what_to_fetch(self.root) if is_shallow(self.root) else ""

@@ -21,18 +21,21 @@ fail_accuracy
 """
 
 
-def test_a_diagnosis_is_run_and_read_back(stage, hub, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("scale", "cause"), [(1, "not_reproduced"), (2, "bug")])
+def test_a_diagnosis_is_run_and_read_back(stage, hub, tmp_path, monkeypatch, scale, cause):
     monkeypatch.chdir(tmp_path)
+    backend = f"lambda g, _: lambda *x: [t * {scale} for t in g(*x)]"
+    Path("s.py").write_text(f"import torch\ntorch._dynamo.register_backend({backend}, 'ours')\n")
     Path("m.py").write_text("import torch\ndef f(): return torch.nn.ReLU(), (torch.ones(2),)\n")
     number = stage.open_pull(files={CONFIG_PATH: "models: [m.py:f]\n"})
     said = stage.say(number, "@bot diagnose accuracy m.py:f")
     inputs = {"plan": said.outputs["plan"], "python": sys.executable}
-    inputs["arguments"] = f"--backend eager --device cpu --cache-dir {tmp_path / 'cache'}"
+    inputs["arguments"] = f"--backend ours --setup s.py --device cpu --cache-dir {tmp_path}/cache"
     variables = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
     outputs = stage.step("measure", said.run, "measure", said.event, variables, **inputs)
     stage.upload_folder(said.run, outputs)
     (diagnosis,) = load_results(Path(outputs["folder"]) / "results.json").diagnoses
-    assert diagnosis.cause == "not_reproduced"
+    assert diagnosis.cause == cause
     said.finish()
     assert "gave no answer" not in stage.seen(number)[1]
 

@@ -8,13 +8,18 @@ from pathlib import Path
 
 import pytest
 
-from bot.flows.baseline import get_from_folder, load_history
+from bot.flows.baseline import get_from_folder, open_folder
 from bot.github.store import Store
 from bot.records.errors import InputError
 from bot.records.results_file import load_results, save_results
 from tests.builders import attempt, broken, case, passing, results, tensor
 
 FIXTURE = Path(__file__).parent / "store-format-1"
+
+
+def load_history(folder, limit):
+    store, entries = open_folder(folder)
+    return store.load(entries[:limit])[::-1]
 
 
 def add(folder, day, *attempts, keep=20, **fields):

@@ -1,3 +1,4 @@
+import weakref
 from datetime import datetime, timezone
 
 import pytest
@@ -7,6 +8,7 @@ from bot.github.store import Store
 from bot.records.errors import InputError
 from bot.records.results_file import save_results
 from bot.records.settings import Case
+from bot.report import history_trend
 from bot.report.history_text import render_text
 from bot.report.history_trend import Run, build_trend
 from tests.builders import attempt, broken, case, passing, results, rounding
@@ -100,14 +102,37 @@ def test_files_merge_by_commit_and_sort_by_time(tmp_path):
         return run(commit, passing(model, created=datetime(2026, 8, day, tzinfo=timezone.utc)))
 
     files = saved(tmp_path, [shard("c", "x", 3), shard("a", "x", 1), shard("c", "y", 4)])
-    found = history.runs_from_files(files, 10)
-    assert [(r.results.commit[0], len(r.results.attempts)) for r in found] == [("a", 1), ("c", 2)]
-    assert history.runs_from_files(files, 1) == found[1:]
+    trend = history.trend_of_files(files, 10)
+    assert [column.label[0] for column in trend.columns] == ["a", "c"]
+    assert {each.case.model: list(each.points) for each in trend.series} == {"x": [0, 1], "y": [1]}
+    assert history.trend_of_files(files, 1).extent == "2 cases over 1 commit, ccccccc (2026-08-03)"
+
+
+@pytest.mark.parametrize("source", ["files", "store"])
+def test_the_attempts_in_memory_do_not_grow_with_the_commits(tmp_path, monkeypatch, source):
+    runs = [Run(results(passing(), commit=f"{day:040}")) for day in range(1, 21)]
+    for day, each in enumerate(runs, 1):
+        Store.in_folder(tmp_path / "s").add(
+            each.results, datetime(2025, 8, day, tzinfo=timezone.utc)
+        )
+    files, judge, seen, alive = saved(tmp_path, runs), history_trend.as_on_main, [], []
+
+    def watch(attempts):
+        seen.extend(map(weakref.ref, attempts))
+        alive.append(sum(each() is not None for each in seen))
+        return judge(attempts)
+
+    monkeypatch.setattr(history_trend, "as_on_main", watch)
+    if source == "files":
+        history.trend_of_files(files, 200)
+    else:
+        history.trend_of_store(tmp_path / "s", 200)
+    assert (len(alive), max(alive)) == (20, 2)
 
 
 def test_files_without_commits_keep_their_order_and_names(tmp_path):
     files = saved(tmp_path, [Run(results(passing())), Run(results(broken()))])
-    trend = build_trend(history.runs_from_files(files[::-1], 10))
+    trend = history.trend_of_files(files[::-1], 10)
     assert ([column.label for column in trend.columns], trend.headline) == (["1", "0"], "1 passing")
 
 
@@ -118,10 +143,10 @@ def test_text_cannot_drive_a_terminal_or_a_workflow():
 
 def test_refusals(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="holds no cases"):
-        history.trend_of([Run(results())], "a.json")
+        build_trend([Run(results())])
     (kept,) = saved(tmp_path, RUNS[:1])
     with pytest.raises(InputError, match="not the name of a page"):
         history.write_page(build_trend(RUNS), kept)
-    monkeypatch.setattr(history, "MAX_CELLS", 14)
+    monkeypatch.setattr(history_trend, "MAX_CELLS", 14)
     with pytest.raises(InputError, match="Lower --limit"):
-        history.trend_of(RUNS, "store")
+        build_trend(RUNS)

@@ -14,8 +14,10 @@ SMALL = f"{ROOT}/benchmarks/small_models.py"
 
 def diagnose(cli, *arguments):
     done = cli("diagnose", *arguments, "--format", "json")
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+    assert done.stdout, done.stderr
+    found = json.loads(done.stdout)
+    assert done.returncode == (found["cause"] == "bug"), done.stderr
+    return found
 
 
 @pytest.mark.slow
