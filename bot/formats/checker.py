@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from bot.formats import log_lines
 from bot.formats.entry import Entry, parse_status
+from bot.formats.labels import Labels
 from bot.records.results import Expected
 
 
@@ -14,16 +15,18 @@ class Checked(NamedTuple):
     status: str = ""
     breaks: str = ""
     expected: str = ""
+    # Of the heading above the line.
+    labels: Labels = Labels()
 
 
-def parse_checked(text: str) -> list[Checked]:
+def parse_checked(text: str, labels: Labels) -> list[Checked]:
     for pattern in (log_lines.CHECKED, log_lines.CHECKED_BREAKS, log_lines.AS_EXPECTED):
         if match := pattern.match(text):
-            line = Checked(**match.groupdict(""))
+            line = Checked(**match.groupdict(""), labels=labels)
             # Main fails a flaky model too at times, so its expected status says nothing.
             return [line._replace(expected="") if "_FLAKY:" in text else line]
     found = log_lines.INTEL_FAILURE.finditer(text) if log_lines.INTEL_SUMMARY.match(text) else ()
-    return [Checked(**each.groupdict()) for each in found]
+    return [Checked(**each.groupdict(), labels=labels) for each in found]
 
 
 def add_checked(entries: list[Entry], checked: list[Checked]) -> list[Entry]:
@@ -34,12 +37,20 @@ def add_checked(entries: list[Entry], checked: list[Checked]) -> list[Entry]:
     added = []
     # The checker of graph breaks prints PASS too, so that word yields to any other.
     for line in sorted(checked, key=lambda each: (not each.status, each.status == "PASS")):
-        known, status = by_model.setdefault(line.model, []), parse_status(line.status)
+        runs, status = by_model.setdefault(line.model, []), parse_status(line.status)
+        known = [each for each in runs if each.labels.agrees(line.labels)]
         if not known or status not in (None, "pass", *(each.outcome for each in known)):
-            known.append(Entry(line.model, status=status))
+            known.append(Entry(line.model, status=status).label(line.labels))
+            runs.append(known[-1])
             if status is None:
                 known[-1].unmeasured = "expected_to_fail" if line.status == "XFAIL" else "missing"
             added.append(known[-1])
+        # A summary below the runs is all that says how the one that failed so was run.
+        alike = [each for each in known if each.outcome == status != "pass"]
+        if alike and not any(
+            line.labels.known.items() <= each.labels.known.items() for each in alike
+        ):
+            alike[0].label(line.labels)
         # With several runs of one model, nothing says which a count is about.
         if line.breaks and len(known) == 1:
             _add_graph_breaks(known[0], line)

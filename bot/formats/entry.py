@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Literal, get_args
 
+from bot.formats.labels import Labels
 from bot.records.errors import InputError
 from bot.records.results import Expected
 from bot.records.settings import Dtype, Limits, Mode, Status
@@ -46,6 +47,16 @@ class Entry:
     graphs: int | None = None
     fallbacks: int | None = None
     suite: str | None = None
+    # What the file itself says. The fields above may also come from options and guesses.
+    labels: Labels = field(default_factory=Labels)
+    variant: str | None = None
+
+    def label(self, labels: Labels) -> "Entry":
+        """Fill in what is not known yet."""
+        self.labels = self.labels.over(labels)
+        self.suite = self.suite or labels.suite
+        self.mode, self.dtype = self.mode or labels.mode, self.dtype or labels.dtype
+        return self
 
     @property
     def outcome(self) -> Status:

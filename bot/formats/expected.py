@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from bot.formats.entry import Entry, check_count
+from bot.formats.labels import Labels
 from bot.formats.selection import Chosen, choose, harness_graph_breaks, is_named, only_one
 from bot.formats.sheet import (
     DTYPES,
@@ -73,8 +74,14 @@ def update_expected(
             row.line: entry
             for row in own_rows
             for entry in row_entries(row, source)
-            if entry.dtype in (None, column)
+            if entry.dtype in (None, column) or column == "accuracy"
         }
+        if column == "accuracy" and olds:
+            way = Labels(mode=chosen.case.mode, dtype=chosen.case.dtype)
+            olds = {line: old for line, old in olds.items() if old.labels.agrees(way)}
+            if len({old.labels[:3] for old in olds.values()}) != 1:
+                notes.append(f"Not updated, since no one row is for it: {chosen.case.label}.")
+                continue
         own_rows = [row for row in own_rows if row.line in olds] or own_rows[:1]
         # A file that lists a model twice was imported as two attempts, which go back in order.
         is_paired = len(own_rows) == len(chosen.attempts) > 1 and shown.is_imported

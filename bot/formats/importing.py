@@ -10,11 +10,13 @@ from typing import NamedTuple
 from bot.formats.entry import Entry, check_count, mode_in_name
 from bot.formats.join import join
 from bot.formats.model_list import ModelList
+from bot.formats.repeats import name_variants, series_of
 from bot.formats.sources import read_source
 from bot.formats.status_csv import Table
 from bot.formats.stream import source_name
 from bot.formats.suites import likely_suite, suite_of
-from bot.judge.status import PASSING
+from bot.judge.pairing import CaseIndex
+from bot.judge.status import PASSING, UNRELATED_RUNS, as_recorded
 from bot.records.errors import InputError
 from bot.records.results import Attempt, Planned, Results
 from bot.records.results_file import serialise_attempt
@@ -75,12 +77,18 @@ def import_files(paths: Sequence[Path], stated: Stated | None = None) -> Importe
         check_count(len(listed) + sum(map(len, parts)), source)
 
     logged = [entry for entries in logs.values() for entry in entries]
-    unmeasured = {entry.model or "": entry.unmeasured for entry in logged if entry.unmeasured}
-    logged = [entry for entry in logged if not entry.unmeasured]
-    listed += unmeasured
-    for entry in [*logged, *(row for table in tables.values() for row in table.entries)]:
+    rows = [row for table in tables.values() for row in table.entries]
+    for entry in [*logged, *rows]:
         entry.mode, entry.dtype = entry.mode or stated.mode, entry.dtype or stated.dtype
-    entries = join(list(tables.values()), logged)
+    unmeasured = [entry for entry in logged if entry.unmeasured]
+    unmeasured += [Entry(name, None, stated.mode, stated.dtype) for name in listed]
+    logged = [entry for entry in logged if not entry.unmeasured]
+    blank = [row for row in rows if row.unmeasured]
+    filled = [
+        replace(table, entries=[row for row in table.entries if not row.unmeasured])
+        for table in tables.values()
+    ]
+    entries = join(filled, logged)
     notes += _check_modes(list(tables.values()), entries)
     if logged or any(table.is_output for table in tables.values()):
         notes += [
@@ -91,19 +99,38 @@ def import_files(paths: Sequence[Path], stated: Stated | None = None) -> Importe
         ]
     notes += _contradictions(entries, stated)
     notes += _name_fragments(entries, labels)
+    name_variants([*entries, *blank])
 
     repeats: Counter[str] = Counter()
     attempts = [_attempt(entry, stated, repeats) for entry in entries]
-    seen = {attempt.case.model for attempt in attempts}
-    absent = [Entry(name, None, stated.mode, stated.dtype) for name in listed if name not in seen]
+    seen = CaseIndex(attempt.case for attempt in attempts)
+    absent = blank + [
+        each
+        for each in unmeasured
+        if not seen.candidates(
+            Case(model=each.model or UNNAMED, mode=each.labels.mode, dtype=each.labels.dtype)
+        )
+    ]
     cases = [*(attempt.case for attempt in attempts), *(_case(entry, stated) for entry in absent)]
-    known = {name for name, why in unmeasured.items() if why == "expected_to_fail"} - seen
+    known = {_case(each, stated) for each in absent if each.unmeasured == "expected_to_fail"}
     plan = [
-        Planned(case=case, expected_to_fail=case.model in known or None)
-        for case in dict.fromkeys(cases)
+        Planned(case=case, expected_to_fail=case in known or None) for case in dict.fromkeys(cases)
     ]
     results = Results(scope="import", commit=stated.commit, plan=plan, attempts=attempts)
-    return Imported(results, notes)
+    return Imported(results, notes + _unrelated_runs(results))
+
+
+def _unrelated_runs(results: Results) -> list[str]:
+    mixed = [
+        case.label
+        for case, attempts in results.by_case().items()
+        if len(attempts) > 1 and (outcome := as_recorded(attempts)) and outcome.is_mixed
+    ]
+    advice = (
+        "If the file does not give each run's mode and dtype, add a line such as "
+        "`# bfloat16 training` above the runs."
+    )
+    return [f"{', '.join(mixed)}: {UNRELATED_RUNS} {advice}"] if mixed else []
 
 
 def _name_suites(entries: Sequence[Entry], source: str) -> None:
@@ -114,6 +141,8 @@ def _name_suites(entries: Sequence[Entry], source: str) -> None:
 
 
 def _choose_column(table: Table, stated: Stated) -> Table:
+    if not table.has_dtype_columns:
+        return table
     dtypes = {entry.dtype for entry in table.entries}
     if stated.dtype:
         chosen = [entry for entry in table.entries if entry.dtype in (None, stated.dtype)]
@@ -139,7 +168,7 @@ def _check_modes(tables: Sequence[Table], entries: Sequence[Entry]) -> list[str]
     if len(hinted) > 1:
         raise InputError(
             f"{' and '.join(hinted.values())}: these do not state their modes, so their rows would "
-            "vote together. Import each by itself, with --mode."
+            "be one case. Import each by itself, with --mode."
         )
     return [
         f"{source}: does not state its mode, so it compares with any. To fix it, add --mode {mode}."
@@ -149,7 +178,7 @@ def _check_modes(tables: Sequence[Table], entries: Sequence[Entry]) -> list[str]
 
 def _contradictions(entries: Sequence[Entry], stated: Stated) -> list[str]:
     return [
-        f"--{field} {value} was not applied where the log says {other}."
+        f"--{field} {value} was not applied where the file says {other}."
         for field in ("mode", "dtype")
         if (value := getattr(stated, field))
         for other in sorted({getattr(entry, field) for entry in entries} - {value})
@@ -180,6 +209,7 @@ def _case(entry: Entry, stated: Stated) -> Case:
         device=entry.device,
         mode=entry.mode,
         dtype=entry.dtype,
+        variant=entry.variant,
     )
 
 
@@ -211,9 +241,11 @@ def _attempt(entry: Entry, stated: Stated, repeats: Counter[str]) -> Attempt:
         tensors=TensorTable(tensors),
         blind_spots=(BlindSpot("not_compiled"),) * bool(has_no_graph and entry.fallbacks),
         expected=entry.expected,
+        series=series_of(entry) or "alone",
     )
     content = hashlib.sha256(f"{entry.origin}{serialise_attempt(attempt)}".encode()).hexdigest()
     repeats[content] += 1
     # The suite can come from a file's name, and a renamed file must not vote again.
     identity = f"{content[:32]}-{repeats[content]}"
-    return attempt.model_copy(update={"id": identity, "suite": entry.suite})
+    series = series_of(entry) or identity
+    return attempt.model_copy(update={"id": identity, "suite": entry.suite, "series": series})

@@ -17,11 +17,14 @@ def join(tables: Sequence[Table], logged: Sequence[Entry]) -> list[Entry]:
     for table in tables:
         rows = list(table.entries)
         places: dict[tuple[object, ...], list[int]] = defaultdict(list)
+        dtypes: dict[str | None, set[str | None]] = defaultdict(set)
         for index, row in enumerate(rows):
-            places[_key(row), row.device, row.dtype].append(index)
+            places[_key(row), row.device, row.mode, row.dtype, row.labels.suite].append(index)
+            dtypes[_key(row)].add(row.dtype)
         for indices in places.values():
             group = [rows[index] for index in indices]
-            paired = _join_model(table, group, unused[_key(group[0])])
+            model = _key(group[0])
+            paired = _join_model(table, group, unused[model], len(dtypes[model]) > 1)
             for index, entry in zip(indices, paired, strict=True):
                 rows[index] = entry
         if table.is_output:
@@ -42,15 +45,18 @@ def _by_model(entries: Iterable[Entry]) -> dict[str | None, list[Entry]]:
     return groups
 
 
-def _join_model(table: Table, rows: list[Entry], unused: list[Entry]) -> list[Entry]:
+def _join_model(
+    table: Table, rows: list[Entry], unused: list[Entry], has_many_dtypes: bool
+) -> list[Entry]:
     first = rows[0]
     mode = first.mode or mode_in_name(table.source)
     candidates = [
         entry
         for entry in unused
         if _agree(first.device, entry.device) and _agree(mode, entry.mode)
-        # A log that does not give its dtype cannot choose among a file's dtype columns.
-        if first.dtype in (None, entry.dtype)
+        if _agree(first.labels.suite, entry.labels.suite) and _agree(first.dtype, entry.dtype)
+        # A log that does not give its dtype cannot choose among a file's dtypes.
+        if entry.dtype or not has_many_dtypes
     ]
     ways = {(entry.mode, entry.dtype) for entry in candidates}
     if len(ways) > 1 and [row.status for row in rows] != [each.outcome for each in candidates]:
@@ -95,7 +101,9 @@ def _merge(row: Entry, logged: Entry) -> Entry:
         device=row.device or logged.device,
         mode=logged.mode or row.mode,
         dtype=row.dtype or logged.dtype,
-        suite=logged.suite or row.suite,
+        suite=row.labels.suite or logged.suite or row.suite,
+        labels=row.labels.over(logged.labels),
+        expected=row.expected or logged.expected,
         status=row.status,
         graph_breaks=logged.graph_breaks if row.graph_breaks is None else row.graph_breaks,
         graphs=logged.graphs if row.graphs is None else row.graphs,

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from bot.formats import log_lines
 from bot.formats.checker import Checked, add_checked, add_unshown, parse_checked
 from bot.formats.entry import Entry, check_count, parse_status
+from bot.formats.labels import HEADING_WORDS, Labels, below, parse_heading, parse_label
 from bot.formats.log_lines import Command, Start
 from bot.records.errors import InputError
-from bot.records.settings import Status
+from bot.records.settings import Mode, Status
 from bot.records.tensors import Figures
 from bot.wire.statuses import COMPARED, PASSING
 
@@ -19,9 +20,10 @@ MAX_ERROR_CHARACTERS = 500
 _WORDS = (
     *("pass", "fail", "eager_", "oom", "timeout", "bitwise", "rmse", "fp64", "similarity"),
     *("error", "exception", "unsupported", "segmentation", "core dumped", "mismatch", "warning: "),
-    *("train ", "eval ", "accuracy", "--performance", "exit code", "x same", "x p=", "ok at "),
-    *("graph break", "graph_breaks", "dynamo produced", "loading model"),
+    *("train", "eval ", "accuracy", "--performance", "exit code", "x same", "x p=", "ok at "),
+    *("graph break", "graph_breaks", "dynamo produced", "loading model", "summary"),
 )
+_WORDS_OR_LABELS = (*_WORDS, *HEADING_WORDS)
 
 
 def read_log(lines: Iterable[str], source: str) -> list[Entry]:
@@ -31,12 +33,18 @@ def read_log(lines: Iterable[str], source: str) -> list[Entry]:
     for line in lines:
         lower = line.lower().rstrip()
         digest.update(lower.encode(errors="replace"))
-        if reader.wrapped or lower.endswith("x") or any(map(lower.__contains__, _WORDS)):
+        if reader.wrapped or lower.endswith("x") or _may_matter(lower):
             reader.read(line)
     entries = reader.finish()
     for entry in entries:
         entry.origin = digest.hexdigest()
     return entries
+
+
+def _may_matter(lower: str) -> bool:
+    # Generated code and tracebacks are full of dtypes, and are no headings.
+    is_code = "torch." in lower or "torch/" in lower
+    return any(map(lower.__contains__, _WORDS if is_code else _WORDS_OR_LABELS))
 
 
 def has_results(lines: Iterable[str]) -> bool:
@@ -57,12 +65,16 @@ class _Reader:
         self.wrapped = ""
         self.wrapped_lines = 0
         self.command = Command()
-        self.command_is_unused = False
+        self.command_is_unused = self.flags_are_unknown = False
         # The ids of the entries that seem to be of a performance run.
         self.benchmarks: set[int] = set()
         self.checked: dict[Checked, None] = {}
-        # The most failed models that a summary counts.
-        self.counted = 0
+        # What the headings say of the runs that follow, and of a checker's lines.
+        self.heading = self.summary = Labels()
+        # Whether summaries come after the runs that they are about. The first one tells.
+        self.summaries_trail: bool | None = None
+        # The most failed models that a summary counts, under each heading.
+        self.counted: dict[Labels, int] = {}
         # Between two models: whether the next is being loaded, and the last exception.
         self.is_loading = False
         self.loose_error: str | None = None
@@ -78,7 +90,8 @@ class _Reader:
         indent = len(indented) - len(indented.lstrip())
         self.is_loading |= self.open is None and text.lower().startswith("loading model")
         if match := log_lines.FAILURE_COUNT.search(text):
-            self.counted = max(self.counted, int(match[1] or match[2]))
+            count = int(match[1] or match[2])
+            self.counted[self.summary] = max(self.counted.get(self.summary, 0), count)
         if start := log_lines.parse_start(indented.lstrip()):
             self._start(start, indent)
             text = start.rest.strip()
@@ -99,7 +112,8 @@ class _Reader:
             for entry in self.entries
             if id(entry) not in self.benchmarks or entry.outcome in COMPARED
         ]
-        self.entries = add_unshown(add_checked(self.entries, list(self.checked)), self.counted)
+        counted = max(self.counted.pop(Labels(), 0), sum(self.counted.values()))
+        self.entries = add_unshown(add_checked(self.entries, list(self.checked)), counted)
         if not self.entries and not self.saw_passing_tensor:
             raise InputError(
                 f"{self.source}: holds no accuracy results. A log needs a line such as `cuda train "
@@ -137,13 +151,31 @@ class _Reader:
         elif self.open and self.open.model and log_lines.SPEEDUP.search(text):
             self.benchmarks.add(id(self.open))
             self._leave()
-        elif checked := parse_checked(text):
+        elif checked := parse_checked(text, self.summary):
             self._leave()
             self.checked |= dict.fromkeys(checked)
             check_count(len(self.checked), self.source)
+        elif lower.strip("=#*- ").startswith("summary of only failed"):
+            # Intel's script ends by repeating its summaries' lines without their headings.
+            self.summary = Labels()
+        elif self._read_evidence(text, lower):
+            return True
+        # What is indented within a run is Python source.
+        elif not (self.open and indent > self.indent) and (heading := parse_heading(text)):
+            self._read_heading(heading, is_summary="summary" in lower)
         else:
-            return self._read_evidence(text, lower)
+            return False
         return True
+
+    def _read_heading(self, heading: Labels, is_summary: bool) -> None:
+        self._end_rmse()
+        self.summary = below(self.summary, heading)
+        if is_summary and self.summaries_trail is None:
+            self.summaries_trail = bool(self.entries)
+        if not (is_summary and self.summaries_trail):
+            self.heading = below(self.heading, heading)
+            if heading.dtype and self.command.dtype not in (None, heading.dtype):
+                self.command = Command(self.command.is_accuracy)
 
     def _read_evidence(self, text: str, lower: str) -> bool:
         if match := log_lines.KEY.search(text):
@@ -164,13 +196,43 @@ class _Reader:
             entry.error = match[1]
             # Only the two eager runs are compared with no tolerance.
             entry.eager_runs_differ |= lower.endswith("tol=0")
-        elif self.open and "fp64 golden ref were not generated" in lower:
-            self.open.no_reference = True
+        elif match := log_lines.NO_REFERENCE.search(text):
+            # A name with no full stop after it may be cut short.
+            if match["model"] and (match["whole"] or not (self.open and self.open.model)):
+                self._name(match["model"])
+            if self.open:
+                self.open.no_reference = True
         elif log_lines.EXCEPTION.match(text):
             return self._read_exception(text[:MAX_ERROR_CHARACTERS])
         else:
             return self._read_counts(text)
         return True
+
+    def _name(self, model: str) -> None:
+        """The harness says this before it compares, so a failure above it is another run's."""
+        self._end_rmse()
+        entry = self.open
+        is_same = entry and (entry.model or model).casefold() == model.casefold()
+        if entry and is_same and (entry.device or not entry.tensors):
+            entry.model = entry.model or model
+            self.latest[entry.model] = entry
+            return
+        self._leave()
+        self.command_is_unused = False
+        self.latest[model] = self._current(self._labels(None, None))
+        self.latest[model].model = model
+
+    def _labels(self, device: str | None, mode: Mode | None) -> Labels:
+        command = self.command
+        flags = (("flags", command.flags),) if command.suite or command.flags else ()
+        if self.flags_are_unknown:
+            # An untitled label keeps runs from voting together, and does not name a case.
+            flags = (("", str(len(self.entries))),)
+        labels = Labels(command.suite, mode, command.dtype_on(device), flags)
+        is_about_it = self.heading.agrees(labels._replace(dtype=command.dtype))
+        if not is_about_it:
+            return labels
+        return labels._replace(dtype=command.dtype).over(self.heading).over(labels)
 
     def _read_exception(self, text: str) -> bool:
         if self.is_loading and log_lines.DEATH.match(text):
@@ -201,12 +263,16 @@ class _Reader:
         status = parse_status(row.get("accuracy", "")) or parse_status(row.get("tag", ""))
         if not status or not log_lines.NAME.fullmatch(name := row.get("name", "")):
             return False
-        if entry := self.latest.get(name):
-            if re.fullmatch(r"[0-9]{1,9}", row.get("graph_breaks", "")):
-                entry.graph_breaks = int(row["graph_breaks"])
+        entry = self.latest.get(name)
+        if entry and re.fullmatch(r"[0-9]{1,9}", row.get("graph_breaks", "")):
+            entry.graph_breaks = int(row["graph_breaks"])
         # Without a device, it is a row of an expected file.
-        elif "dev" in row:
-            self.checked[Checked(name, status)] = None
+        if "dev" in row and (not entry or (entry.status and status not in PASSING)):
+            cells = (
+                row.get(title, "") for title in ("category", "suite", "dtype", "precision", "mode")
+            )
+            labels = parse_label(" ".join(cells), "label").over(self.summary)
+            self.checked[Checked(name, status, labels=labels)] = None
             check_count(len(self.checked), self.source)
         return True
 
@@ -215,7 +281,10 @@ class _Reader:
         # Actions prints a step's whole script first, which does not say what ran when.
         if self.command_is_unused and command.suite != self.command.suite:
             command = command._replace(suite=None)
-        differs = command != self.command._replace(suite=command.suite)
+        self.flags_are_unknown = self.command_is_unused and (
+            self.flags_are_unknown or command.flags != self.command.flags
+        )
+        differs = command != self.command._replace(suite=command.suite, flags=command.flags)
         self.command = (
             Command(suite=command.suite) if self.command_is_unused and differs else command
         )
@@ -225,13 +294,13 @@ class _Reader:
         self._leave()
         self.indent, self.command_is_unused = indent, False
         self.loose_error = None
-        entry = self.latest[start.model] = self._current()
-        entry.model, entry.device, entry.mode = start.model, start.device, start.mode
-        entry.dtype, entry.suite = self.command.dtype_on(start.device), self.command.suite
+        entry = self.latest[start.model] = self._current(self._labels(start.device, start.mode))
+        entry.model, entry.device = start.model, start.device
 
-    def _current(self) -> Entry:
+    def _current(self, labels: Labels | None = None) -> Entry:
         if self.open is None:
-            self.open, self.is_loading = Entry(error=self.loose_error), False
+            self.open = Entry(error=self.loose_error).label(labels or self.heading)
+            self.is_loading = False
             self.loose_error = None
             self.entries.append(self.open)
             check_count(len(self.entries), self.source)

@@ -40,9 +40,18 @@ _RMSE = re.compile(
 )
 _LAST_FIGURE = re.compile(r"(?:ref-fp64\):\d+\.\d{5}|tol:\d+\.\d{6})$")
 _COMMAND = re.compile(r"(timm_models|torchbench|huggingface)\.py(\s.*)")
+# Flags that are read, or that only choose models and where the output goes.
+_SAME_RUN = re.compile(
+    r"--(?:accuracy|training|inference|b?float\d+|amp|device|only|filter|exclude|output|log"
+    r"|total-partitions|partition-id|timeout)|-[dkx]\b"
+)
 _PLAIN_DTYPES: tuple[Dtype, ...] = ("float32", "bfloat16", "float16")
 
 NAME = re.compile(_MODEL)
+NO_REFERENCE = re.compile(
+    rf"fp64 golden ref were not generated(?: for {_MODEL}(?<!\.)(?:(?P<whole>\.)(?!\S)|$))?",
+    re.IGNORECASE,
+)
 PASSING_TENSOR = re.compile(r"\bOK at \S{1,200}:(?: *RMSE| *$)", re.IGNORECASE)
 KEY = re.compile(r"Accuracy failed for key name\s*(.{0,300})", re.IGNORECASE)
 SIMILARITY = re.compile(rf"Similarity score\s*=\s*(-?{_NUMBER})", re.IGNORECASE)
@@ -88,6 +97,8 @@ class Command(NamedTuple):
     # A bare --amp leaves the dtype to the device.
     amp: bool = False
     suite: str | None = None
+    # The other flags, which may make it another kind of run.
+    flags: str = ""
 
     def dtype_on(self, device: str | None) -> Dtype | None:
         defaults: dict[str | None, Dtype] = {"cpu": "amp_bf16", "cuda": "amp_fp16"}
@@ -113,7 +124,9 @@ def parse_command(text: str) -> Command | None:
     words = re.split(r"[\s='\"]+", match[2]) if match else []
     if not match or "--accuracy" not in words:
         return Command(is_accuracy=False) if "--performance" in words else None
-    return _dtype_in(words)._replace(suite=match[1])
+    flags = re.findall(r"(?<=\s)--?[a-z][\w-]*(?:[ =](?![-|>&]|2>)\S+)?", match[2])
+    others = sorted(flag for flag in flags if not _SAME_RUN.match(flag))
+    return _dtype_in(words)._replace(suite=match[1], flags=" ".join(others))
 
 
 def _dtype_in(words: list[str]) -> Command:

@@ -20,6 +20,19 @@ DTYPES: tuple[Dtype, ...] = get_args(Dtype)
 LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 _DELIMITERS = ",;\t|"
 _SYNONYMS = {"model": "name", "model_name": "name", "device": "dev", "status": "accuracy"}
+_STATUS_WORDS = {"accuracy", "acc", "status", "result", "results"}
+_NEW = ("new", "target", "current", "actual", "test", "pr", "after")
+_REFERENCE = (
+    "reference",
+    "ref",
+    "baseline",
+    "base",
+    "expected",
+    "old",
+    "previous",
+    "main",
+    "before",
+)
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
 _MAX_TITLE_LINES = 100
 _EMPTY_OR_COMMENT = re.compile(r"[\s,;|]*|[ \t]*(?:#|```)[^\r\n]*")
@@ -139,12 +152,38 @@ def _columns(cells: list[Cell]) -> dict[str, int]:
     for synonym, title in _SYNONYMS.items():
         if synonym in columns:
             columns.setdefault(title, columns[synonym])
-    is_header = "name" in columns and not columns.keys().isdisjoint(["accuracy", *DTYPES])
-    return columns if is_header else {}
+    if "name" not in columns:
+        return {}
+    if columns.keys().isdisjoint(DTYPES) or "accuracy" in columns:
+        _find_statuses(columns)
+    return {} if columns.keys().isdisjoint(["accuracy", *DTYPES]) else columns
+
+
+def _find_statuses(columns: dict[str, int]) -> None:
+    """Call the run's status `accuracy`, and one that it is held against `reference`."""
+    new, reference = _side(columns, _NEW), _side(columns, _REFERENCE)
+    if reference is not None:
+        columns["reference"] = reference
+        # Beside these two, `status` says what changed.
+        if new is not None and columns.get("accuracy") == columns.get("status"):
+            columns["accuracy"] = new
+    for index in (columns.get("result"), reference):
+        if index is not None:
+            columns.setdefault("accuracy", index)
+
+
+def _side(columns: dict[str, int], names: tuple[str, ...]) -> int | None:
+    """The column with a title such as `new`, `accuracy_new` or `New (nightly)`."""
+    found = []
+    for title, index in columns.items():
+        words = set(re.findall("[a-z0-9]+", title.partition("(")[0]))
+        if len(rest := words - _STATUS_WORDS) == 1 and (name := min(rest)) in names:
+            found.append((words == rest, names.index(name), index))
+    return min(found)[2] if found else None
 
 
 def _check_distinct(cells: list[Cell], place: str) -> None:
     titles = _titles(cells)
-    for title in ("name", "dev", "accuracy", "graph_breaks", *DTYPES):
+    for title in ("name", "dev", "accuracy", "graph_breaks", "dtype", "mode", "suite", *DTYPES):
         if titles.count(title) > 1:
             raise InputError(f"{place}: two columns are called `{title}`. Remove or rename one.")

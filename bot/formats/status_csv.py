@@ -7,11 +7,25 @@ from dataclasses import dataclass
 from typing import get_args
 
 from bot.formats.entry import MAX_NAME, Entry, check_count, parse_status
-from bot.formats.sheet import DTYPES, Row, model_of, read_rows, require_header
+from bot.formats.labels import Labels, below, parse_heading, parse_label
+from bot.formats.sheet import DTYPES, LINE, Row, model_of, read_rows, require_header
 from bot.records.errors import InputError, did_you_mean
+from bot.records.results import Expected
 from bot.records.settings import Status
 
 _UNKNOWN = ("", "nan", "n/a", "na", "none", "null", "-")
+_PADDING = ' \t,;|"'
+_LABELS = (
+    *("suite", "mode", "dtype", "precision", "data_type", "datatype"),
+    *("category", "label", "config", "scenario", "profile", "tag"),
+)
+# These say what came of a run, or number it, and not how it was run.
+_OUTCOMES = (
+    *("name", "dev", "accuracy", "reference", "status", "result", "transition", *DTYPES),
+    *("calls_captured", "unique_graphs", "fallbacks_to_eager", "graph_breaks"),
+    *("unique_graph_breaks", "autograd_captures", "autograd_compiles", "cudagraph_skips"),
+    *("compilation_latency", "attempt", "repeat"),
+)
 
 
 @dataclass(frozen=True)
@@ -20,21 +34,35 @@ class Table:
     entries: list[Entry]
     # What a run did, as opposed to what is expected of one.
     is_output: bool
+    has_dtype_columns: bool
 
 
 def read_table(text: str, source: str) -> Table:
     sheet = require_header(text, source)
     entries: list[Entry] = []
     digest = hashlib.sha256()
+    heading, position = Labels(), 0
     for row in read_rows(text, sheet, source):
-        entries += row_entries(row, source)
+        is_title = sum(bool(cell.text) for cell in row.cells) == 1
+        is_title = is_title and parse_heading(text[row.start : row.end].strip(_PADDING)) is not None
+        # Titles and comments lie between the rows.
+        for line in LINE.finditer(text, position, row.end if is_title else row.start):
+            if (found := parse_heading(line[1].strip(_PADDING))) is not None:
+                heading = below(heading, found)
+                digest.update(ascii(found).encode())
+        position = row.end
+        if is_title:
+            continue
+        entries += [entry.label(heading) for entry in row_entries(row, source)]
         check_count(len(entries), source)
         digest.update(ascii([cell.text for cell in row.cells if cell.text]).encode())
     if not entries:
         raise InputError(f"{source}: has a header and no rows. Check that the job ran a model.")
     for entry in entries:
         entry.origin = digest.hexdigest()
-    return Table(source, entries, is_output="dev" in sheet.header.columns)
+    columns = sheet.header.columns
+    is_output = "dev" in columns or _has_reference(sheet.header)
+    return Table(source, entries, is_output, has_dtype_columns="accuracy" not in columns)
 
 
 def row_entries(row: Row, source: str) -> list[Entry]:
@@ -49,7 +77,40 @@ def row_entries(row: Row, source: str) -> list[Entry]:
         raise InputError(
             f"{place}: {model!r} has no status. Add one, or start the line with # if it is a note."
         )
-    return entries
+    labels = _labels(row, place)
+    return [entry.label(labels) for entry in entries]
+
+
+def _labels(row: Row, place: str) -> Labels:
+    understood = {row.columns.get(title) for title in _OUTCOMES}
+    if _count(row, "batch_size", place) == 0:
+        # The harness's row for a model that never ran has zeros and its status in other columns.
+        understood |= {row.columns.get("batch_size"), row.columns.get("tag")}
+    only_expects = row.columns.get("reference", -1) == row.columns.get("accuracy")
+    labels, other = Labels(), {}
+    for title, index in row.columns.items():
+        if index in understood:
+            continue
+        text = " ".join(row.get(title).lower().split())
+        if only_expects and parse_status(text):
+            raise InputError(
+                f"{place}, {title}: holds a status beside the expected one. If it is the run's, "
+                "call the column `new`."
+            )
+        found = parse_label(text[:MAX_NAME], title)
+        if found.known and (title in _LABELS or not found.other):
+            if not found.agrees(labels):
+                raise InputError(
+                    f"{place}, {title}: {text[:80]!r} contradicts another column's "
+                    f"{' '.join(labels.known.values())}. Correct one of them."
+                )
+            labels, text = labels.over(found), dict(found.other).get(title, "")
+        other[title] = text
+    return labels._replace(other=tuple(sorted(other.items())))
+
+
+def _has_reference(row: Row) -> bool:
+    return row.columns.get("reference") not in (None, row.columns.get("accuracy"))
 
 
 def _entries(row: Row, model: str, place: str) -> Iterator[Entry]:
@@ -57,7 +118,8 @@ def _entries(row: Row, model: str, place: str) -> Iterator[Entry]:
     if "accuracy" not in row.columns:
         for dtype in DTYPES:
             if (word := row.get(dtype)).lower() not in _UNKNOWN:
-                yield Entry(model, device, dtype=dtype, status=_status(word, dtype, place))
+                entry = Entry(model, device, status=_status(word, dtype, place))
+                yield entry.label(Labels(dtype=dtype))
         return
     word, tag = row.get("accuracy"), row.get("tag")
     batch_size = _count(row, "batch_size", place)
@@ -66,13 +128,19 @@ def _entries(row: Row, model: str, place: str) -> Iterator[Entry]:
     is_placeholder = batch_size == 0
     if is_placeholder and parse_status(tag) and not parse_status(word):
         word, tag = tag, ""
-    if word:
+    expected = None
+    if _has_reference(row) and (reference := row.get("reference")).lower() not in _UNKNOWN:
+        expected = Expected(status=_status(reference, "reference", place))
+    if expected and word.lower() in _UNKNOWN:
+        yield Entry(model, device, unmeasured="missing")
+    elif word:
         stated = {"batch_size": batch_size, "tag": tag}
         yield Entry(
             model,
             device,
             status=_status(word, "accuracy", place),
             graph_breaks=None if is_placeholder else _count(row, "graph_breaks", place),
+            expected=expected,
             graphs=_count(row, "unique_graphs", place),
             fallbacks=_count(row, "fallbacks_to_eager", place),
             environment={key: str(value) for key, value in stated.items() if value},

@@ -15,7 +15,15 @@ from bot.judge.result import Change as Change
 from bot.judge.result import Comparison as Comparison
 from bot.judge.result import Finding as Finding
 from bot.judge.result import Verdict as Verdict
-from bot.judge.status import Outcome, as_on_main, as_recorded, assess, recorded_limits, vote
+from bot.judge.status import (
+    UNRELATED_RUNS,
+    Outcome,
+    as_on_main,
+    as_recorded,
+    assess,
+    recorded_limits,
+    vote,
+)
 from bot.judge.suggest import suggest
 from bot.records.config import Config
 from bot.records.results import Attempt, Diagnosis, Policy, Results
@@ -94,9 +102,12 @@ def reason_for(case: Case, config: Config | None, key: str) -> str | None:
 
 
 def _as_expected(results: Results) -> Results | None:
-    """The baseline that an imported checker's lines state."""
+    """The baseline that an imported checker's lines or reference column state."""
+    # Runs that are held against different statuses are not repeats.
     attempts = {
-        each.case: Attempt(case=each.case, **each.expected.model_dump())
+        (each.case, each.expected.status): Attempt(
+            case=each.case, series=each.expected.status, **each.expected.model_dump()
+        )
         for each in results.attempts
         if each.expected
     }
@@ -221,6 +232,10 @@ def _classify(outcome: Outcome, main: Outcome | None) -> tuple[Change, Verdict]:
 
 def _why(change: Change, outcome: Outcome, main: Outcome | None) -> str | None:
     """What the statuses leave unexplained."""
+    if outcome.is_mixed:
+        return UNRELATED_RUNS
+    if change == "no_baseline" and main and main.is_mixed:
+        return "Main both passed and failed, and nothing shows which of its runs this repeats."
     if change != "new_failure" or main is None or main.status != outcome.status:
         return None
     if has_other_error(outcome, main):
@@ -230,7 +245,7 @@ def _why(change: Change, outcome: Outcome, main: Outcome | None) -> str | None:
 
 def _main_can_tell(outcome: Outcome, main: Outcome) -> bool:
     """Whether main got far enough to show if this outcome is new."""
-    if main.shown.limits.skip:
+    if main.shown.limits.skip or main.is_mixed:
         return False
     if main.status == "pass_due_to_skip":
         return outcome.status not in ("pass", *NOISY)

@@ -6,7 +6,7 @@ from functools import partial
 
 from bot.records.settings import Case
 
-_FIELDS = ("profile", "target", "device", "mode", "dtype")
+_FIELDS = ("profile", "target", "device", "mode", "dtype", "variant")
 
 
 def comparable(one: Case, other: Case) -> bool:

@@ -20,6 +20,9 @@ from bot.wire.statuses import SUPERSEDED as SUPERSEDED
 from bot.wire.statuses import VOTING as VOTING
 
 NEVER_OUTVOTED_LOAD = 10
+UNRELATED_RUNS = (
+    "Nothing shows that the runs are repeats of one case, so no pass outvotes a failure."
+)
 # The tolerances that are ever suggested.
 RUNGS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16)
 
@@ -98,6 +101,8 @@ class Outcome:
     failures: int
     # How many more passes would win the vote. None if it is won, or cannot be.
     passes_needed: int | None = None
+    # Imported runs that are not known to be repeats, of which some passed and some failed.
+    is_mixed: bool = False
 
     @property
     def status(self) -> Status:
@@ -150,6 +155,15 @@ def assess(attempt: Attempt, limits: Limits | None = None) -> Assessment:
 
 def vote(assessments: Sequence[Assessment]) -> Outcome:
     """More than half of the attempts must pass, and some failures are never outvoted."""
+    series: dict[str | None, list[Assessment]] = {}
+    for each in assessments:
+        series.setdefault(each.attempt.series, []).append(each)
+    if len(series) > 1:
+        return _worst_of([_count_votes(each) for each in series.values()], assessments)
+    return _count_votes(assessments)
+
+
+def _count_votes(assessments: Sequence[Assessment]) -> Outcome:
     counted = [each for each in assessments if each.status not in SUPERSEDED] or assessments[-1:]
     passed = [each for each in counted if each.passed]
     failed = [each for each in counted if not each.passed]
@@ -162,6 +176,17 @@ def vote(assessments: Sequence[Assessment]) -> Outcome:
         shown = max(failed, key=lambda each: each.load or 0)
         needed = len(failed) - len(passed) + 1 if shown.status == "fail_accuracy" else None
     return Outcome(tuple(assessments), shown, len(passed), len(failed), needed)
+
+
+def _worst_of(outcomes: Sequence[Outcome], assessments: Sequence[Assessment]) -> Outcome:
+    failed = [each.shown for each in outcomes if not each.passed]
+    return Outcome(
+        tuple(assessments),
+        _count_votes(failed or [each.shown for each in outcomes]).shown,
+        sum(each.passes for each in outcomes),
+        sum(each.failures for each in outcomes),
+        is_mixed=0 < len(failed) < len(outcomes),
+    )
 
 
 def as_recorded(attempts: Sequence[Attempt]) -> Outcome | None:

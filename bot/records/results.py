@@ -97,6 +97,8 @@ class Attempt(Record):
     expected: Expected | None = None
     suite: Name | None = None
     """The harness's suite that an imported model's bare name belongs to, where that is known."""
+    series: Name | None = None
+    """Imported attempts vote only with those of their series, which a file shows to be repeats."""
     accept_reason: Text | None = None
 
     @model_validator(mode="after")

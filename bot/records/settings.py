@@ -52,11 +52,14 @@ class Case(Record):
     device: Name | None = None
     mode: Mode | None = None
     dtype: Dtype | None = None
+    variant: Name | None = None
+    """What else tells this case from another of one import, such as `gpu=a100`."""
 
     @property
     def way(self) -> str:
         """The profile, or for an import without one, what is known of it."""
-        return self.profile or " ".join(filter(None, [self.mode, self.dtype]))
+        known = [self.profile] if self.profile else [self.mode, self.dtype]
+        return " ".join(filter(None, [*known, self.variant]))
 
     @property
     def label(self) -> str:

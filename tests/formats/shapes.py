@@ -91,7 +91,7 @@ SAVED_SHEETS = SAVED | {
 
 def facts(results):
     """Everything but the ids."""
-    return [attempt.model_dump(exclude={"id"}) for attempt in results.attempts]
+    return [attempt.model_dump(exclude={"id", "series"}) for attempt in results.attempts]
 
 
 def statuses(results):

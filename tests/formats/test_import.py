@@ -33,7 +33,7 @@ def test_options_fill_in_what_a_file_does_not_say(imported):
 def test_a_log_outranks_an_option_with_a_note(write):
     results, notes = import_files([write("job.log", LOG)], Stated(mode="inference"))
     assert results.attempts[0].case.mode == "training"
-    assert notes == ["--mode inference was not applied where the log says training."]
+    assert notes == ["--mode inference was not applied where the file says training."]
 
 
 def test_intels_file_has_a_case_for_each_dtype(imported):
