@@ -1,6 +1,7 @@
 """What one CSV row or one stretch of a log says about a model."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Literal, get_args
@@ -69,7 +70,7 @@ class Entry:
 
 
 def parse_status(text: str) -> Status | None:
-    word = "_".join(text.lower().replace("-", " ").split())
+    word = "_".join(unicodedata.normalize("NFKC", text).lower().replace("-", " ").split())
     return _STATUSES.get(word) or _OTHER_SPELLINGS.get(re.sub(r"_\d{1,9}$", "", word))
 
 

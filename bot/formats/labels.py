@@ -1,6 +1,7 @@
 """The suite, mode and dtype that a report gives a run: in a cell, a label or a heading."""
 
 import re
+import unicodedata
 from typing import Any, NamedTuple
 
 from bot.records.settings import Dtype, Mode
@@ -60,7 +61,7 @@ class Labels(NamedTuple):
 
 def parse_label(text: str, column: str) -> Labels:
     """Such as `huggingface_amp_bf16_training`. One that names two dtypes gives none."""
-    whole = rest = " ".join(re.findall(r"[^\W_]+", text.lower()))
+    whole = rest = " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).lower()))
     found: dict[str, Any] = {}
     is_ambiguous = False
     for field, value, pattern in _SPELLINGS:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from bot.judge import graph_breaks
 from bot.judge.compare import NOT_IMPORTED, Comparison, Finding
 from bot.judge.differences import Difference, environment_differences, setting_differences
-from bot.judge.status import Assessment
+from bot.judge.status import UNRELATED_RUNS, Assessment
 from bot.records.config import CONFIG_PATH
 from bot.records.results import Attempt
 from bot.report.wording import count
@@ -54,6 +54,8 @@ def general(comparison: Comparison) -> list[str]:
         )
         if any(finding.verdict != "pass" for finding in unmatched):
             notices[-1] += " A failure without one is not known to come from this change."
+    if mixed := sum(finding.reason == UNRELATED_RUNS for finding in findings):
+        notices.append(f"{count(mixed, 'imported case')} both passed and failed. {UNRELATED_RUNS}")
     if any(finding.reason == NOT_IMPORTED for finding in findings):
         notices.append(
             "If the harness skips a model that is not in the import, convert its YAML file with "

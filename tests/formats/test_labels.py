@@ -65,6 +65,7 @@ def test_an_option_neither_drops_nor_relabels_a_labelled_row(imported):
     [
         ("timm_models_bfloat16_training", ("timm_models", "training", "bfloat16")),
         ("HF amp_fp16 inference", ("huggingface", "inference", "amp_fp16")),
+        ("\uff46\uff50\uff11\uff16 training", (None, "training", "float16")),
         ("amp training", (None, "training", None)),
         ("float16 and bfloat16 training", (None, "training", None)),
         ("pretrained_float8", (None, None, None)),
