@@ -290,3 +290,16 @@ def test_the_line_about_a_missing_reference_names_the_model(imported):
         ("a.v1", FAIL, True),
         ("b", "pass", True),
     ]
+
+
+def test_reruns_of_a_job_vote_when_its_log_has_a_heading(imported):
+    header = "dev,name,batch_size,accuracy,compilation_latency\n"
+    jobs = [
+        {
+            "o.csv": f"{header}cuda,m,8,{status},{n}.5\n",
+            "a.log": f"# amp_fp16 training\n{runs(status)}",
+        }
+        for n, status in enumerate([FAIL, "pass", "pass"])
+    ]
+    (finding,) = compare(merge(map(imported, jobs)), imported(MAIN)).findings
+    assert (finding.change, finding.verdict) == ("flaky", "pass")
