@@ -95,6 +95,7 @@ runs:
         ACCURACY_INPUT_SHARDS: ${{ inputs.shards }}
         ACCURACY_INPUT_PLAN: ${{ inputs.plan }}
         ACCURACY_INPUT_SHARD: ${{ inputs.shard }}
+        ACCURACY_INPUT_MATRIX_JOBS: ${{ strategy.job-total }}
         ACCURACY_INPUT_PYTHON: ${{ inputs.python }}
         ACCURACY_INPUT_TARGET: ${{ inputs.target }}
         ACCURACY_INPUT_ARGUMENTS: ${{ inputs.arguments }}

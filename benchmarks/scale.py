@@ -135,7 +135,7 @@ def report(stage: Stage, number: int, head: Results, label: str) -> None:
     timed(label, ["github", "report"], stage.environment(job, "report", event), 0)
     state, comment = stage.seen(number)
     assert state == "failure" and "against merge base" in comment
-    print(f"  {len(stage.hub.requests)} API requests; {comment.splitlines()[1]}")
+    print(f"  {len(stage.hub.requests)} API requests; {comment.splitlines()[2]}")
 
 
 def large(stage: Stage, folder: Path) -> None:

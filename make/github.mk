@@ -20,10 +20,20 @@ $(TOOLS)/openapi.json: tests/github/fake/routes.py tests/github/fake/description
 	$(BIN)/python -m tests.github.fake.description $(TOOLS)/octokit-openapi-24.0.0.tgz
 	rm $(TOOLS)/octokit-openapi-24.0.0.tgz
 
+# Hosted runners move to each new Python, so their jobs are tried on the newest.
+$(TOOLS)/hosted.stamp: action.lock
+	rm -rf $(TOOLS)/hosted
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(TOOLS)/hosted --channel conda-forge \
+		'python>=3.15' pip
+	touch $@
+
 # The workflows run with no network, so the Action installs from this folder.
-$(TOOLS)/wheels.stamp: action.lock | .venv/dev.stamp
+$(TOOLS)/wheels.stamp: action.lock $(TOOLS)/hosted.stamp | .venv/dev.stamp
 	rm -rf $(TOOLS)/wheels
-	$(BIN)/pip download --quiet --dest $(TOOLS)/wheels --requirement action.lock
+	for python in $(BIN)/python $(TOOLS)/hosted/bin/python; do \
+		$$python -m pip download --quiet --only-binary :all: --dest $(TOOLS)/wheels \
+			--requirement action.lock || exit; \
+	done
 	touch $@
 
 # What the Action installs: the newest versions that pyproject.toml allows, for every Python that

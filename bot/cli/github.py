@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from bot.cli import baseline
-from bot.cli.options import parse_device
+from bot.cli.options import parse_device, stop_on_sigterm
 from bot.records.config import CONFIG_PATH
 from bot.records.errors import InputError
 from bot.records.files import check_not_stdout
@@ -133,6 +133,7 @@ def github(step: Annotated[Step, typer.Argument(help="The Action's `step` input.
     """Run a step of the GitHub Action. The Action calls this, inside a workflow."""
     from bot.flows.action.steps import run_step
 
+    stop_on_sigterm()
     run_step(step.value, os.environ)
 
 

@@ -10,6 +10,7 @@ from typing import IO, Literal
 
 from bot.github.api import Api
 from bot.github.errors import ApiError
+from bot.github.notes import Note
 from bot.github.objects import Artifact
 from bot.records.errors import InputError
 from bot.records.files import MIB, check_size
@@ -27,6 +28,7 @@ MAX_PROBES = 20
 # The start of the name of what a plan uploads when it leaves nothing to measure.
 SKIPPED = "accuracy-skipped"
 _NAME = re.compile(r"accuracy-results-(?P<job>.+)-attempt-(?P<attempt>\d{1,6})")
+_MATRIX = re.compile(r"matrix-(?P<jobs>\d{1,4})-jobs-(?P<shards>\d{1,3})-shards-.*")
 _PROBE = re.compile(
     r"accuracy-(?P<kind>picked|probed)-(?P<commit>[0-9a-f]{40,64})-(?P<target>[\w.-]*)"
     r"-attempt-(?P<attempt>\d{1,6})"
@@ -69,7 +71,11 @@ class Uploads:
     unusable: list[str] = field(default_factory=list)
     unfinished: int = 0
     # The attempts of the run that have an artifact of results, usable or not.
-    attempts: set[int] = field(default_factory=set)
+    attempts: dict[int, Note] = field(default_factory=dict)
+    # Jobs that the others' matrix has, and that have no artifact.
+    absent: int = 0
+    # So many are absent that no plan of their cases may be left.
+    may_lack_a_target: bool = False
     was_skipped: bool = False
     # Each measurement's log and each diagnosis's script, by id.
     files: dict[str, Stored] = field(default_factory=dict)
@@ -79,6 +85,11 @@ class Uploads:
 
 def artifact_name(job: str, attempt: int) -> str:
     return f"accuracy-results-{_spelled(job)}-attempt-{attempt}"
+
+
+def matrix_file(job: str, jobs: int, shards: int) -> str:
+    """An empty file in each artifact, by which those that are left tell of those that are not."""
+    return f"matrix-{jobs}-jobs-{shards}-shards-{_spelled(job)}"
 
 
 def probe_name(
@@ -98,12 +109,16 @@ def read_uploads(api: Api, run_id: int, commit: str) -> Uploads:
     except ApiError as error:
         if error.status != 404:
             raise
-        return Uploads(unusable=["the run was deleted."])
+        return Uploads(unusable=["the run has expired or was deleted."])
     named = [(_NAME.fullmatch(each["name"]), Artifact.model_validate(each)) for each in listed]
     ours = [(int(name["attempt"]), name["job"], each) for name, each in named if name]
     if len(ours) > MAX_ARTIFACTS:
         return Uploads(unusable=[f"it has more than {MAX_ARTIFACTS} artifacts."])
-    uploads, room = Uploads(attempts={attempt for attempt, _, _ in ours}), MAX_RUN_BYTES
+    uploads, room = Uploads(), MAX_RUN_BYTES
+    for attempt, _, artifact in ours:
+        before = uploads.attempts.get(attempt, Note())
+        made = int(artifact.created_at.timestamp()) if artifact.created_at else 0
+        uploads.attempts[attempt] = Note("seen", before.artifacts + 1, made).after(before)
     uploads.was_skipped = any(each["name"].startswith(SKIPPED) for each in listed)
     uploads.probes = [
         Probe(name["commit"], name["target"], int(name["attempt"]), name["kind"] == "probed", each)
@@ -112,10 +127,13 @@ def read_uploads(api: Api, run_id: int, commit: str) -> Uploads:
     ]
     finished: dict[str, bool] = {}
     unusable: dict[str, str] = {}
+    matrices: dict[str, set[str]] = {}
     for _, job, artifact in sorted(ours, key=lambda each: each[:2]):
         try:
             content, members = _download(api, artifact, min(room, MAX_RESULTS_BYTES))
             finished[job] = FINISHED_FILE in members
+            for member in filter(_MATRIX.fullmatch, members):
+                matrices.setdefault(member, set()).add(job)
             room -= len(content)
             uploads.parts.append(_parse(content, artifact.name, commit))
             for key, path in _paths(uploads.parts[-1], members).items():
@@ -128,6 +146,10 @@ def read_uploads(api: Api, run_id: int, commit: str) -> Uploads:
             unusable[job] = str(error)
     uploads.unusable += unusable.values()
     uploads.unfinished = sum(not done for job, done in finished.items() if job not in unusable)
+    for member, jobs in matrices.items():
+        if (found := _MATRIX.fullmatch(member)) and (absent := int(found["jobs"]) - len(jobs)) > 0:
+            uploads.absent += absent
+            uploads.may_lack_a_target |= absent >= int(found["shards"])
     return uploads
 
 
@@ -161,9 +183,7 @@ def _paths(results: Results, members: Mapping[str, int]) -> dict[str, str]:
 
 def _download(api: Api, artifact: Artifact, limit: int) -> tuple[bytes, dict[str, int]]:
     """The results, and the checksum of each file in the archive."""
-    expired = _Expired(f"{artifact.name} has expired.")
-    if artifact.expired:
-        raise expired
+    expired = _Expired(f"{artifact.name} has expired or was deleted.")
     check_size(artifact.size_in_bytes, MAX_ARCHIVE_BYTES, artifact.name)
     with tempfile.TemporaryFile() as file:
         try:

@@ -18,9 +18,14 @@ class Comments:
     def __init__(self, api: Api, author: str) -> None:
         self._api, self._author = api, author
 
+    def get(self, number: int, kind: str) -> str:
+        """The text of our comment of a kind. Empty if there is none."""
+        found = self._ours(self._api.pages(f"issues/{number}/comments"), _marker(kind))
+        return str(found["body"]).partition("\n")[2] if found else ""
+
     def put(self, number: int, kind: str, text: str, *, only_edit: bool = False) -> None:
         """Post our one comment of a kind on an issue or pull request, or edit it in place."""
-        marker, path = f"<!-- accuracy-bot:{kind} -->\n", f"issues/{number}/comments"
+        marker, path = _marker(kind), f"issues/{number}/comments"
 
         def look() -> Any:
             return self._ours(self._api.pages(path), marker)
@@ -88,6 +93,10 @@ class Comments:
                 f"The token posts as {_login(item)}, not as {self._author}, so the next run would "
                 f"post again. Set the Action's `author` input to {_login(item)}."
             )
+
+
+def _marker(kind: str) -> str:
+    return f"<!-- accuracy-bot:{kind} -->\n"
 
 
 def _login(item: Any) -> str:

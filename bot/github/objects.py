@@ -145,7 +145,7 @@ class Artifact(Payload):
     id: int
     name: str
     size_in_bytes: int
-    expired: bool
+    created_at: datetime | None = None
 
 
 class Status(Payload):

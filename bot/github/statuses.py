@@ -2,32 +2,25 @@
 
 Statuses are only ever added, and only by a token that can write. So no run is forgotten when two
 end at once, when a job fails, when GitHub's list of runs lags, or when someone edits or deletes
-our comment.
+our comment. They do expire, so the comment keeps a copy of their notes.
 """
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, cast
+from typing import Literal
 
 from bot.github.api import Api
+from bot.github.notes import Note, Notes, join, parse, spell
 from bot.github.objects import Status
 
 CONTEXT = "accuracy"
 MAX_DESCRIPTION = 140
-MAX_NOTES = 40
+MAX_NOTES = 25
 State = Literal["success", "pending", "error", "failure"]
 Task = Literal["rerun", "diagnose"]
-# What is known of one attempt of a run: only that it exists, that it had nothing to measure, or
-# whether its results held a failure that blocked. This outlasts the attempt's artifacts.
-Note = Literal["seen", "idle", "clean", "failed"]
-# By run and attempt.
-Notes = Mapping[tuple[int, int], Note]
 # Later releases read these back, so they must not be reworded.
 _STARTED: dict[Task, str] = {"rerun": "Rerun requested", "diagnose": "Diagnosis requested"}
-# Notes go after the # of the status's link, where they change nothing that a person sees.
-_NOTE = re.compile(r"(\d{1,18})\.(\d{1,6})-(seen|idle|clean|failed)")
 
 
 @dataclass(frozen=True)
@@ -63,8 +56,8 @@ class Statuses:
         url: str | None = None,
     ) -> None:
         """It links to `url`, by default this job's run. The oldest of too many notes wait."""
-        latest = sorted((notes or {}).items())[-MAX_NOTES:]
-        noted = "+".join(f"{run}.{attempt}-{note}" for (run, attempt), note in latest)
+        # After the # of the link, they change nothing that a person sees.
+        noted = spell(notes or {}, MAX_NOTES)
         # GitHub refuses emoji here, and labels often have them.
         words = re.sub("[\U00010000-\U0010ffff]", "\ufffd", " ".join(description.split()))
         self._api.write(
@@ -85,7 +78,7 @@ class Statuses:
     def history(self, commit: str) -> History:
         tasks = {description: task for task, description in _STARTED.items()}
         runs: dict[int, CommandRun] = {}
-        notes: dict[tuple[int, int], Note] = {}
+        notes: list[Notes] = []
         reported, state = set(), None
         # The newest comes first.
         for status in map(Status.model_validate, self._api.pages(f"commits/{commit}/statuses")):
@@ -93,12 +86,10 @@ class Statuses:
             if status.context != CONTEXT or not found:
                 continue
             run_id, state = int(found[1]), state or status.state
-            for run, attempt, note in _NOTE.findall(found[2] or ""):
-                if notes.get((int(run), int(attempt)), "seen") == "seen":
-                    notes[int(run), int(attempt)] = cast(Note, note)
+            notes.append(parse(found[2] or ""))
             if task := tasks.get(status.description or ""):
                 command = CommandRun(run_id, task, run_id in reported, status.created_at)
                 runs.setdefault(run_id, command)
             else:
                 reported.add(run_id)
-        return History(state, list(runs.values()), notes)
+        return History(state, list(runs.values()), join(*notes))

@@ -129,4 +129,6 @@ class Actions:
             for step in job["steps"]:
                 if step["uses"] == ACTION:
                     step["with"]["github-token"] = self.hub.token(job["permissions"])
+                    if job["runs-on"] == "ubuntu-latest":
+                        step["with"]["python"] = str(TOOLS / "hosted/bin/python")
         return yaml.safe_dump(workflow, sort_keys=False, width=1000)

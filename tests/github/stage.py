@@ -10,7 +10,7 @@ from unittest import mock
 import yaml
 
 from bot.flows.action.steps import run_step
-from bot.github.artifacts import artifact_name, probe_name
+from bot.github.artifacts import artifact_name, matrix_file, probe_name
 from bot.records.config import CONFIG_PATH
 from bot.records.files import shipped
 from bot.records.results_file import load_results, serialise
@@ -34,9 +34,10 @@ def suite(*attempts, **fields):
     return results(*attempts, *rest, scope="suite", **fields)
 
 
-def zipped(part, commit, finished=True):
+def zipped(part, commit, finished=True, targets=1):
     text = "".join(serialise(part.model_copy(update={"commit": commit})))
-    return archive({"results.json": text} | ({"finished": ""} if finished else {}))
+    files = {"results.json": text, matrix_file("measure", targets, 1): ""}
+    return archive(files | ({"finished": ""} if finished else {}))
 
 
 class Stage:

@@ -63,18 +63,14 @@ def test_a_rerun_is_not_green_before_the_suite_has_run(stage, hub, pull):
     assert (state, "has not finished" in comment) == ("pending", True)
 
 
-@pytest.mark.parametrize("how", ["expired", "deleted"])
-def test_a_lost_artifact_is_incomplete_until_the_suite_is_rerun(stage, hub, pull, how):
+def test_a_lost_artifact_is_incomplete_until_the_suite_is_rerun(stage, hub, pull):
     stage.check(pull, suite())
     stage.say(pull, "@bot rerun accuracy dpn107").finish(results(crashed()))
-    latest = max(hub.artifacts)
-    hub.artifacts[latest][1]["expired"] = True
-    if how == "deleted":
-        del hub.artifacts[latest]
+    del hub.artifacts[max(hub.artifacts)]
     stage.say(pull, "@bot rerun accuracy resnet18").finish(results(passing("resnet18")))
     state, comment = stage.seen(pull)
     assert state == "error"
-    assert {"expired": "has expired", "deleted": "artifacts are gone"}[how] in comment
+    assert "expired or were deleted" in comment
     again = stage.say(pull, "@bot rerun accuracy failed")
     assert again.plan["models"] == []
     again.finish(suite())

@@ -13,7 +13,7 @@ ENTRIES = [line for line in LOCK.replace("\\\n", "").splitlines() if not line.st
 PROJECT = (ROOT / "pyproject.toml").read_text()
 
 
-@pytest.mark.parametrize("minor", range(10, 15))
+@pytest.mark.parametrize("minor", range(10, 16))
 def test_the_lock_has_one_allowed_version_of_each_dependency(minor):
     python = {"python_version": f"3.{minor}", "python_full_version": f"3.{minor}.0"}
     pins = (Requirement(entry.partition("--hash")[0].strip()) for entry in ENTRIES)

@@ -68,7 +68,7 @@ def test_a_run_from_before_the_crash_does_not_make_up_for_it(stage, hub, pull):
 def test_deleting_a_run_does_not_delete_its_crash(stage, hub, pull):
     green, crash = stage.measure(pull, suite()), stage.measure(pull, suite(crashed()))
     stage.report(crash)
-    del hub.runs[crash["id"]]
+    hub.delete_run(crash["id"])
     stage.report(green)
     assert stage.seen(pull)[0] == "error"
 

@@ -148,7 +148,7 @@ def test_running_a_failed_job_again_adds_to_its_first_attempt(stage, hub, pull):
     state, comment = stage.seen(pull)
     assert state == "failure"
     assert "Incomplete" not in comment
-    hub.artifacts[sorted(hub.artifacts)[-2]][1]["expired"] = True
+    del hub.artifacts[sorted(hub.artifacts)[-2]]
     stage.report(run)
     assert stage.seen(pull)[0] == "error"
 

@@ -2,6 +2,8 @@
 
 import json
 import os
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,6 +12,8 @@ import pytest
 from bot.records.config import CONFIG_PATH
 from bot.records.errors import InputError
 from bot.records.results_file import load_results
+from tests.command import COMMAND, MODELS
+from tests.runner.test_isolation import still_running, wait_for
 
 CSV = "dev,name,batch_size,accuracy\ncuda,dpn107,8,{}\ncuda,resnet18,8,pass\n"
 LOG = """\
@@ -79,6 +83,46 @@ def test_the_code_under_test_gets_no_token_and_a_crash_is_not_finished(stage, hu
     assert "token-" not in seen
     assert stage.outputs["artifact"] == "accuracy-results-measure-1-1-attempt-1"
     assert not (Path(stage.outputs["folder"]) / "finished").exists()
+
+
+@pytest.mark.parametrize("signals", [[signal.SIGINT], [signal.SIGINT, signal.SIGTERM]])
+def test_a_cancelled_job_cleans_up_and_keeps_its_kernels(stage, hub, tmp_path, pull, signals):
+    scratch, cache = tmp_path / "scratch", tmp_path / "cache"
+    scratch.mkdir()
+    # In Inductor's place, since what matters is that a new file of the cache is listed.
+    (tmp_path / "setup.py").write_text(
+        "import os, pathlib\n"
+        "kernel = pathlib.Path(os.environ['TORCHINDUCTOR_CACHE_DIR'], 'kernel.so')\n"
+        "kernel.write_text('compiled')\n"
+    )
+    run = hub.start_run("accuracy.yml", "pull_request", pull)
+    event = {"pull_request": hub.pull(pull)}
+    plan = json.loads(stage.step("plan", run, "plan", event)["plan"])
+    inputs = {
+        "plan": json.dumps(plan | {"models": [f"{MODELS}:hangs"]}),
+        "python": sys.executable,
+        "arguments": f"--backend eager --device cpu --setup setup.py --cache-dir {cache}",
+    }
+    environment = stage.environment(run, "measure", event, matrix_jobs=2, **inputs)
+    step = subprocess.Popen(
+        [*COMMAND, "github", "measure"],
+        cwd=tmp_path,
+        env=os.environ | environment | {"TMPDIR": str(scratch)},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    try:
+        wait_for(lambda: (tmp_path / "pids").exists() or step.poll() is not None)
+        assert list(scratch.glob("accuracy-bot-*"))
+    finally:
+        for number in signals:
+            step.send_signal(number)
+    assert step.wait(120) == 130
+    assert (still_running(tmp_path), list(scratch.glob("accuracy-bot-*"))) == ([], [])
+    (manifest,) = cache.rglob("manifest.json")
+    assert "kernel.so" in json.loads(manifest.read_text())
+    (folder,) = (p for p in Path(environment["RUNNER_TEMP"]).glob("accuracy-*") if p.is_dir())
+    uploaded = {path.name for path in folder.iterdir() if path.is_file()}
+    assert uploaded == {"results.json", "matrix-2-jobs-1-shards-measure"}
 
 
 @pytest.mark.parametrize(

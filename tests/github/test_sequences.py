@@ -3,13 +3,15 @@
 import random
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 import pytest
 
+from bot.github.artifacts import artifact_name
 from bot.github.errors import Outage
 from tests.builders import case, crashed, passing, results
 from tests.github.fake.hub import Fault
-from tests.github.stage import MODELS, Said
+from tests.github.stage import MODELS, Said, zipped
 
 ICONS = {"success": "✅", "failure": "❌", "error": "⚠️"}
 WEIGHTS = {
@@ -22,12 +24,13 @@ WEIGHTS = {
     "rerun_failed_jobs": 1,
     "finish": 6,
     "cancel": 2,
-    "expire": 2,
+    "delete_an_artifact": 2,
     "lag": 3,
     "break_the_server": 3,
     "deliver": 5,
     "settle": 3,
 }
+LOSSES = ("expire", "expire_the_statuses", "delete_a_run", "delete_a_crash", "delete_a_crash")
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,26 @@ class Measurement:
     run: int
     artifact: int
     model: str
+    target: str
     has_crashed: bool
+
+    @property
+    def key(self):
+        return self.commit, self.model, self.target
+
+
+def on(target, attempt):
+    return attempt.model_copy(update={"case": case(attempt.case.model, target=target)})
 
 
 class World:
     def __init__(self, stage, seed):
         self.stage, self.hub, self.random = stage, stage.hub, random.Random(seed)
+        # Half of the worlds have two targets, and lose far more.
+        self.is_harsh = seed % 2 == 0
+        self.targets = ("H100", "MI300") if self.is_harsh else ("H100",)
+        self.hub.push("main")
+        stage.record(*self._suite())
         self.branch = f"change-{seed}"
         self.pulls = [stage.open_pull(self.branch)]
         # Each run that measures, with its comment if a comment started it.
@@ -54,10 +71,17 @@ class World:
         for name in self.random.choices([*WEIGHTS], [*WEIGHTS.values()], k=12):
             print(name)
             getattr(self, name)()
+            if self.is_harsh and self.random.random() < 0.3:
+                if self.random.random() < 0.6:
+                    self.settle()
+                print(loss := self.random.choice(LOSSES))
+                getattr(self, loss)()
+                # GitHub sends no event for a loss, so something else has to bring a report.
+                self.add_a_label()
         self.settle()
         # Whatever was lost, there is a way out.
         if not self._crashes(self.stage.head(self.pulls[0]), alive=True):
-            self.stage.say(self.pulls[0], "@bot rerun accuracy").finish(self._suite())
+            self.stage.say(self.pulls[0], "@bot rerun accuracy").finish(*self._suite())
             assert self.stage.seen(self.pulls[0])[0] == "success"
 
     def push(self):
@@ -105,9 +129,27 @@ class World:
         if running := self._running():
             self._end(*self.random.choice(running), "cancelled")
 
-    def expire(self):
+    def delete_an_artifact(self):
         if alive := [each.artifact for each in self.truth if self._is_alive(each)]:
-            self.hub.artifacts[self.random.choice(alive)][1]["expired"] = True
+            del self.hub.artifacts[self.random.choice(alive)]
+
+    def delete_a_crash(self):
+        if crashes := self._crashes(self.stage.head(self.pulls[0]), alive=True):
+            del self.hub.artifacts[self.random.choice(crashes).artifact]
+
+    def delete_a_run(self):
+        if ended := [run["id"] for run, _ in self.runs if self._can_restart(run)]:
+            self.hub.delete_run(self.random.choice(ended))
+
+    def expire(self):
+        """Everything up to some artifact or status of this pull request."""
+        made = [self.hub.artifacts[each.artifact][1] for each in self.truth if self._is_alive(each)]
+        made += [each for sha, each in self.hub.statuses if sha == self.stage.head(self.pulls[0])]
+        if made:
+            self.hub.expire(self.random.choice(made)["created_at"])
+
+    def expire_the_statuses(self):
+        self.hub.expire(kinds=["statuses"])
 
     def lag(self):
         run, _ = self.random.choice(self.runs[-2:])
@@ -139,12 +181,20 @@ class World:
 
     def _check(self, number):
         head = self.stage.head(number)
+        if not self.hub.states(head):
+            # They have expired since the last report, and that blocks a merge.
+            return
         state, comment = self.stage.seen(number)
         if self._crashes(head, alive=True):
             assert state == "failure", comment
         if state == "success":
-            assert {each.model for each in self.truth if each.commit == head} == set(MODELS)
+            measured = {(each.model, each.target) for each in self.truth if each.commit == head}
+            assert measured == set(product(MODELS, self.targets)), comment
             assert all(map(self._is_answered, self._crashes(head, alive=False))), comment
+        source = head, self.hub.pulls[number][0]
+        if all((run["head_sha"], run["head_branch"]) != source for run in self.hub.runs.values()):
+            # Once its runs are gone, another pull request's report does not know of this one.
+            return
         assert f"`{head[:7]}`" in comment
         is_explained = f"It is {state} because of that one" in comment and state != "success"
         assert f"### {ICONS[state]}" in comment or is_explained, (state, comment)
@@ -154,13 +204,12 @@ class World:
         return [each for each in crashes if self._is_alive(each) == alive]
 
     def _is_alive(self, measured):
-        kept = self.hub.artifacts.get(measured.artifact)
-        return kept is not None and not kept[1]["expired"]
+        return measured.artifact in self.hub.artifacts
 
     def _is_answered(self, crash):
         """Once a crash's results are gone, only a later and separate run of its case will do."""
         later = self.truth[self.truth.index(crash) :]
-        same = (each for each in later if (each.commit, each.model) == (crash.commit, crash.model))
+        same = (each for each in later if each.key == crash.key)
         return any(each.run != crash.run and not each.has_crashed for each in same)
 
     def _running(self):
@@ -187,8 +236,11 @@ class World:
         else:
             self.stage.end(run)
 
+    def _can_restart(self, run):
+        return run["status"] == "completed" and run["id"] in self.hub.runs
+
     def _restart(self, all_jobs):
-        ended = [each for each in self.runs if each[0]["status"] == "completed"]
+        ended = [each for each in self.runs if self._can_restart(each[0])]
         ended = [each for each in ended if all_jobs or each[0]["conclusion"] != "success"]
         if ended:
             run, said = self.random.choice(ended[-3:])
@@ -198,24 +250,32 @@ class World:
             elif all_jobs:
                 self._plan(run, said.event)
 
-    @staticmethod
-    def _suite():
-        return results(*map(passing, MODELS), scope="suite")
+    def _suite(self):
+        return [
+            results(*(on(target, passing(model)) for model in MODELS), scope="suite")
+            for target in self.targets
+        ]
 
-    def _end(self, run, said, conclusion):
+    def _measure(self, run, said, target, conclusion):
         commit = said.plan["commit"] if said else run["head_sha"]
         named = said.plan["models"] if said else []
         models = named or MODELS
         reached = [m for m in models if conclusion == "success" or self.random.random() < 0.4]
         attempts = [(crashed if self.random.random() < 0.15 else passing)(m) for m in reached]
+        attempts = [on(target, each) for each in attempts]
         if attempts or self.random.random() < 0.5:
-            planned = [case(model) for model in models]
+            planned = [case(model, target=target) for model in models]
             part = results(*attempts, missing=planned, scope="cases" if named else "suite")
-            self.stage.upload(run, commit, [part])
-        self.truth += [
-            Measurement(commit, run["id"], max(self.hub.artifacts), a.case.model, bool(a.error))
-            for a in attempts
-        ]
+            name = artifact_name(f"measure-{target}", run["run_attempt"])
+            made = self.hub.upload(run["id"], name, zipped(part, commit, targets=len(self.targets)))
+            self.truth += [
+                Measurement(commit, run["id"], made["id"], a.case.model, target, bool(a.error))
+                for a in attempts
+            ]
+
+    def _end(self, run, said, conclusion):
+        for target in self.targets:
+            self._measure(run, said, target, conclusion)
         while said:
             try:
                 said.finish(conclusion=conclusion)
@@ -228,7 +288,6 @@ class World:
 def play(stage, seeds, monkeypatch):
     # A run that the bot stops still ends by its own steps, which `World` plays.
     monkeypatch.setattr("bot.github.repository.Repository.cancel", lambda *_: None, raising=False)
-    stage.advance_main()
     for seed in seeds:
         print(f"Seed {seed}")
         World(stage, seed).play()

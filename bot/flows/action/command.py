@@ -16,6 +16,7 @@ from bot.flows.init import SETUP_PATH
 from bot.github.commands import Command, Mistake, parse_comment
 from bot.github.errors import ApiError
 from bot.github.job import Job
+from bot.github.notes import Note
 from bot.github.objects import Comment, Pull
 from bot.github.statuses import Task
 from bot.records.config import CONFIG_PATH
@@ -131,7 +132,7 @@ def _start(request: Request, parsed: Command, pull: Pull) -> None:
     cases = len(models or head.config.models) * len(profiles or head.config.suite_profiles())
     # The status comes first: it is how every later report learns of this run.
     task: Task = "diagnose" if is_diagnosis else "rerun"
-    job.statuses.start(pull.head.sha, task, {(job.run_id, job.attempt): "seen"})
+    job.statuses.start(pull.head.sha, task, {(job.run_id, job.attempt): Note()})
     announce(job, planned, 1 if is_diagnosis else max(1, min(cases, job.inputs.shards)))
     job.output(queue=f"{pull.head.repo.id if pull.head.repo else ''}-{pull.head.ref}")
 

@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from bot.flows.action.readings import Gap, Reading, read_command, read_own_run, read_suite
-from bot.flows.action.runs import Runs, find_runs
+from bot.flows.action.runs import Runs, find_runs, recall
 from bot.github.artifacts import Probe, Stored
 from bot.github.job import Job
+from bot.github.notes import Note, has_failure, last_upload
 from bot.github.objects import Pull
-from bot.github.statuses import Note
 from bot.records.errors import InputError
 from bot.records.results import Results, merge
 from bot.records.settings import Case
@@ -37,13 +37,14 @@ class Evidence:
         for reading in self.readings:
             has_failed = any(each.case in blocking for each in reading.results.attempts)
             for attempt, note in reading.notes.items():
-                notes[reading.run, attempt] = "failed" if has_failed and note != "idle" else note
+                outcome = "failed" if has_failed and note.outcome != "idle" else note.outcome
+                notes[reading.run, attempt] = replace(note, outcome=outcome)
         return notes
 
 
 def gather(job: Job, pull: Pull, runs: Runs | None = None) -> Evidence:
     commit = pull.head.sha
-    runs = runs or find_runs(job, commit, pull.event)
+    runs = runs or recall(job, find_runs(job, commit, pull.event), [pull])
     readings, gaps = _read_suites(job, pull, runs)
     has_whole_suite = any(each.results.attempts and not each.gap for each in readings)
     notices = []
@@ -61,7 +62,7 @@ def gather(job: Job, pull: Pull, runs: Runs | None = None) -> Evidence:
     for gap in sorted(gaps, key=lambda gap: gap.run):
         if not _is_made_up_for(gap, readings):
             left.append(gap)
-        elif gap.cases is None and "failed" in runs.history.notes_on(gap.run).values():
+        elif gap.cases is None and has_failure(runs.history.notes_on(gap.run).values()):
             notices.append(f"Run {gap.run} had a failure, which may be missing from this report.")
     results = Results(commit=commit)
     for reading in readings:
@@ -80,7 +81,7 @@ def links(job: Job, files: Mapping[str, Stored]) -> dict[str, File]:
 
 
 def _read_suites(job: Job, pull: Pull, runs: Runs) -> tuple[list[Reading], list[Gap]]:
-    readings, gaps = [], [Gap(run, f"Run {run} was deleted.", None) for run in runs.deleted]
+    readings, gaps = [], [_gone(run, runs) for run in runs.gone]
     has_suite, approvals = False, []
     for run in (each for each in runs.suites if each.head_repository == pull.head.repo):
         reading = read_suite(job, run, runs.history.notes_on(run.id))
@@ -88,21 +89,28 @@ def _read_suites(job: Job, pull: Pull, runs: Runs) -> tuple[list[Reading], list[
         gap = reading.gap
         # Another branch at this commit has moved on, or its pull request was closed.
         is_withdrawn = run.conclusion == "cancelled" and run.head_branch != pull.head.ref
+        is_withdrawn &= not (gap and gap.is_lost)
         if gap and gap.is_empty and run.needs_approval:
             approvals.append(gap)
         elif not (reading.is_idle or (is_withdrawn and run.run_attempt == 1)):
             has_suite |= not (gap and gap.is_empty)
             gaps += [gap] if gap else []
-    if has_suite or runs.deleted:
+    if has_suite or runs.gone:
         # On a fork even an edit of the title starts a run that waits, with nothing to add.
         return readings, [replace(gap, is_empty=False) for gap in gaps]
-    never = Gap(0, "The suite has not been run on this commit.", None, is_empty=True)
+    words = "The suite has not been run on this commit, or its run has expired."
+    never = Gap(0, words, None, is_empty=True)
     return readings, gaps + approvals or [never]
+
+
+def _gone(run: int, runs: Runs) -> Gap:
+    since = last_upload(runs.history.notes_on(run).values())
+    return Gap(run, f"Run {run} has expired or was deleted.", None, since=since, is_lost=True)
 
 
 def _is_made_up_for(gap: Gap, readings: Sequence[Reading]) -> bool:
     def is_later(reading: Reading) -> bool:
-        if gap.restarted and reading.started and reading.started < gap.restarted:
+        if gap.since and reading.started and reading.started < gap.since:
             return False
         return reading.run > gap.run
 

@@ -1,5 +1,6 @@
 """The `plan`, `measure` and `import` steps. The last two run beside the code under test."""
 
+import contextlib
 import json
 import subprocess
 import sys
@@ -12,7 +13,14 @@ from bot.flows.action.ancestors import recorded_ancestors
 from bot.flows.action.offer import write_baseline
 from bot.flows.action.skips import why_idle, why_too_old
 from bot.flows.baseline import HISTORY
-from bot.github.artifacts import FINISHED_FILE, RESULTS_FILE, SKIPPED, artifact_name, probe_name
+from bot.github.artifacts import (
+    FINISHED_FILE,
+    RESULTS_FILE,
+    SKIPPED,
+    artifact_name,
+    matrix_file,
+    probe_name,
+)
 from bot.github.job import INPUT_PREFIX, Job, Plan
 from bot.github.objects import Pull
 from bot.records.errors import InputError
@@ -111,11 +119,26 @@ def _upload_folder(job: Job, name: str | None = None) -> Path:
 
 
 def _run(job: Job, folder: Path, arguments: Sequence[str], models: Sequence[str]) -> None:
-    out = folder / RESULTS_FILE
+    out, shards = folder / RESULTS_FILE, int(job.inputs.shard.partition("/")[2])
+    matrix = matrix_file(job.variable("GITHUB_JOB"), job.inputs.matrix_jobs, shards)
+    write_atomically(folder / matrix, "")
     environment = {k: v for k, v in job.environment.items() if not k.startswith(INPUT_PREFIX)}
     command = [sys.executable, "-I", "-m", "bot", *arguments, "--out", str(out), "--", *models]
-    code = subprocess.run(command, env=environment).returncode
+    code = _wait_for(subprocess.Popen(command, env=environment))
     # 1 is a failing case, which is for the report to judge: main may fail it too.
     if code not in (0, 1) or not out.is_file():
         raise InputError(f"`accuracy-bot {arguments[0]}` ended with code {code}. See above.")
     write_atomically(folder / FINISHED_FILE, "")
+
+
+def _wait_for(process: "subprocess.Popen[bytes]") -> int:
+    """On a cancel, the runner signals this process alone, and again a few seconds later."""
+    try:
+        return process.wait()
+    except KeyboardInterrupt:
+        # Only once, since a second signal would cut short its cleaning up.
+        process.terminate()
+        while process.returncode is None:
+            with contextlib.suppress(KeyboardInterrupt):
+                process.wait()
+        raise

@@ -8,11 +8,12 @@ from bot.flows.action.bisect import answer_bisect
 from bot.flows.action.policy import NOTE_BYTES, Templates, read_config
 from bot.flows.action.queued import on_queued
 from bot.flows.action.review import Review, review
-from bot.flows.action.runs import Runs, find_runs
+from bot.flows.action.runs import Runs, find_runs, recall
 from bot.github.comments import MAX_BODY_BYTES
 from bot.github.job import MAX_SUMMARY_BYTES, Job
+from bot.github.notes import Note, Notes, hide, join
 from bot.github.objects import Pull, QueueEntry
-from bot.github.statuses import Note, Notes, State
+from bot.github.statuses import State
 from bot.records.errors import BotError, InputError
 from bot.report.markdown import render, render_report
 from bot.report.view import Context
@@ -30,8 +31,11 @@ def report(job: Job) -> None:
     try:
         runs = find_runs(job, commit, trigger.event if trigger else "pull_request")
         own, others = _pulls_at(job, commit, runs)
-        # As after an edit of the title. Only a status that waited for the run needs a change.
-        is_settled = runs.history.state not in ("pending", "error") and len(own + others) == 1
+        runs = recall(job, runs, own + others)
+        # As after an edit of the title. Only a status that waited or has expired needs a change.
+        has_expired = runs.history.state is None and bool(runs.history.notes)
+        is_due = has_expired or runs.history.state in ("pending", "error")
+        is_settled = not is_due and len(own + others) == 1
         if trigger and trigger.conclusion == "skipped" and is_settled:
             return
         main = read_config(job)
@@ -40,7 +44,7 @@ def report(job: Job) -> None:
             templates.load()
     except Exception:
         # An earlier run of this commit may have left it green.
-        seen: Notes = {(trigger.id, trigger.run_attempt): "seen"} if trigger else {}
+        seen = {(trigger.id, trigger.run_attempt): Note()} if trigger else {}
         with contextlib.suppress(BotError):
             job.statuses.set(commit, "error", "The report failed. Run its job again.", seen)
         raise
@@ -58,7 +62,7 @@ def _release(job: Job, commit: str, templates: Templates) -> None:
         return
     runs = find_runs(job, commit, "pull_request")
     if others := _pulls_at(job, commit, runs)[1]:
-        main = read_config(job)
+        main, runs = read_config(job), recall(job, runs, others)
         _publish(
             job, [(pull, review(job, pull, main, runs)) for pull in others], [], runs, templates
         )
@@ -80,19 +84,23 @@ def _publish(
     )
     if any(each.state != worst.state for _, each in deciding):
         words = f"#{decider.number}: {words}"
+    new = _new_notes(reviews, runs.history.notes)
+    diagnoses = {each.id for each in runs.history.commands if each.task == "diagnose"}
+    notes = join(new, runs.history.notes)
+    hidden = hide(commit, {key: note for key, note in notes.items() if key[0] not in diagnoses})
     try:
         for pull, each in reviews:
             context = each.context
             if pull.state == "open" and each.state != worst.state:
                 context = replace(context, notices=[shared, *context.notices])
-            body = _render(each, context, templates, MAX_BODY_BYTES)
+            body = hidden + _render(each, context, templates, MAX_BODY_BYTES - len(hidden))
             # Judging takes a while, and the head may have moved meanwhile.
             if pull.event == "pull_request" and job.repository.pull(pull.number).head.sha == commit:
                 # Another branch's reports have a queue of their own, and could post at this moment.
                 is_due = pull in own and _is_news(pull, each, is_shared=len(reviews) > 1)
                 job.comments.put(pull.number, "report", body, only_edit=not is_due)
     finally:
-        job.statuses.set(commit, worst.state, words, _new_notes(reviews, runs.history.notes))
+        job.statuses.set(commit, worst.state, words, new)
 
 
 def _is_news(pull: Pull, judged: Review, is_shared: bool) -> bool:
@@ -117,7 +125,7 @@ def _new_notes(reviews: _Reviews, known: Notes) -> Notes:
     return {
         key: note
         for key, note in notes.items()
-        if key not in known or note not in ("seen", known[key])
+        if key not in known or note.after(known[key]) != known[key]
     }
 
 

@@ -6,8 +6,8 @@ from itertools import islice
 from bot.github.api import PAGE_SIZE
 from bot.github.errors import Refusal
 from bot.github.job import Job
+from bot.github.notes import Note
 from bot.github.objects import Pull, Run
-from bot.github.statuses import Notes
 from bot.report.escape import text
 
 # Each push stops the work on the head before it. The second is for a push that GitHub ran nothing
@@ -43,7 +43,7 @@ def _set_pending(job: Job, trigger: Run) -> None:
     if run.needs_approval and job.statuses.history(run.head_sha).state not in (None, "pending"):
         return
     words = "Waiting for approval to run" if run.needs_approval else "Waiting for the results"
-    seen: Notes = {(run.id, run.run_attempt): "seen"}
+    seen = {(run.id, run.run_attempt): Note()}
     job.statuses.set(run.head_sha, "pending", words, seen, job.url_of(run.id))
 
 

@@ -6,8 +6,9 @@ from datetime import datetime
 
 from bot.github.artifacts import Probe, Stored, Uploads, read_uploads
 from bot.github.job import Job
+from bot.github.notes import Note, Outcome, has_failure, last_upload
 from bot.github.objects import Run
-from bot.github.statuses import CommandRun, Note
+from bot.github.statuses import CommandRun
 from bot.records.errors import InputError
 from bot.records.results import Results, merge
 from bot.records.settings import Case
@@ -27,8 +28,10 @@ class Gap:
     is_running: bool = False
     # No result of the suite was ever made, so none can be lost.
     is_empty: bool = False
-    # When the run was started again, which its id does not tell.
-    restarted: datetime | None = None
+    # No run from before this makes up for it: its restart, or the upload of what is lost.
+    since: datetime | None = None
+    # GitHub no longer has results that it had, or may have had.
+    is_lost: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,18 +87,19 @@ def read_command(job: Job, command: CommandRun, commit: str, notes: Mapping[int,
         run = job.repository.run(command.id)
     if run and not is_own:
         last = max(last, run.run_attempt)
-        is_restarted = last > 1 and notes.get(last, "seen") == "seen"
+        is_restarted = last > 1 and notes.get(last, Note()).outcome == "seen"
         if run.status != "completed" and (is_restarted or not command.has_reported):
             return _running(run)
         if run.conclusion == "success" and not uploads.parts and not uploads.unusable:
             uploads = Uploads(unusable=["its artifacts are gone."])
             reading = _read(run.id, uploads, None, is_full=False)
     reading = _with_attempts(job, reading, uploads, range(first, last + 1), notes)
-    return replace(_dated(reading, run) if run else reading, started=command.started)
+    started = command.started or (run.created_at if run else None)
+    return replace(_dated(reading, run) if run else reading, started=started)
 
 
 def _only_idle(notes: Mapping[int, Note]) -> bool:
-    return set(notes.values()) == {"idle"}
+    return {note.outcome for note in notes.values()} == {"idle"}
 
 
 def _running(run: Run) -> Reading:
@@ -103,45 +107,50 @@ def _running(run: Run) -> Reading:
     # One that waits after an approved attempt is a re-run, which may have deleted results.
     is_empty = run.needs_approval and run.run_attempt == 1
     gap = Gap(run.id, f"Run {run.id} {state}.", None, True, is_empty)
-    return _dated(Reading(run.id, Results(), gap, notes={run.run_attempt: "seen"}), run)
+    return _dated(Reading(run.id, Results(), gap, notes={run.run_attempt: Note()}), run)
 
 
 def _dated(reading: Reading, run: Run) -> Reading:
     gap = reading.gap
     if gap and run.run_attempt > 1:
-        gap = replace(gap, restarted=run.run_started_at)
+        gap = replace(gap, since=max(filter(None, [gap.since, run.run_started_at]), default=None))
     return replace(reading, gap=gap, started=run.run_started_at or run.created_at)
 
 
 def _with_attempts(
     job: Job, reading: Reading, uploads: Uploads, attempts: range, notes: Mapping[int, Note]
 ) -> Reading:
-    """Account for the attempts whose artifacts "Re-run all jobs" has deleted.
+    """Account for the artifacts that have expired or were deleted.
 
-    That deletes every earlier one, so nothing is lost from the oldest that is left onwards.
+    "Re-run all jobs" deletes every earlier one. That loses nothing if they held no failure.
     """
     oldest = min(uploads.attempts, default=attempts[-1])
+    read: Outcome = "seen" if uploads.unusable else "idle" if reading.is_idle else "clean"
     found: dict[int, Note] = {}
-    lost = []
+    lost: dict[int, Note] = {}
     for attempt in attempts:
-        note = notes.get(attempt, "seen")
-        if attempt >= oldest and (uploads.attempts or note != "failed"):
-            found[attempt] = "seen" if uploads.unusable else "idle" if reading.is_idle else "clean"
-        elif note == "seen" and _ran_nothing(job, reading.run, attempt):
-            found[attempt] = "idle"
-        elif note in ("seen", "failed"):
-            lost.append(attempt)
-    if not lost or (uploads.unusable and not uploads.attempts):
+        note, left = notes.get(attempt, Note()), uploads.attempts.get(attempt, Note())
+        if attempt >= oldest:
+            if left.artifacts < note.artifacts or (has_failure([note]) and not uploads.attempts):
+                lost[attempt] = note
+            else:
+                found[attempt] = replace(left, outcome=read)
+        elif note.outcome == "seen" and _ran_nothing(job, reading.run, attempt):
+            found[attempt] = Note("idle")
+        elif note.outcome in ("seen", "failed"):
+            lost[attempt] = note
+    if not lost:
         return replace(reading, notes=found)
-    worst = next((each for each in lost if notes.get(each) == "failed"), None)
-    what = "had a failure" if worst else "was never reported"
+    worst = max(lost, key=lambda attempt: has_failure([lost[attempt]]))
+    what = {"failed": "had a failure", "seen": "was never reported"}.get(lost[worst].outcome)
     message = (
-        f"Attempt {worst or lost[0]} of run {reading.run} {what}, and its results are gone, as "
-        'after "Re-run all jobs". It takes a new run of the suite to make up for it.'
+        f"Attempt {worst} of run {reading.run} {what or 'was reported'}, and results of it are "
+        'gone: they expired or were deleted, as by "Re-run all jobs".'
     )
-    if reading.gap:
+    if reading.gap and uploads.attempts:
         message = f"{reading.gap.message} {message}"
-    return replace(reading, gap=Gap(reading.run, message, None), notes=found)
+    gap = Gap(reading.run, message, None, since=last_upload(lost.values()), is_lost=True)
+    return replace(reading, gap=gap, notes=found)
 
 
 def _ran_nothing(job: Job, run_id: int, attempt: int) -> bool:
@@ -164,7 +173,8 @@ def _read(run: int, uploads: Uploads, ending: str | None, *, is_full: bool) -> R
     # A rerun that uploaded nothing has lost nothing, so any later one makes up for it.
     is_unknown = not missing and (is_full or (uploads.unusable and not cases))
     is_empty = is_full and not uploads.parts and not uploads.unusable
-    gap = Gap(run, message, None if is_unknown else missing or frozenset(cases), False, is_empty)
+    wanted = None if is_unknown or uploads.may_lack_a_target else missing or frozenset(cases)
+    gap = Gap(run, message, wanted, False, is_empty)
     return Reading(run, results, gap, files=uploads.files, probes=uploads.probes)
 
 
@@ -176,5 +186,7 @@ def _faults(uploads: Uploads, missing: int) -> Iterator[str]:
         yield "It uploaded no results."
     if uploads.unfinished:
         yield f"{count(uploads.unfinished, 'job')} stopped early."
+    if uploads.absent and not uploads.unusable:
+        yield f"It has no artifact from {count(uploads.absent, 'job')}."
     if missing:
         yield f"It has no result for {count(missing, 'planned case')}."

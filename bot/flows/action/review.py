@@ -96,6 +96,10 @@ def review(job: Job, pull: Pull, main: ConfigFile, runs: Runs | None = None) -> 
         )
     named = comparison.baseline_commit
     takes_commands = pull.state == "open" and not isinstance(pull, QueueEntry)
+    needs_a_run = any(gap.cases is None and not gap.is_running for gap in evidence.gaps)
+    if takes_commands and head.config and needs_a_run:
+        rerun = f"{main.or_default.mention} rerun accuracy"
+        problems.append(f'To get a verdict, comment "{rerun}", or push a commit.')
     measuring = [each.run for each in evidence.readings if each.files or not each.is_idle]
     context = Context(
         mention=main.or_default.mention if takes_commands else None,

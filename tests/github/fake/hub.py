@@ -222,15 +222,37 @@ class Hub:
         self.attempts[run["id"], run["run_attempt"]] = dict(run)
         run |= {"status": "in_progress", "conclusion": None, "run_started_at": self.now()}
         run["run_attempt"] += 1
-        for key, (owner, _, _) in list(self.artifacts.items()):
-            if all_jobs and owner == run["id"]:
+        if all_jobs:
+            self._drop_artifacts(lambda owner, _: owner == run["id"])
+
+    def delete_run(self, run_id):
+        del self.runs[run_id]
+        self._drop_artifacts(lambda owner, _: owner == run_id)
+
+    def expire(self, until=None, kinds=("artifacts", "statuses", "runs")):
+        """What was made up to a time, by default now, goes without a trace.
+
+        A run's checks go with it. Comments stay.
+        """
+        until = until or self.now()
+        if "artifacts" in kinds:
+            self._drop_artifacts(lambda _, artifact: artifact["created_at"] <= until)
+        if "statuses" in kinds:
+            self.statuses[:] = [each for each in self.statuses if each[1]["created_at"] > until]
+        for run in list(self.runs.values()) if "runs" in kinds else []:
+            if run["status"] == "completed" and run["run_started_at"] <= until:
+                self.delete_run(run["id"])
+
+    def _drop_artifacts(self, is_gone):
+        for key, (owner, artifact, _) in list(self.artifacts.items()):
+            if is_gone(owner, artifact):
                 del self.artifacts[key]
 
     def upload(self, run_id, name, content):
         if any((run_id, name) == (run, each["name"]) for run, each, _ in self.artifacts.values()):
             raise Refused(409, "An artifact with this name already exists in the run")
         fields = {"name": name, "size_in_bytes": len(content), "expired": False}
-        artifact = {"id": next(self.ids), **fields}
+        artifact = {"id": next(self.ids), **fields, "created_at": self.now()}
         self.artifacts[artifact["id"]] = (run_id, artifact, content)
         return artifact
 

@@ -204,8 +204,7 @@ def artifacts(call, run_id):
 
 @route("GET", "/actions/artifacts/{artifact_id}/{archive_format}", "actions", 302)
 def download(call, artifact_id, archive_format):
-    if found(call.hub.artifacts.get(int(artifact_id)))[1]["expired"]:
-        raise Refused(410, "Artifact has expired")
+    found(call.hub.artifacts.get(int(artifact_id)))
     call.headers["Location"] = f"{call.storage}/storage/{artifact_id}"
 
 
