@@ -89,13 +89,13 @@ runs:
       shell: bash
       env:
         ACCURACY_STEP: ${{ inputs.step }}
+        ACCURACY_MATRIX_JOBS: ${{ strategy.job-total }}
         ACCURACY_INPUT_GITHUB_TOKEN: ${{ inputs.github-token }}
         ACCURACY_INPUT_AUTHOR: ${{ inputs.author }}
         ACCURACY_INPUT_WORKFLOW: ${{ inputs.workflow }}
         ACCURACY_INPUT_SHARDS: ${{ inputs.shards }}
         ACCURACY_INPUT_PLAN: ${{ inputs.plan }}
         ACCURACY_INPUT_SHARD: ${{ inputs.shard }}
-        ACCURACY_INPUT_MATRIX_JOBS: ${{ strategy.job-total }}
         ACCURACY_INPUT_PYTHON: ${{ inputs.python }}
         ACCURACY_INPUT_TARGET: ${{ inputs.target }}
         ACCURACY_INPUT_ARGUMENTS: ${{ inputs.arguments }}

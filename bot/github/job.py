@@ -82,8 +82,6 @@ class Inputs(Record):
     shards: Annotated[int, Field(ge=1, le=MAX_SHARDS)] = 1
     plan: Plan | None = None
     shard: Annotated[str, Field(pattern=r"^\d{1,3}/\d{1,3}$")] = "1/1"
-    # Not the user's to give: how many jobs this one's matrix has.
-    matrix_jobs: Annotated[int, Field(ge=1)] = 1
     python: str = "python3"
     target: str | None = None
     arguments: list[str] = Field(default_factory=list)

@@ -72,7 +72,8 @@ def parse(text: str) -> Notes:
 
 
 def hide(commit: str, notes: Notes) -> str:
-    """The first line of a report."""
+    """The first line of a report. A run that had nothing to measure does not change it."""
+    notes = {key: note for key, note in notes.items() if note.outcome != "idle"}
     return f"<!-- runs of {commit}: {spell(notes, MAX_HIDDEN)} -->\n"
 
 

@@ -103,11 +103,11 @@ def test_a_cancelled_job_cleans_up_and_keeps_its_kernels(stage, hub, tmp_path, p
         "python": sys.executable,
         "arguments": f"--backend eager --device cpu --setup setup.py --cache-dir {cache}",
     }
-    environment = stage.environment(run, "measure", event, matrix_jobs=2, **inputs)
+    environment = stage.environment(run, "measure", event, **inputs)
     step = subprocess.Popen(
         [*COMMAND, "github", "measure"],
         cwd=tmp_path,
-        env=os.environ | environment | {"TMPDIR": str(scratch)},
+        env=os.environ | environment | {"TMPDIR": str(scratch), "ACCURACY_MATRIX_JOBS": "2"},
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:

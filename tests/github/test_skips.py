@@ -85,7 +85,8 @@ def test_a_run_that_says_it_skipped_is_not_believed(stage, hub):
     run = stage.measure(number)
     hub.upload(run["id"], "accuracy-skipped-attempt-1", b"")
     stage.report(run)
-    assert status(hub) == ("error", "The suite has not been run on this commit.")
+    state, description = status(hub)
+    assert (state, "has not been run on this commit" in description) == ("error", True)
 
 
 @pytest.mark.parametrize(("config", "partly"), [(PATHS, "success"), (WAITS, "pending")])

@@ -178,7 +178,8 @@ def test_the_workflows_the_action_and_the_program_agree():
         assert passed[INPUT_PREFIX + name.upper()] == f"${{{{ inputs.{name.replace('_', '-')} }}}}"
         if isinstance(field.default, str | int):
             assert ACTION["inputs"][name.replace("_", "-")]["default"] == str(field.default)
-    assert len(passed) == len(ACTION["inputs"])
+    assert passed["ACCURACY_MATRIX_JOBS"] == "${{ strategy.job-total }}"
+    assert len(passed) - 1 == len(ACTION["inputs"])
     for _, job in JOBS:
         for step in job["steps"]:
             assert step["uses"] != SHIPPED_ACTION or set(step["with"]) <= set(ACTION["inputs"])

@@ -120,8 +120,8 @@ def _upload_folder(job: Job, name: str | None = None) -> Path:
 
 def _run(job: Job, folder: Path, arguments: Sequence[str], models: Sequence[str]) -> None:
     out, shards = folder / RESULTS_FILE, int(job.inputs.shard.partition("/")[2])
-    matrix = matrix_file(job.variable("GITHUB_JOB"), job.inputs.matrix_jobs, shards)
-    write_atomically(folder / matrix, "")
+    jobs = int(job.environment.get("ACCURACY_MATRIX_JOBS") or 1)
+    write_atomically(folder / matrix_file(job.variable("GITHUB_JOB"), jobs, shards), "")
     environment = {k: v for k, v in job.environment.items() if not k.startswith(INPUT_PREFIX)}
     command = [sys.executable, "-I", "-m", "bot", *arguments, "--out", str(out), "--", *models]
     code = _wait_for(subprocess.Popen(command, env=environment))
