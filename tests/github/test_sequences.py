@@ -54,8 +54,8 @@ def on(target, attempt):
 class World:
     def __init__(self, stage, seed):
         self.stage, self.hub, self.random = stage, stage.hub, random.Random(seed)
-        # Half of the worlds have two targets, and lose far more.
-        self.is_harsh = seed % 2 == 0
+        # Every other ten of the worlds have two targets, and lose far more.
+        self.is_harsh = seed // 10 % 2 == 1
         self.targets = ("H100", "MI300") if self.is_harsh else ("H100",)
         self.hub.push("main")
         stage.record(*self._suite())
@@ -293,9 +293,10 @@ def play(stage, seeds, monkeypatch):
         World(stage, seed).play()
 
 
-def test_a_few_sequences(stage, monkeypatch):
-    # In 187, a duplicate's only report comes while the other branch runs again.
-    play(stage, [0, 187], monkeypatch)
+# In 187, a duplicate's only report comes while the other branch runs again.
+@pytest.mark.parametrize("seeds", [[0, 187], [10, 11]])
+def test_a_few_sequences(stage, monkeypatch, seeds):
+    play(stage, seeds, monkeypatch)
 
 
 @pytest.mark.slow
