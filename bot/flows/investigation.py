@@ -43,6 +43,8 @@ class Investigation:
             self._locate()
         if self._lab.seconds_left <= 1:
             self._evidence.append("The time budget ran out, so some experiments did not run.")
+        for fault in sorted(self._lab.machine_faults):
+            self._evidence.append(f"An experiment failed since {fault.reason}. {fault.next_step}")
         if verdict != "rounding":
             self._found.pop("remedy", None)
         return Diagnosis(
@@ -174,7 +176,7 @@ class Investigation:
 
     def _note(self, experiment: str, judged: Assessment | None) -> None:
         if judged is None:
-            self._evidence.append(f"{experiment}, there was no time or memory for a result.")
+            self._evidence.append(f"{experiment}, the experiment did not finish.")
             return
         worst = Calls(judged.attempt).find(self._symptom.call, self._symptom.tensor or "")
         worst = worst or judged.worst

@@ -1,6 +1,7 @@
 """Other tools' files to results. Nothing is invented: what no file says stays unknown."""
 
 import hashlib
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ from bot.records.results_file import serialise_attempt
 from bot.records.settings import UNNAMED, Case, Dtype, Mode, profile_name
 from bot.records.tensors import TensorTable
 from bot.wire.events import BlindSpot
+from bot.wire.masking import Secrets
 
 UNFINISHED = "The log starts this model and never gives its status."
 DIED = "The job died before it started its next model."
@@ -234,7 +236,7 @@ def _attempt(entry: Entry, stated: Stated, repeats: Counter[str]) -> Attempt:
         commit=stated.commit,
         limits=entry.limits,
         environment=entry.environment,
-        error=error,
+        error=error and Secrets(os.environ).mask(error),
         warnings=warnings,
         no_reference=entry.no_reference,
         graph_breaks=entry.graph_breaks,

@@ -5,6 +5,7 @@ from typing import Literal
 
 from bot.judge.blame import has_other_error
 from bot.judge.result import Finding
+from bot.judge.unchecked import machine_fault
 from bot.wire.statuses import COMPILED_AND_COMPARED
 
 Mark = Literal["good", "bad", "skipped"]
@@ -68,6 +69,8 @@ def mark_of(finding: Finding, at_bad_end: Finding) -> Mark:
     if outcome is None or sought is None or finding.change in ("skipped", "not_measured"):
         return "skipped"
     if outcome.status not in COMPILED_AND_COMPARED:
+        if machine_fault(outcome.shown.attempt):
+            return "skipped"
         is_same = outcome.status == sought.status and not has_other_error(outcome, sought)
         return "bad" if is_same else "skipped"
     # Drift that came and went is not the cause of a later failure.

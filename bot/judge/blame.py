@@ -11,13 +11,16 @@ from bot.judge.drift import OTHER_DATA_FACTOR, WORSE_FACTOR, growth_of
 from bot.judge.findings import Defect, find_defects, is_called_noise, sentence
 from bot.judge.rounding import MAX_ROUNDING_EXCESS, is_noise, steady_excess, times
 from bot.judge.status import Assessment, Outcome
+from bot.judge.unchecked import machine_fault
 from bot.records.results import Attempt
 from bot.records.tensors import Figures
 from bot.wire.sensitivity import sensitivity
 from bot.wire.statuses import BEFORE_COMPILING, RAISED
 
-# `unknown` is for a baseline that could not have seen the finding.
-Standing = Literal["new", "known", "unknown"]
+# Main is `unknown` if its close look did not finish. `unseen` is for one that could have none.
+Standing = Literal["new", "known", "unknown", "unseen"]
+# Of main's attempts, the one that saw the most decides.
+_BEST_INFORMED_FIRST: tuple[Standing, ...] = ("known", "new", "unknown", "unseen")
 FAR_ABOVE_MAIN = 10.0
 # In float32, a sound change to the order of a sum can cost a factor of ten.
 FAR_ABOVE_MAIN_IN_FLOAT32 = 16.0
@@ -26,6 +29,8 @@ _INCIDENTAL = re.compile(r"\S*/\S*|\w*\d\w*|\btmp\w+")
 
 
 def is_same_failure(outcome: Outcome, main: Outcome) -> bool:
+    if machine_fault(main.shown.attempt) and not main.shown.attempt.tensors:
+        return False
     statuses = {outcome.status, main.status}
     if len(statuses) > 1:
         return "eager_fail_to_run" in statuses and statuses <= {*BEFORE_COMPILING}
@@ -58,11 +63,11 @@ def standings(found: Sequence[tuple[Assessment, Defect]], main: Outcome) -> list
     """Of findings that need no baseline, each with the attempt that has it."""
     compiled = [each.attempt for each in main.assessments if each.attempt.tensors]
     if not (compiled and found):
-        return ["unknown" if main.passed or main.status == "fail_accuracy" else "new"] * len(found)
+        return ["unseen" if main.passed or main.status == "fail_accuracy" else "new"] * len(found)
     # By this run's limits, so that no longer calling a model noisy is not taken for a change in it.
     past = [(each, Calls(each), find_defects(each, found[0][0].limits)) for each in compiled]
     votes = ({_standing(defect, here, *each) for each in past} for here, defect in found)
-    return ["known" if "known" in v else "new" if "new" in v else "unknown" for v in votes]
+    return [min(each, key=_BEST_INFORMED_FIRST.index) for each in votes]
 
 
 def _standing(
@@ -76,9 +81,9 @@ def _standing(
     if defect.kind == "diagnosed":
         return "known" if is_identical else "new"
     look = main.close_look
+    is_shown_new = tensor and is_same_data and _figures_are_clean(defect, tensor, main)
     if look is None:
-        is_shown_new = tensor and is_same_data and _older_figures_are_clean(defect, tensor, main)
-        return "new" if is_shown_new else "unknown"
+        return "new" if is_shown_new else "unseen"
     alike = [each for each in theirs if each.kind == defect.kind]
     if defect.kind == "error" and tensor:
         usual = calls.usual_ratio(tensor.call, tensor.name)
@@ -87,7 +92,7 @@ def _standing(
             return "known"
     elif _is_among(defect, alike, exactly=main.complete and is_same_data):
         return "known"
-    return "unknown" if look.unfinished and defect.kind != "aliasing" else "new"
+    return "new" if is_shown_new or not look.unfinished or defect.kind == "aliasing" else "unknown"
 
 
 def _is_among(defect: Defect, alike: Sequence[Defect], exactly: bool) -> bool:
@@ -111,8 +116,8 @@ def _count(tensor: Figures) -> int:
     return tensor.misplaced + tensor.unmoved
 
 
-def _older_figures_are_clean(defect: Defect, tensor: Figures, main: Attempt) -> bool:
-    """Whether a baseline with no close look shows all the same that this tensor was right."""
+def _figures_are_clean(defect: Defect, tensor: Figures, main: Attempt) -> bool:
+    """Whether main shows, without a close look, that this tensor was right."""
     table = main.first_call if tensor.call == "first" and main.first_call else main.tensors
     before = table.find(tensor.name)
     is_recorded = tensor.call == "judged" or (

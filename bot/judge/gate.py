@@ -7,8 +7,13 @@ from bot.judge.findings import Defect
 from bot.judge.result import Finding
 from bot.judge.status import Assessment, Outcome
 from bot.judge.suggest import BUG, CUDA_GRAPHS, FINDING
-from bot.judge.unchecked import Unchecked
+from bot.judge.unchecked import Unchecked, machine_fault
 from bot.records.results import Policy
+
+MAIN_IS_UNKNOWN = (
+    "Main's checks did not finish, so it is not known whether main has this finding. "
+    "Measure main again."
+)
 
 
 def apply_gate(result: Finding, policy: Policy, accept_reason: str | None) -> Finding:
@@ -48,13 +53,14 @@ def _with_findings(
     standing, defect = _newest(found, grown, main)
     if not outcome.passed:
         result = replace(result, defect=defect, advice=result.advice if result.no_bump else FINDING)
-        is_worse = (
-            result.change == "known_failure" and standing == "new" and policy.rule == "strict"
-        )
-        return replace(result, change="worse", verdict="fail") if is_worse else result
+        if result.change != "known_failure" or policy.rule != "strict":
+            return result
+        if standing == "unknown":
+            return _main_is_unknown(result)
+        return replace(result, change="worse", verdict="fail") if standing == "new" else result
     if policy.rule == "pytorch":
         return replace(result, defect=defect, waived="the config has `rule: pytorch`")
-    if standing == "unknown":
+    if standing == "unseen":
         waived = "main's baseline could not have seen it, so it may not be new"
         return replace(result, defect=defect, waived=waived)
     result = replace(result, defect=defect, advice=BUG if _is_diagnosed_bug(result) else FINDING)
@@ -67,11 +73,14 @@ def _with_findings(
             None,
             accept_reason,
         )
-        if not (was_accepted and standing == "new") or is_renewed:
+        if not (was_accepted and standing in ("new", "unknown")) or is_renewed:
             return replace(
                 result, change="accepted", verdict="pass", advice=None, reason=accept_reason
             )
-        return replace(result, change="worse", verdict="fail")
+        if standing == "new":
+            return replace(result, change="worse", verdict="fail")
+    if standing == "unknown":
+        return _main_is_unknown(result)
     if main is None or result.change == "no_baseline" or main.is_superseded:
         return replace(result, change="no_baseline", verdict="incomplete")
     if standing == "known":
@@ -79,14 +88,18 @@ def _with_findings(
     return replace(result, change="worse" if main.defect else "new_failure", verdict="fail")
 
 
+def _main_is_unknown(result: Finding) -> Finding:
+    return replace(result, change="no_baseline", verdict="incomplete", reason=MAIN_IS_UNKNOWN)
+
+
 def _newest(
     found: list[tuple[Assessment, Defect]], grown: tuple[Defect, ...], main: Outcome | None
 ) -> tuple[blame.Standing | None, Defect]:
-    """The worst finding that is new, or else the worst."""
+    """The worst finding that is new, or else that may be, or else the worst."""
     if main is None:
         return None, found[0][1]
     standings = blame.standings(found, main)
-    for wanted in ("new", "known", "unknown"):
+    for wanted in ("new", "unknown", "known", "unseen"):
         for (_, defect), standing in zip(found, standings, strict=True):
             if standing == wanted:
                 return standing, defect
@@ -115,11 +128,14 @@ def _if_unchecked(result: Finding, outcome: Outcome, main: Outcome | None) -> Fi
 
 def _could_not_check(main: Outcome, gap: Unchecked, here: Outcome) -> bool:
     shown = main.shown
+    # What did not finish may finish next time, so main's bad luck excuses nothing.
+    if gap.kind == "unsettled" or gap == machine_fault(here.shown.attempt):
+        return False
     if any(each.kind == gap.kind for each in shown.unchecked):
         return True
     # An older release or another tool could not tell, except that its figures show values.
     attempt = shown.attempt
-    if attempt.close_look or attempt.blind_spots or gap.kind == "unsettled":
+    if attempt.close_look or attempt.blind_spots:
         return False
     # The harness counts graphs on main too.
     if here.shown.attempt.is_imported:

@@ -1,9 +1,10 @@
 """Why a case that did not fail was not checked either."""
 
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from bot.judge.rounding import bug_excess
 from bot.records.results import Attempt
+from bot.wire.machine_faults import MachineFault
 from bot.wire.sensitivity import could_be_a_flip, sensitivity
 
 
@@ -42,6 +43,22 @@ _WORDS = {
         "a compiler error in {} was suppressed, and that part ran in eager",
         "Turn torch._dynamo.config.suppress_errors off to see the error.",
     ),
+    "full_disk": (
+        "the machine's disk is full",
+        "Make room for --cache-dir and the temporary folder, and measure it again.",
+    ),
+    "no_compiler": (
+        "the machine lacks a working C++ compiler, or a part of Triton's toolchain",
+        "Install what the log names, or set CXX and CC, and measure it again.",
+    ),
+    "killed": (
+        "the machine killed a compiler process or the worker",
+        "Measure it again. If memory ran short, give the machine more, or lower --jobs.",
+    ),
+    "system_error": (
+        "the machine could not use its disk, or had no files or processes left",
+        "Fix the system error that the log names, and measure it again.",
+    ),
     "unsettled": (
         "the error in {} is far above eager's, and the test for rounding did not finish",
         "Read the case's warning, and give it more time or memory, or a smaller batch.",
@@ -56,6 +73,11 @@ def find_unchecked(attempt: Attempt) -> tuple[Unchecked, ...]:
         Unchecked(kind, _WORDS[kind][0].format(detail[:200]), _WORDS[kind][1])
         for kind, detail in (*spots, *unsettled)
     )
+
+
+def machine_fault(attempt: Attempt) -> Unchecked | None:
+    kinds = (spot.kind for spot in attempt.blind_spots if spot.kind in get_args(MachineFault))
+    return next((Unchecked(kind, *_WORDS[kind]) for kind in kinds), None)
 
 
 def _unsettled(attempt: Attempt) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from bot.judge import graph_breaks
 from bot.judge.compare import NOT_IMPORTED, Comparison, Finding
 from bot.judge.differences import Difference, environment_differences, setting_differences
+from bot.judge.gate import MAIN_IS_UNKNOWN
 from bot.judge.status import UNRELATED_RUNS, Assessment
 from bot.records.config import CONFIG_PATH
 from bot.records.results import Attempt
@@ -88,6 +89,8 @@ def warnings(finding: Finding) -> list[str]:
         found.append(f"{timeouts} of its {len(assessments)} attempts timed out. Read their logs.")
     if finding.defect and finding.waived:
         found.append(f"{finding.defect.message} This is only a warning, since {finding.waived}.")
+    if finding.reason == MAIN_IS_UNKNOWN:
+        found.append(MAIN_IS_UNKNOWN)
     for each in assessments:
         if each.is_adams_noise:
             found.append(ADAMS_NOISE)

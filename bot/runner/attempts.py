@@ -13,8 +13,10 @@ from bot.runner.reuse import with_figures_of
 from bot.runner.server import Finished
 from bot.wire import events
 from bot.wire.figures import OTHER_SIZES
+from bot.wire.machine_faults import MachineFault, fault_in
 from bot.wire.statuses import Status
 
+_LAST_WORDS = 1200
 # The status for an exception in each step, and for one that ran out of memory.
 _WHEN_RAISED: dict[events.Step, tuple[Status, Status]] = {
     "build": ("model_fail_to_load", "model_fail_to_load"),
@@ -59,19 +61,22 @@ def read_attempts(
     made: list[Attempt] = []
     for event in finished.events:
         if isinstance(event, events.LookedCloser):
-            made[-1] = _with_close_look(made[-1], event)
+            faults = filter(None, (each.machine_fault for each in event.unfinished))
+            made[-1] = _blame_machine(_with_close_look(made[-1], event), next(faults, None))
         elif isinstance(event, events.Reused):
             attempt = _ended_by(event.compared, start)
             assert main and attempt
             made.append(with_figures_of(main, attempt))
         elif attempt := _ended_by(event, start):
-            made.append(attempt)
+            made.append(_blame_machine(attempt, _fault_behind(event, log_tail)))
     if not finished.of(events.Done):
-        death = _death(finished, log_tail)
+        fault = _fault_of_death(finished, log_tail)
+        death = _death(finished, log_tail[-_LAST_WORDS:])
         if made and made[-1].complete and not (made[-1].close_look or start.eager_runs_differ):
-            made[-1] = _cut_short(made[-1], finished, death["error"])
+            made[-1] = _cut_short(made[-1], finished, death["error"], fault)
         else:
             made.append(start.model_copy(update=death))
+        made[-1] = _blame_machine(made[-1], fault)
     shared = {"case", "settings", "limits", "commit", "created", "id", "seconds", "accept_reason"}
     seconds = finished.seconds / len(made)
     return [
@@ -85,6 +90,33 @@ def ran_out_of_memory(finished: Finished) -> bool:
     errors = [*finished.of(events.Raised), *finished.of(events.NoReference)]
     errors += [each for look in finished.of(events.LookedCloser) for each in look.unfinished]
     return finished.killed_for_memory or any(each.out_of_memory for each in errors)
+
+
+def _fault_behind(event: events.Event, log_tail: str) -> MachineFault | None:
+    if not isinstance(event, events.Raised):
+        return None
+    # Triton lets the C compiler print its errors, and raises with only the exit status.
+    is_mute = "returned non-zero exit status" in event.error
+    return event.machine_fault or (fault_in(log_tail) if is_mute else None)
+
+
+def _fault_of_death(finished: Finished, log_tail: str) -> MachineFault | None:
+    """A change can cause a hang, a crash or a want of memory, so those are the case's own."""
+    if finished.timed_out or finished.killed_for_memory:
+        return None
+    if finished.code in (-signal.SIGKILL, -signal.SIGTERM):
+        return "killed"
+    return fault_in(log_tail[-_LAST_WORDS:]) if finished.code == 1 else None
+
+
+def _blame_machine(attempt: Attempt, fault: MachineFault | None) -> Attempt:
+    """A status that was reached before the fault stands."""
+    if fault is None:
+        return attempt
+    changes: dict[str, object] = {"blind_spots": (events.BlindSpot(fault), *attempt.blind_spots)}
+    if not attempt.complete:
+        changes |= {"status": "infra_error", "weights_unavailable": False}
+    return attempt.model_copy(update=changes)
 
 
 def _before_compiling(task: Task, finished: Finished, log: str) -> Attempt:
@@ -181,12 +213,13 @@ def _with_close_look(attempt: Attempt, event: events.LookedCloser) -> Attempt:
     return attempt.model_copy(update=changes)
 
 
-def _cut_short(attempt: Attempt, finished: Finished, error: str) -> Attempt:
+def _cut_short(
+    attempt: Attempt, finished: Finished, error: str, fault: MachineFault | None
+) -> Attempt:
     """PyTorch's protocol had ended when the worker died, so its status stands."""
     cause = error.partition("\n")[0]
     look = CloseLook(unfinished=[f"{_CHECKS['judged']} did not finish. {cause}"])
-    # A signal that we did not send, other than the kernel's or an operator's SIGKILL, is a crash.
-    if not finished.timed_out and finished.code not in (None, -signal.SIGKILL):
+    if not (finished.timed_out or fault) and finished.code not in (None, -signal.SIGKILL):
         stage = finished.of(events.Stage)[-1].name
         size = next((each for each in OTHER_SIZES if each == stage), None)
         look = CloseLook(error=error, error_call=size)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from bot.judge.status import SUPERSEDED, Assessment, assess
+from bot.judge.unchecked import Unchecked, machine_fault
 from bot.runner import untyped
 from bot.runner.machine import Device
 from bot.runner.plan import Task
@@ -21,12 +22,13 @@ Question = tuple[Callable[[Recipe], Job], dict[str, Any]]
 
 
 class Lab:
-    """An experiment that runs out of time or memory gives None."""
+    """An experiment gives None if it runs out of time or memory, or the machine fails it."""
 
     def __init__(self, session: Session, task: Task, budget: float) -> None:
         self._session = session
         self.task = variant(task, runs=1, determinism=False)
         self._deadline = time.monotonic() + budget
+        self.machine_faults: set[Unchecked] = set()
 
     @property
     def seconds_left(self) -> float:
@@ -39,6 +41,9 @@ class Lab:
             task = variant(self.task, **change)
             measured = self._session.measure(task, device, self.seconds_left, is_experiment=True)
             judged = assess(measured.attempts[0])
+            if fault := machine_fault(judged.attempt):
+                self.machine_faults.add(fault)
+                return None
             return None if judged.status in SUPERSEDED else judged
 
         return self._in_parallel(changes, measure_one)

@@ -9,11 +9,13 @@ from collections.abc import Collection
 from pathlib import Path
 
 from bot import __version__
+from bot.judge.unchecked import machine_fault
 from bot.records.errors import InputError
 from bot.records.files import write_atomically
 from bot.records.results import Attempt, Diagnosis, Results
 from bot.records.results_file import load_results, serialise, serialise_attempt
 from bot.runner.session import Measured, Session
+from bot.wire.masking import Secrets
 from bot.wire.sources import function_of
 
 # Variables that can change what is compiled or how it runs.
@@ -72,7 +74,8 @@ class Journal:
         self.results = self.results.model_copy(update={"attempts": attempts_so_far})
         self._lines += map(serialise_attempt, attempts)
         state = {"key": self._key, "files": self._files, "ids": [a.id for a in attempts_so_far]}
-        write_atomically(self._state, json.dumps(state))
+        # A path that holds a secret then names no file, so such a run starts again.
+        write_atomically(self._state, Secrets(os.environ).mask(json.dumps(state)))
         write_atomically(self._out, serialise(self.results, self._lines))
 
     def _finished_earlier(self) -> list[Attempt]:
@@ -82,7 +85,11 @@ class Journal:
             if state["key"] == self._key and all(_stamp(p) == stamp for p, stamp in files.items()):
                 earlier = load_results(self._out).attempts
                 self._files = files
-                return [a for a in earlier if a.id in ids and not a.weights_unavailable]
+                return [
+                    each
+                    for each in earlier
+                    if each.id in ids and not (each.weights_unavailable or machine_fault(each))
+                ]
         return []
 
 

@@ -12,10 +12,11 @@ from bot.records.files import decode, read_bytes
 from bot.records.validation import locate
 from bot.records.yaml_text import parse_yaml
 from bot.runner.checkout import Checkout
+from bot.runner.logs import tail
 from bot.runner.machine import Device
 from bot.runner.plan import Task
 from bot.runner.request import Request
-from bot.runner.server import STARTUP_SECONDS, Finished, Server, tail
+from bot.runner.server import STARTUP_SECONDS, Finished, Server
 from bot.wire.events import Installed, NamesChecked, Problem
 from bot.wire.jobs import CheckNames, DescribeInstallation, Job
 from bot.wire.sources import source_of

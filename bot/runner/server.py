@@ -15,10 +15,12 @@ from typing import Any, TypeVar
 
 from bot.records.errors import InputError
 from bot.runner import machine, untyped
+from bot.runner.logs import masked_into
 from bot.wire import codec
 from bot.wire.control import Kill, Reply, Request, Start, Started, WarmUp
 from bot.wire.events import Event
 from bot.wire.jobs import Job
+from bot.wire.masking import Secrets
 
 WORKER = Path(__file__).resolve().parent.parent / "worker" / "main.py"
 STARTUP_SECONDS = 600
@@ -56,6 +58,7 @@ class Server:
         self._python, self._scratch, self._env = python, scratch, dict(env)
         self.log = scratch / "server.log"
         self._lock = threading.Lock()
+        self._secrets = Secrets(env)
         self._ids = itertools.count()
         self._process: _Process | None = None
         self._warm_ups: list[WarmUp] = []
@@ -78,20 +81,28 @@ class Server:
         """`fresh` starts a new interpreter, for variables that torch reads when imported."""
         process, job_id = self._running(), next(self._ids)
         job_file, events = self._scratch / f"{job_id}.json", self._scratch / f"{job_id}.events"
-        job_file.write_text(codec.encode(untyped.as_job(job)), encoding="utf-8")
+        pipe = self._scratch / f"{job_id}.output"
         kills = machine.out_of_memory_kills()
-        replies = process.expect(job_id)
-        process.send(Start(job_id, str(job_file), str(events), str(log), dict(env), fresh))
-        pid = _receive(replies, STARTUP_SECONDS)
-        started = time.monotonic()
-        code = None if pid is None else _receive(replies, timeout)
-        timed_out = code is None and not process.is_gone
-        if timed_out:
-            process.send(Kill(job_id))
-            code = _receive(replies, GRACE_SECONDS)
-        if code is None and pid is not None:
-            with contextlib.suppress(OSError):
-                os.killpg(pid, signal.SIGKILL)
+        with contextlib.ExitStack() as cleanup:
+            try:
+                job_file.write_text(codec.encode(untyped.as_job(job)), encoding="utf-8")
+                cleanup.enter_context(masked_into(log, pipe, self._secrets))
+            except OSError as error:
+                raise InputError(
+                    f"{self._scratch}: {error.strerror}. Make room there, or set TMPDIR."
+                ) from None
+            replies = process.expect(job_id)
+            process.send(Start(job_id, str(job_file), str(events), str(pipe), dict(env), fresh))
+            pid = _receive(replies, STARTUP_SECONDS)
+            started = time.monotonic()
+            code = None if pid is None else _receive(replies, timeout)
+            timed_out = code is None and not process.is_gone
+            if timed_out:
+                process.send(Kill(job_id))
+                code = _receive(replies, GRACE_SECONDS)
+            if code is None and pid is not None:
+                with contextlib.suppress(OSError):
+                    os.killpg(pid, signal.SIGKILL)
         if self._closed:
             raise Closed
         for_memory = code == -signal.SIGKILL and machine.out_of_memory_kills() > kills
@@ -179,13 +190,6 @@ class _Process:
             self.is_gone = True
             for replies in self._replies.values():
                 replies.put(None)
-
-
-def tail(log: Path, size: int = 2000) -> str:
-    with contextlib.suppress(OSError), log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - size))
-        return file.read().decode(errors="replace").strip()
-    return ""
 
 
 def _receive(replies: "queue.SimpleQueue[int | None]", seconds: float) -> int | None:

@@ -16,12 +16,13 @@ from bot.runner import machine, preflight, untyped
 from bot.runner.attempts import new_attempt, ran_out_of_memory, read_attempts
 from bot.runner.cache import Cache
 from bot.runner.checkout import Checkout
+from bot.runner.logs import tail
 from bot.runner.machine import Device
 from bot.runner.plan import Task, select
 from bot.runner.recipe import recipe_for
 from bot.runner.request import Request
 from bot.runner.reuse import reusable, suffered_from_the_order
-from bot.runner.server import Finished, Server, tail
+from bot.runner.server import Finished, Server
 from bot.wire.events import Done, FilesRead
 from bot.wire.jobs import Job, Measure, Recipe
 from bot.wire.sources import source_of
@@ -148,7 +149,7 @@ class Session:
     ) -> Measured:
         finished, log = self.run_job(task, device, job, timeout, env)
         name = f"{self.logs.name}/{log.name}"
-        attempts = read_attempts(task, finished, self.commit, name, tail(log, 1200), main)
+        attempts = read_attempts(task, finished, self.commit, name, tail(log, MIB // 16), main)
         files = frozenset(path for event in finished.of(FilesRead) for path in event.paths)
         return Measured(attempts, ran_out_of_memory(finished), files)
 

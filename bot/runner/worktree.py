@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bot.records.errors import InputError
+from bot.runner.logs import tail
 from bot.runner.origins import INSTALLED, check_commit, python_path
 from bot.runner.revisions import History
-from bot.runner.server import tail
 
 _SITES = """
 import json, site

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .figures import CallName, Figures
+from .machine_faults import MachineFault
 
 Step = Literal["build", "first_eager_run", "second_eager_run", "compiled_run", "comparison"]
 
@@ -54,6 +55,7 @@ class Raised:
     weights_unavailable: bool = False
     # Dynamo captured no graph at all.
     nothing_compiled: bool = False
+    machine_fault: MachineFault | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class BlindSpot:
         "not_compiled",
         "recompile_limit",
         "suppressed_error",
+        MachineFault,
     ]
     # The functions or types concerned.
     detail: str = ""
@@ -87,6 +90,7 @@ class Unfinished:
     check: str
     error: str
     out_of_memory: bool
+    machine_fault: MachineFault | None = None
 
 
 @dataclass(frozen=True)

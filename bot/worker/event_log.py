@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
+import sys
 import time
 import traceback
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from ..wire import codec
 from ..wire.events import Event, Raised, Stage, Step
+from ..wire.machine_faults import MachineFault, fault_in
+from ..wire.masking import Secrets
 from .sources import FactoryMistake, WeightsUnavailable
 
 MAX_ERROR_CHARACTERS = 4000
@@ -42,6 +47,7 @@ class EventLog:
 
     def send(self, event: Event) -> None:
         if self._path:
+            event = Secrets(os.environ).mask_message(event)
             with Path(self._path).open("a", encoding="utf-8") as file:
                 file.write(codec.encode(event) + "\n")
 
@@ -64,17 +70,19 @@ class EventLog:
         except Stop:
             raise
         except Exception as error:
-            traceback.print_exc()
+            # The runner masks the log, but cannot know a variable that a setup file has set.
+            sys.stderr.write(Secrets(os.environ).mask(traceback.format_exc()))
             kinds = isinstance(error, WeightsUnavailable), isinstance(error, NothingCompiled)
             step = "build" if isinstance(error, FactoryMistake) else step
-            self.send(Raised(step, describe(error), is_out_of_memory(error), *kinds))
+            raised = Raised(step, describe(error), is_out_of_memory(error), *kinds)
+            self.send(replace(raised, machine_fault=machine_fault(error)))
             raise Stop from error
 
 
 def describe(error: BaseException) -> str:
     is_ours = isinstance(error, FactoryMistake | CallFailed)
     text = str(error) if is_ours else f"{type(error).__name__}: {error}"
-    text = text.strip()[:MAX_ERROR_CHARACTERS]
+    text = Secrets(os.environ).mask(text).strip()[:MAX_ERROR_CHARACTERS]
     return text.encode(errors="replace").decode()
 
 
@@ -95,6 +103,10 @@ def is_out_of_memory(error: BaseException) -> bool:
         type(cause).__name__.endswith("MemoryError") or _OUT_OF_MEMORY.search(str(cause)[:500])
         for cause in causes(error)
     )
+
+
+def machine_fault(error: BaseException) -> MachineFault | None:
+    return fault_in("\n".join(map(str, causes(error))))
 
 
 def is_failed_download(error: BaseException) -> bool:

@@ -15,7 +15,7 @@ from ..wire.jobs import Bisect, FindModule, FindOperator
 from . import protocol, snapshot, torch_internals
 from .checks import deviation, symptom
 from .checks.further_calls import FurtherCalls
-from .event_log import EventLog
+from .event_log import EventLog, machine_fault
 from .functions import as_given
 from .prepared import PreparedCase
 from .snapshot import Snapshot
@@ -33,7 +33,9 @@ def bisect(job: Bisect, events: EventLog) -> None:
     def passes() -> bool:
         try:
             return not symptom.look_for(job.symptom, case)[0]
-        except Exception:
+        except Exception as error:
+            if machine_fault(error):
+                raise
             return False
 
     with tempfile.TemporaryDirectory() as folder:

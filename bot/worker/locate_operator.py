@@ -23,7 +23,7 @@ from ..wire.jobs import FindOperator
 from . import dynamo_hooks, environment, faithful, protocol, torch_internals
 from .checks import symptom
 from .dynamo_hooks import GraphRun
-from .event_log import EventLog
+from .event_log import EventLog, machine_fault
 from .locate import departs
 from .prepared import PreparedCase
 
@@ -82,7 +82,9 @@ class _Search:
         try:
             # Last, since a backend may rewrite the graph in place.
             compiled = values(self._run.backend(graph, _fresh(inputs)), _fresh(inputs))
-        except Exception:
+        except Exception as error:
+            if machine_fault(error):
+                raise
             return is_crash
         sides = zip(exact, eager, compiled, strict=True)
         return not is_crash and any(departs(self._job, *each) for each in sides)

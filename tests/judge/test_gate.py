@@ -40,12 +40,19 @@ ALIASED = {"aliases": (Alias("output", "input[0]", in_eager=False),)}
 EMPTY = {"blind_spots": (BlindSpot("no_values"),)}
 UNFINISHED = {"unfinished": ["The comparison with rounding did not finish."]}
 KILLED = crashed(status="worker_fail", error="The worker was killed by SIGKILL.\nlog")
+FULL_DISK = crashed(status="infra_error", blind_spots=(BlindSpot("full_disk"),))
 NAN = tensor(math.nan, compiled_nans=8000, close_at=math.inf)
 
 
 def older(ratio):
     """From a release that took no close look."""
     return attempt(steady(ratio, envelope=0)._replace(envelope=None))
+
+
+def cut_short(ratio=1, **fields):
+    """Its close look timed out."""
+    figures = steady(ratio)._replace(envelope=None, least_ratio=None)
+    return looked_at(tensors=[figures], look=UNFINISHED, **fields)
 
 
 def config(text):
@@ -81,6 +88,28 @@ ROWS = {
     "is never outvoted": ([sound(), flawed(), sound()], [sound()], "new_failure", "fail"),
     "with no baseline": ([flawed()], [], "no_baseline", "incomplete"),
     "main timed out": ([flawed()], [crashed(status="timeout")], "no_baseline", "incomplete"),
+    "main's close look timed out": (
+        *([looked_at(steady(1), steady(1.4e7, call="other_values"))], [cut_short()]),
+        *("no_baseline", "incomplete"),
+    ),
+    "and its figures show it new": ([flawed(ratio=900)], [cut_short()], "new_failure", "fail"),
+    "and they show it known": ([flawed()], [cut_short(500)], "known_failure", "pass"),
+    "and this is sound": ([sound()], [cut_short()], "unchanged", "pass"),
+    "and this raises": ([raising("no buf3")], [cut_short()], "no_baseline", "incomplete"),
+    "and a known finding hides nothing": (
+        *([looked_at(steady(1), look={"error": "no buf3"}, **ALIASED)], [cut_short(**ALIASED)]),
+        *("no_baseline", "incomplete"),
+    ),
+    "and main accepted less": (
+        *([looked_at(steady(1), look={"error": "no"}, **ACCEPTED)], [cut_short(**ACCEPTED)]),
+        *("no_baseline", "incomplete"),
+    ),
+    "and so did this one": ([cut_short(700)], [cut_short(60)], "not_checked", "incomplete"),
+    "a full disk": ([FULL_DISK], [sound()], "not_checked", "incomplete"),
+    "on main too": ([FULL_DISK], [FULL_DISK], "not_checked", "incomplete"),
+    "on main alone": ([crashed(status="infra_error")], [FULL_DISK], "no_baseline", "incomplete"),
+    "and then room": ([FULL_DISK, sound()], [sound()], "unchanged", "pass"),
+    "hides no crash": ([crashed(), FULL_DISK], [sound()], "new_failure", "fail"),
     "main crashed": ([flawed()], [crashed()], "new_failure", "fail"),
     "main has it": ([flawed()], [flawed()], "known_failure", "pass"),
     "main nearly has it": ([flawed(ratio=104)], [flawed(ratio=96)], "known_failure", "pass"),

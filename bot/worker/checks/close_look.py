@@ -17,7 +17,7 @@ from torch import nn
 from ...wire.events import Unfinished
 from ...wire.figures import OTHER_SIZES, CallName, Figures
 from .. import snapshot
-from ..event_log import describe, is_out_of_memory
+from ..event_log import describe, is_out_of_memory, machine_fault
 from ..prepared import PreparedCase
 from ..snapshot import Snapshot
 from ..trial import Call, Trial
@@ -246,7 +246,9 @@ class CloseLook:
                 self.error, self.error_call = str(error), call if call in OTHER_SIZES else None
         except Exception as error:
             traceback.print_exc()
-            self.unfinished.append(Unfinished(check, describe(error), is_out_of_memory(error)))
+            self.unfinished.append(
+                Unfinished(check, describe(error), is_out_of_memory(error), machine_fault(error))
+            )
 
 
 def _noisiness(found: Figures) -> float:

@@ -12,7 +12,7 @@ from torch import nn
 from ...wire.events import OtherSize, Stage
 from ...wire.figures import OTHER_SIZES, CallName
 from .. import dynamo_hooks, torch_internals, transcript
-from ..event_log import describe, is_out_of_memory, some
+from ..event_log import describe, is_out_of_memory, machine_fault, some
 from ..prepared import PreparedCase
 from ..snapshot import Snapshot
 from ..sources import Inputs
@@ -117,7 +117,7 @@ class FurtherCalls:
             ):
                 result = self._compiled.run(call)[-1]
         except Exception as error:
-            if is_out_of_memory(error):
+            if is_out_of_memory(error) or machine_fault(error):
                 raise
             raise CompiledRaised(describe(error)) from error
         if uncompiled := coverage.past_limit + coverage.suppressed:
