@@ -118,7 +118,7 @@ def diagnose(
         check_replaceable(out)
     logs = logs_folder(out if out and out != STDOUT else Path("diagnosis"))
     print(f"Running experiments for up to {budget} s.", file=sys.stderr)
-    results, script = diagnose_model(replace(request, models=[model]), logs, budget)
+    results, script, is_incomplete = diagnose_model(replace(request, models=[model]), logs, budget)
     if out:
         save_results(results, out)
     diagnosis, script = results.diagnoses[0], script and logs / script.name
@@ -127,7 +127,7 @@ def diagnose(
             sys.stdout.write(render_diagnosis_json(diagnosis, script))
         else:
             print_markdown(render_diagnosis(diagnosis, script))
-    raise typer.Exit(int(diagnosis.cause == "bug"))
+    raise typer.Exit(int(diagnosis.cause == "bug" or is_incomplete))
 
 
 def demo(

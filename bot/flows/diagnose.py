@@ -8,6 +8,7 @@ from bot.flows.investigation import Investigation
 from bot.judge.compare import Finding, compare
 from bot.judge.suggest import CUDA_GRAPHS
 from bot.judge.symptom import symptom_of
+from bot.judge.unchecked import machine_fault
 from bot.records.files import write_atomically
 from bot.records.results import Diagnosis, Results
 from bot.report import wording
@@ -19,8 +20,11 @@ from bot.runner.request import Request
 from bot.runner.session import Session, open_session
 
 
-def diagnose_model(request: Request, logs: Path, budget: float) -> tuple[Results, Path | None]:
-    """Diagnose the model's worst case. Returns the diagnosis as results, and its script."""
+def diagnose_model(
+    request: Request, logs: Path, budget: float
+) -> tuple[Results, Path | None, bool]:
+    """Diagnose the model's worst case. Returns the diagnosis as results, its script, and whether
+    the machine failed a case."""
     deadline = time.monotonic() + budget
     with open_session(request, logs) as session:
         measured = measure_all(session, session.tasks, timeout=max(1, deadline - time.monotonic()))
@@ -31,7 +35,11 @@ def diagnose_model(request: Request, logs: Path, budget: float) -> tuple[Results
         if also := [finding.case.way for finding in others if symptom_of(finding)]:
             note = f"It also fails under {', '.join(also)}. Diagnose those with --profile."
             diagnosis = diagnosis.model_copy(update={"evidence": [*diagnosis.evidence, note]})
-        return Results(commit=session.commit, diagnoses=[diagnosis]), script
+        return (
+            Results(commit=session.commit, diagnoses=[diagnosis]),
+            script,
+            any(map(machine_fault, attempts)),
+        )
 
 
 def investigate(

@@ -33,8 +33,9 @@ def test_a_full_disk_is_named_by_run_and_by_diagnose(cli, tmp_path):
     assert (case["status"], case["change"]) == ("infra_error", "not_checked")
     assert "disk is full" in cli("report", "results.json").stdout
     options = ["--cache-dir", "small", "--format", "json"]
-    diagnosis = json.loads(on_a_small_disk(*COMMAND, "diagnose", MODEL, *options).stdout)
-    assert diagnosis["cause"] == "undetermined"
+    done = on_a_small_disk(*COMMAND, "diagnose", MODEL, *options)
+    diagnosis = json.loads(done.stdout)
+    assert (done.returncode, diagnosis["cause"]) == (1, "undetermined")
     assert "disk is full" in diagnosis["evidence"][0]
 
 
