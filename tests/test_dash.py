@@ -23,6 +23,7 @@ def dash(cli, tmp_path):
     """Runs a command beside a file named `-`, which must be neither read nor written."""
     main = results(passing(), commit="a" * 40)
     save_results(main, tmp_path / "r.json")
+    save_results(results(), tmp_path / "empty.json")
     Store.in_folder(tmp_path / "store").add(main, datetime.now(timezone.utc))
     files = {"-": "mine", "net.py": NET, "mine.py": MODEL, "a.csv": "name,accuracy\ndpn107,pass\n"}
     for name, text in files.items():
@@ -46,7 +47,7 @@ def printed(done):
     [
         "import a.csv",
         "baseline get --store store",
-        "run net.py:net --backend eager --baseline r.json",
+        "run net.py:net --backend eager --baseline empty.json",
         pytest.param(
             "compare net.py:net --backend eager --base-set backend=aot_eager",
             marks=pytest.mark.slow,
