@@ -82,7 +82,7 @@ runs:
         "$own" -I -m pip install --quiet --no-compile --disable-pip-version-check \
           --require-hashes --only-binary :all: --requirement "$GITHUB_ACTION_PATH/action.lock"
         packages=$("$own" -I -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
-        echo "$GITHUB_ACTION_PATH" > "$packages/accuracy-bot.pth"
+        echo "$GITHUB_ACTION_PATH/bot" > "$packages/accuracy-bot.pth"
 
     - name: Run accuracy-bot
       id: run
@@ -103,8 +103,8 @@ runs:
         ACCURACY_INPUT_EXPECTED_CSV: ${{ inputs.expected-csv }}
         ACCURACY_INPUT_BRANCHES: ${{ inputs.branches }}
         ACCURACY_INPUT_BUDGET: ${{ inputs.budget }}
-      # -I keeps a checkout's own `bot` package, and PYTHONPATH, from standing in for ours.
-      run: exec "$RUNNER_TEMP/accuracy-bot/bin/python" -I -m bot github -- "$ACCURACY_STEP"
+      # -I keeps a checkout's own packages, and PYTHONPATH, from standing in for ours.
+      run: exec "$RUNNER_TEMP/accuracy-bot/bin/python" -I -m accuracy_bot github -- "$ACCURACY_STEP"
 
     - name: Upload the results
       if: always() && steps.run.outputs.artifact != ''

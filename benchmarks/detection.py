@@ -10,17 +10,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from accuracy_bot.judge.compare import Finding, compare
+from accuracy_bot.records.config import Profile
+from accuracy_bot.records.results import Results
+from accuracy_bot.records.results_file import load_results, save_results
+from accuracy_bot.records.settings import Case, Settings, default_limits
+from accuracy_bot.runner.machine import Device
+from accuracy_bot.runner.plan import Task
+from accuracy_bot.runner.pool import in_slots
+from accuracy_bot.runner.request import Request
+from accuracy_bot.runner.session import Measured, open_session
 from benchmarks.detection_cases import FAULTS, HARMLESS, MODELS, SLICE
-from bot.judge.compare import Finding, compare
-from bot.records.config import Profile
-from bot.records.results import Results
-from bot.records.results_file import load_results, save_results
-from bot.records.settings import Case, Settings, default_limits
-from bot.runner.machine import Device
-from bot.runner.plan import Task
-from bot.runner.pool import in_slots
-from bot.runner.request import Request
-from bot.runner.session import Measured, open_session
 
 ROOT = Path(__file__).resolve().parent.parent
 

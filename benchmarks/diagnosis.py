@@ -67,7 +67,7 @@ REAL = [
 
 def diagnose(model: str, options: list[str], work: Path) -> dict:
     name = model if model.startswith("test_") or ":" in model else f"{SMALL}:{model}"
-    command = [sys.executable, "-m", "bot", "diagnose", name, "--format", "json", *options]
+    command = [sys.executable, "-m", "accuracy_bot", "diagnose", name, "--format", "json", *options]
     command += ["--device", "cpu", "--weights", "seeded", "--cache-scope", "benchmarks"]
     started = time.monotonic()
     done = subprocess.run(command, cwd=work, capture_output=True, text=True)

@@ -12,14 +12,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.results_file import load_results
+from accuracy_bot.runner import machine
 from benchmarks.harness import time_command
-from bot.judge.compare import compare
-from bot.records.results_file import load_results
-from bot.runner import machine
 
 ROOT = Path(__file__).resolve().parent.parent
 CORES_PER_STEP = 2
-FIND_DEVICE = "from bot.worker import device; print(device.best())"
+FIND_DEVICE = "from accuracy_bot.worker import device; print(device.best())"
 
 
 def steps(device: str) -> dict[str, list[str]]:
@@ -27,7 +27,7 @@ def steps(device: str) -> dict[str, list[str]]:
     on_device = ["--device", device]
     # A CPU takes minutes for a step of dpn107 at the usual batch, and has no fast float16.
     amp, batch = ("amp_bf16", 2) if device == "cpu" else ("amp_fp16", 8)
-    dpn107 = ["-m", "bot", "run", "dpn107", "--weights", "seeded", *on_device]
+    dpn107 = ["-m", "accuracy_bot", "run", "dpn107", "--weights", "seeded", *on_device]
     dpn107 += ["--set", f"batch_size={batch}"]
     tests = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "--basetemp", "tests"]
     return {
@@ -36,7 +36,7 @@ def steps(device: str) -> dict[str, list[str]]:
         "GPU tests": [*tests, str(ROOT / "tests/worker/test_gpu.py")],
         "GPU models": [*tests, str(ROOT / "tests/worker/test_gpu_models.py")],
         "detection": ["-m", "benchmarks.detection", "--slice", "--work", ".", *on_device],
-        "doctor": ["-m", "bot", "doctor", *on_device],
+        "doctor": ["-m", "accuracy_bot", "doctor", *on_device],
     }
 
 
@@ -71,9 +71,9 @@ def main() -> int:
     parser.add_argument("--work", type=Path, default=Path("build/gpu-check"))
     arguments = parser.parse_args()
     given = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    paths = os.pathsep.join(str(Path(each).resolve()) for each in (ROOT, *given))
+    paths = os.pathsep.join(str(Path(each).resolve()) for each in (ROOT, ROOT / "bot", *given))
     device = arguments.device or subprocess.check_output(
-        [sys.executable, "-c", FIND_DEVICE], cwd=ROOT, text=True
+        [sys.executable, "-c", FIND_DEVICE], cwd=ROOT / "bot", text=True
     )
     device, work = device.split()[-1], arguments.work.resolve()
     chosen = {name: step for name, step in steps(device).items() if arguments.only in name}

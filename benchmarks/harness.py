@@ -8,9 +8,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.records.results import Attempt
-from bot.records.results_file import load_results
-from bot.wire.sources import bare_name, source_of
+from accuracy_bot.records.results import Attempt
+from accuracy_bot.records.results_file import load_results
+from accuracy_bot.wire.sources import bare_name, source_of
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,17 @@ def run_ours(
 ) -> Timed:
     out = folder / "results.json"
     out.unlink(missing_ok=True)
-    command = [sys.executable, "-m", "bot", "run", *models, "--mode", mode, "--dtype", dtype]
+    command = [
+        sys.executable,
+        "-m",
+        "accuracy_bot",
+        "run",
+        *models,
+        "--mode",
+        mode,
+        "--dtype",
+        dtype,
+    ]
     command += ["--device", "cpu", "--cache-dir", folder / "cache", "--out", out, *more]
     _, seconds, peak = time_command(command, folder, env, "run.log")
     attempts = tuple(load_results(out).attempts)

@@ -13,11 +13,11 @@ import time
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
-from bot.formats.presets import PRESETS, PYTORCH_PROFILES
-from bot.records.results import Attempt, Planned, Results
-from bot.records.results_file import save_results
-from bot.records.settings import Case, Limits
-from bot.records.tensors import Figures, TensorTable
+from accuracy_bot.harness.presets import PRESETS, PYTORCH_PROFILES
+from accuracy_bot.records.results import Attempt, Planned, Results
+from accuracy_bot.records.results_file import save_results
+from accuracy_bot.records.settings import Case, Limits
+from accuracy_bot.records.tensors import Figures, TensorTable
 
 COMMITS = 200
 MODELS = PRESETS["pytorch"].models + [f"my_model_{number:02}" for number in range(47)]
@@ -73,7 +73,9 @@ def main(page: Path) -> None:
             )
             save_results(results, path)
         start = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "bot", "history", *files, "--html", page], check=True)
+        subprocess.run(
+            [sys.executable, "-m", "accuracy_bot", "history", *files, "--html", page], check=True
+        )
         seconds, cpu = time.perf_counter() - start, os.times().children_user
         print(f"{seconds:.1f} s ({cpu:.1f} s of CPU), {page.stat().st_size / 1e6:.1f} MB")
 

@@ -8,8 +8,8 @@ import tempfile
 from hashlib import sha1
 from pathlib import Path
 
+from accuracy_bot.records.results_file import save_results
 from benchmarks.scale import PROFILES, run, timed
-from bot.records.results_file import save_results
 
 CASES = 1300
 TENSORS = 3

@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from bot.formats.entry import MAX_ENTRIES
+from accuracy_bot.harness.entry import MAX_ENTRIES
 
 SIZE = 500_000_000
 MAX_MEMORY = 200_000_000
@@ -52,7 +52,7 @@ def measure(name: str, models: int, filler: str) -> bool:
         with path.open("w") as file:
             file.writelines(log(models, filler))
         start = time.perf_counter()
-        command = [sys.executable, "-m", "bot", "import", path, "--out", out]
+        command = [sys.executable, "-m", "accuracy_bot", "import", path, "--out", out]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             usage = os.wait4(process.pid, 0)[2]
         seconds = time.perf_counter() - start

@@ -13,14 +13,14 @@ from datetime import datetime, timezone
 from hashlib import sha256
 from pathlib import Path
 
-from bot.github.job import DATA_BRANCH, FIGURES_REF
-from bot.github.shelves import Ref, Remote
-from bot.github.store import Store
-from bot.records.config import CONFIG_PATH
-from bot.records.results import Attempt, Results
-from bot.records.results_file import save_results
-from bot.records.settings import Limits, Settings
-from bot.records.tensors import TensorTable
+from accuracy_bot.github.client.job import DATA_BRANCH, FIGURES_REF
+from accuracy_bot.records.config import CONFIG_PATH
+from accuracy_bot.records.results import Attempt, Results
+from accuracy_bot.records.results_file import save_results
+from accuracy_bot.records.settings import Limits, Settings
+from accuracy_bot.records.tensors import TensorTable
+from accuracy_bot.store.shelves import Ref, Remote
+from accuracy_bot.store.store import Store
 from tests.builders import case, results
 from tests.github.fake.hub import Hub
 from tests.github.fake.server import serve
@@ -119,7 +119,7 @@ def open_store(hub: Hub, scratch: Path) -> Store:
 
 def timed(label: str, arguments: list[str], environment: dict[str, str], code: int) -> None:
     started = time.perf_counter()
-    command = [sys.executable, "-c", USAGE, sys.executable, "-m", "bot", *arguments]
+    command = [sys.executable, "-c", USAGE, sys.executable, "-m", "accuracy_bot", *arguments]
     printed = subprocess.check_output(command, env=os.environ | environment)
     ended, cpu, peak = map(float, printed.split())
     assert ended == code

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import torch
 
+from accuracy_bot.harness.model_list import read_model_list
+from accuracy_bot.harness.presets import PRESETS
+from accuracy_bot.judge.rule import Rule
+from accuracy_bot.runner.recipe import recipe_for
+from accuracy_bot.worker.checks import figures
+from accuracy_bot.worker.runs.subject import build
+from accuracy_bot.worker.runs.trial import Call, Trial
 from benchmarks.detection import task_for
-from bot.formats.model_list import read_model_list
-from bot.formats.presets import PRESETS
-from bot.judge.rule import Rule
-from bot.runner.recipe import recipe_for
-from bot.worker.checks import figures
-from bot.worker.subject import build
-from bot.worker.trial import Call, Trial
 
 MAX_RELATIVE_ERROR = 0.05
 # Of PyTorch's list of 65, this share must be under the error limit, dpn107 among them.

@@ -7,14 +7,14 @@ import argparse
 import sys
 from pathlib import Path
 
+from accuracy_bot.harness.presets import PRESETS
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.rounding import steady_excess
+from accuracy_bot.records.results_file import load_results
+from accuracy_bot.report.notices import warnings
+from accuracy_bot.runner.plan import Task
 from benchmarks.awkward_models import CASES
 from benchmarks.detection import ROOT, file_for, measure, task_for
-from bot.formats.presets import PRESETS
-from bot.judge.compare import compare
-from bot.judge.rounding import steady_excess
-from bot.records.results_file import load_results
-from bot.report.notices import warnings
-from bot.runner.plan import Task
 
 SEEDS = (1337, 1, 2)
 SMALL_BATCH = {"batch_size": 2}

@@ -15,8 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
+from accuracy_bot.runner import machine
 from benchmarks.harness import Timed, check_copy, run_harness, run_ours
-from bot.runner import machine
 
 MODELS = {
     "inference": ["resnet18", "lcnet_050", "mobilenetv3_large_100", "deit_tiny_patch16_224"],
@@ -27,8 +27,8 @@ PUBLISH = """\
 import pathlib, sys
 import safetensors.torch
 from benchmarks.detection import task_for
-from bot.runner.recipe import recipe_for
-from bot.worker.sources import timm
+from accuracy_bot.runner.recipe import recipe_for
+from accuracy_bot.worker.sources import timm
 for name in sys.argv[2:]:
     model = timm.build(recipe_for(task_for(name, "inference", "float32", {}), "cpu")).model
     hub_id = model.pretrained_cfg["hf_hub_id"].replace("/", "--")

@@ -5,9 +5,9 @@ import os
 import sys
 from pathlib import Path
 
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.results_file import load_results
 from benchmarks.harness import run_harness, run_ours
-from bot.judge.compare import compare
-from bot.records.results_file import load_results
 
 ROOT = Path(__file__).resolve().parent.parent
 HUGGING_FACE = {

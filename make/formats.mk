@@ -1,7 +1,7 @@
 .PHONY: schema browser
 
 schema: .venv/dev.stamp
-	$(BIN)/python -m bot.formats.schema docs/accuracy.schema.json
+	$(BIN)/python -m accuracy_bot.records.schema docs/accuracy.schema.json
 
 # The history page is tested in Chromium or Chrome. Set CHROMIUM if it is not on PATH.
 browser:

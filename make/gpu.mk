@@ -3,7 +3,7 @@
 
 # No stamp, since it must run where nothing can be installed.
 gpu-check:
-	$(PYTHON) -m benchmarks.gpu_check $(ARGS)
+	PYTHONPATH=bot:$$PYTHONPATH $(PYTHON) -m benchmarks.gpu_check $(ARGS)
 
 OLD_TORCH := 2.6.0 2.11.0
 

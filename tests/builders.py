@@ -1,9 +1,9 @@
 """Small records for tests that need no torch."""
 
-from bot.judge.status import assess
-from bot.records.results import Attempt, CloseLook, Planned, Results
-from bot.records.settings import Case, Limits, Settings
-from bot.records.tensors import Figures, TensorTable
+from accuracy_bot.judge.status import assess
+from accuracy_bot.records.results import Attempt, CloseLook, Planned, Results
+from accuracy_bot.records.settings import Case, Limits, Settings
+from accuracy_bot.records.tensors import Figures, TensorTable
 
 
 def case(model="dpn107", profile="infer", **fields):

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import yaml
 
-from bot.records.results_file import load_results
+from accuracy_bot.records.results_file import load_results
 
 ROOT = Path(__file__).resolve().parent.parent
 MODELS = ROOT / "tests/worker/models.py"
-COMMAND = [sys.executable, "-m", "bot"]
+COMMAND = [sys.executable, "-m", "accuracy_bot"]
 
 
 def accuracy_bot(*arguments, **options):

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import accuracy_bot
-from bot.records.results_file import load_results
+from accuracy_bot.records.results_file import load_results
 from tests.command import ROOT
 
 FACTORY = """\
@@ -43,7 +43,7 @@ def test_with_a_fault():
     assert "1 failed, 1 passed" in done.stdout, done.stdout
     assert re.search(r"^E .*`test_model.py:classifier`.* fail_accuracy", done.stdout, re.M)
     assert "The first call that fails is call 1" in done.stdout
-    assert "bot/api.py" not in done.stdout
+    assert "bot/accuracy_bot/api.py" not in done.stdout
     # Only the failure's logs are kept.
     assert len(list(tmp_path.glob("accuracy-bot-check-*"))) == 1
 

@@ -6,10 +6,10 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 
 import accuracy_bot
-from bot.flows.collect import collect, own_baseline
-from bot.judge.compare import compare
-from bot.records.results_file import load_results
-from bot.records.settings import Settings
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.results_file import load_results
+from accuracy_bot.records.settings import Settings
+from accuracy_bot.suite.collect import collect, own_baseline
 from tests.builders import broken, passing, results
 
 EAGER, INDUCTOR = ({"settings": Settings(backend=name)} for name in ("eager", "inductor"))

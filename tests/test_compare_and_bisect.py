@@ -12,13 +12,13 @@ from pathlib import Path
 
 import pytest
 
-from bot.flows.baseline import get_from_folder
-from bot.flows.init import default_branch
-from bot.github.store import Store
-from bot.records.errors import InputError
-from bot.records.results_file import load_results, save_results
-from bot.runner.origins import SameCode, check_commit, check_working_tree
-from bot.runner.revisions import History
+from accuracy_bot.commits.origins import SameCode, check_commit, check_working_tree
+from accuracy_bot.commits.revisions import History
+from accuracy_bot.init import default_branch
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.results_file import load_results, save_results
+from accuracy_bot.store.baseline import get_from_folder
+from accuracy_bot.store.store import Store
 from tests.builders import case, passing, results, sound
 from tests.command import COMMAND, accuracy_bot
 

@@ -6,8 +6,8 @@ from datetime import datetime, timezone
 
 import pytest
 
-from bot.github.store import Store
-from bot.records.results_file import parse_results, save_results
+from accuracy_bot.records.results_file import parse_results, save_results
+from accuracy_bot.store.store import Store
 from tests.builders import passing, results
 
 MODEL = """\

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from bot.judge import checkup
+from accuracy_bot.doctor import checkup
 from tests import builders
 
 

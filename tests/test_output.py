@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from bot.flows.report import judge_files
-from bot.records.config import CONFIG_PATH
-from bot.records.results_file import save_results
-from bot.report.markdown import render_report
+from accuracy_bot.records.config import CONFIG_PATH
+from accuracy_bot.records.results_file import save_results
+from accuracy_bot.report.files import judge_files
+from accuracy_bot.report.markdown import render_report
 from tests.builders import crashed, passing, results
 from tests.command import COMMAND
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import typer.main
 
-from bot.cli import app
-from bot.records.config import Config, Override
-from bot.records.results_file import save_results
+from accuracy_bot.cli import app
+from accuracy_bot.records.config import Config, Override
+from accuracy_bot.records.results_file import save_results
 from tests.builders import passing, results
 from tests.command import ROOT
 

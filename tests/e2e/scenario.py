@@ -6,8 +6,8 @@ import zipfile
 
 import pytest
 
-from bot.records.config import CONFIG_PATH
-from bot.records.results_file import parse_results
+from accuracy_bot.records.config import CONFIG_PATH
+from accuracy_bot.records.results_file import parse_results
 from tests.e2e.actions import ACTION, Actions
 from tests.github.fake.server import serve
 

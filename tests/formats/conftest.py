@@ -1,6 +1,6 @@
 import pytest
 
-from bot.formats.importing import Stated, import_files
+from accuracy_bot.harness.importing import Stated, import_files
 
 
 @pytest.fixture

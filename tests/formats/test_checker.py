@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from bot.judge.compare import compare
-from bot.records.config import Config
-from bot.records.results_file import load_results, save_results
-from bot.report.json_report import render_json
-from bot.report.markdown import render_report
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.config import Config
+from accuracy_bot.records.results_file import load_results, save_results
+from accuracy_bot.report.json_report import render_json
+from accuracy_bot.report.markdown import render_report
 from tests.formats.shapes import statuses
 
 PASSED = "cuda eval  alpha                              \npass\n"

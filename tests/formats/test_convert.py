@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from bot.formats.harness_config import convert
-from bot.records.config import parse_config
-from bot.records.errors import InputError
-from bot.records.settings import Case
+from accuracy_bot.harness.config import convert
+from accuracy_bot.records.config import parse_config
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.settings import Case
 from tests.formats.shapes import HARNESS_YAML, SAVED, SAVED_SHEETS
 
 MODELS = "alpha,128\nbeta,64\ngamma,8\n"

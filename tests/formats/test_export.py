@@ -2,12 +2,12 @@ import difflib
 
 import pytest
 
-from bot.flows.exchange import export
-from bot.formats.expected import update_expected
-from bot.formats.harness_output import harness_csv
-from bot.records.errors import InputError
-from bot.records.results_file import save_results
-from bot.records.settings import Limits
+from accuracy_bot.harness.exchange import export
+from accuracy_bot.harness.expected import update_expected
+from accuracy_bot.harness.output import harness_csv
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.results_file import save_results
+from accuracy_bot.records.settings import Limits
 from tests.builders import attempt, broken, case, crashed, passing, results
 from tests.formats.shapes import INTEL, OUTPUT, PYTORCH, SAVED_SHEETS, facts, statuses
 

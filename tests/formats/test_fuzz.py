@@ -7,18 +7,18 @@ import random
 
 import pytest
 
-from bot.formats.expected import update_expected
-from bot.formats.harness_config import convert
-from bot.formats.importing import import_files
-from bot.judge.compare import compare
-from bot.records.config import parse_config
-from bot.records.errors import InputError
-from bot.records.results_file import parse_results, serialise
-from bot.report.history_page import render_page
-from bot.report.history_text import render_text
-from bot.report.history_trend import Run, build_trend
-from bot.report.json_report import render_json
-from bot.report.view import Context, build_view
+from accuracy_bot.harness.config import convert
+from accuracy_bot.harness.expected import update_expected
+from accuracy_bot.harness.importing import import_files
+from accuracy_bot.history.page import render_page
+from accuracy_bot.history.text import render_text
+from accuracy_bot.history.trend import Run, build_trend
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.config import parse_config
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.results_file import parse_results, serialise
+from accuracy_bot.report.json_report import render_json
+from accuracy_bot.report.view import Context, build_view
 from tests.builders import broken, case, crashed, passing, results, rounding
 from tests.formats.shapes import HARNESS_YAML, INTEL, LOG, OUTPUT, PYTORCH, RMSE
 

@@ -3,11 +3,11 @@ import json
 
 import pytest
 
-from bot.formats.importing import Stated, import_files
-from bot.judge.compare import compare
-from bot.records.errors import InputError
-from bot.records.results import merge
-from bot.records.settings import Case
+from accuracy_bot.harness.importing import Stated, import_files
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.results import merge
+from accuracy_bot.records.settings import Case
 from tests.formats.shapes import INTEL, LOG, OUTPUT, PYTORCH, RMSE, SAVED_SHEETS, facts, statuses
 
 BOTH = [("alpha", "pass"), ("beta", "fail_accuracy")]

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from bot.formats.expected import update_expected
-from bot.formats.labels import Labels, parse_heading, parse_label
-from bot.judge.compare import compare
-from bot.records.errors import InputError
-from bot.records.results import merge
-from bot.report.markdown import render_report
+from accuracy_bot.harness.expected import update_expected
+from accuracy_bot.harness.labels import Labels, parse_heading, parse_label
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.results import merge
+from accuracy_bot.report.markdown import render_report
 from tests.formats.shapes import RMSE
 
 FAIL = "fail_accuracy"

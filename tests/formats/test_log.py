@@ -5,12 +5,12 @@ import tracemalloc
 
 import pytest
 
-from bot.formats import entry, stream
-from bot.formats.importing import import_files
-from bot.judge.compare import compare
-from bot.records.errors import InputError
-from bot.records.settings import Case, Limits
-from bot.records.tensors import Figures
+from accuracy_bot.harness import entry, stream
+from accuracy_bot.harness.importing import import_files
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.settings import Case, Limits
+from accuracy_bot.records.tensors import Figures
 from tests.formats.shapes import LOG, RMSE, SAVED, facts, statuses
 
 FIGURES = Figures("", "float32", (64, 3), 0.033, 0.01, multiplier=3.0)

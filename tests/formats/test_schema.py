@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from bot.formats.harness_config import convert
-from bot.formats.schema import schema_text
-from bot.records.config import parse_config
-from bot.records.errors import InputError
-from bot.records.yaml_text import parse_yaml
+from accuracy_bot.harness.config import convert
+from accuracy_bot.records.config import parse_config
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.schema import schema_text
+from accuracy_bot.records.yaml_text import parse_yaml
 
 PUBLISHED = (Path(__file__).parents[2] / "docs" / "accuracy.schema.json").read_text("utf-8")
 VALID = [

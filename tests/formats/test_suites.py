@@ -4,20 +4,20 @@ import json
 
 import pytest
 
-from bot.flows.action.command import _resolve
-from bot.formats.dashboard import dashboard_records
-from bot.formats.expected import update_expected
-from bot.formats.harness_config import convert
-from bot.formats.harness_output import harness_csv
-from bot.judge.compare import compare
-from bot.records.config import parse_config
-from bot.records.errors import InputError
-from bot.records.results import merge
-from bot.records.results_file import save_results
-from bot.records.settings import Case, Settings
-from bot.report.markdown import render_report
-from bot.report.reproduce import command_for
-from bot.wire.events import BlindSpot
+from accuracy_bot.github.commands.command import _resolve
+from accuracy_bot.harness.config import convert
+from accuracy_bot.harness.dashboard import dashboard_records
+from accuracy_bot.harness.expected import update_expected
+from accuracy_bot.harness.output import harness_csv
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.config import parse_config
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.results import merge
+from accuracy_bot.records.results_file import save_results
+from accuracy_bot.records.settings import Case, Settings
+from accuracy_bot.report.markdown import render_report
+from accuracy_bot.report.reproduce import command_for
+from accuracy_bot.wire.events import BlindSpot
 from tests.builders import broken, crashed, flawed, passing, results, sound
 from tests.formats.shapes import SAVED
 

@@ -22,8 +22,8 @@ def pauses(monkeypatch):
     """The waits between retries, which are noted and not made."""
     noted = []
     clock = SimpleNamespace(sleep=noted.append, time=time.time)
-    monkeypatch.setattr("bot.github.api.time", clock)
-    monkeypatch.setattr("bot.records.retry.time", clock)
+    monkeypatch.setattr("accuracy_bot.github.client.api.time", clock)
+    monkeypatch.setattr("accuracy_bot.records.retry.time", clock)
     return noted
 
 

@@ -9,11 +9,11 @@ from unittest import mock
 
 import yaml
 
-from bot.flows.action.steps import run_step
-from bot.github.artifacts import artifact_name, matrix_file, probe_name
-from bot.records.config import CONFIG_PATH
-from bot.records.files import shipped
-from bot.records.results_file import load_results, serialise
+from accuracy_bot.github.client.artifacts import artifact_name, matrix_file, probe_name
+from accuracy_bot.github.steps.dispatch import run_step
+from accuracy_bot.records.config import CONFIG_PATH
+from accuracy_bot.records.files import shipped
+from accuracy_bot.records.results_file import load_results, serialise
 from tests.builders import passing, results
 from tests.github.expressions import evaluate
 from tests.github.fake.hub import BOT, NAME, archive
@@ -116,7 +116,7 @@ class Stage:
     def given(self, plan, **inputs):
         """The baseline that the `measure` step gives to the command, which is not started."""
         run = self.hub.start_run("accuracy-command.yml", "issue_comment")
-        with mock.patch("bot.flows.action.measure._run") as started:
+        with mock.patch("accuracy_bot.github.steps.measure._run") as started:
             self.step("measure", run, "measure", {}, plan=plan, **inputs)
         words = started.call_args.args[2]
         return load_results(Path(words[words.index("--baseline") + 1]))

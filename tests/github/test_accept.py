@@ -2,8 +2,8 @@
 
 import pytest
 
-from bot.records.config import CONFIG_PATH, parse_config
-from bot.records.settings import Limits
+from accuracy_bot.records.config import CONFIG_PATH, parse_config
+from accuracy_bot.records.settings import Limits
 from tests.builders import broken, case, crashed, flawed, passing, rounding, sound
 from tests.github.stage import CONFIG, suite
 

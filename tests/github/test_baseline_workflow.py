@@ -7,12 +7,12 @@ from datetime import datetime, timezone
 
 import pytest
 
-from bot.flows.action.regressions import find_regressions
-from bot.github.job import DATA_BRANCH, FIGURES_REF, Job
-from bot.github.shelves import Ref, Remote
-from bot.records.config import CONFIG_PATH
-from bot.records.errors import InputError
-from bot.records.settings import Limits
+from accuracy_bot.github.client.job import DATA_BRANCH, FIGURES_REF, Job
+from accuracy_bot.github.tracking.regressions import find_regressions
+from accuracy_bot.records.config import CONFIG_PATH
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.settings import Limits
+from accuracy_bot.store.shelves import Ref, Remote
 from tests.builders import attempt, broken, case, crashed, passing, results, tensor
 from tests.github.fake.hub import NAME, Fault
 from tests.github.stage import CONFIG, plain, suite, workflow
@@ -169,7 +169,7 @@ def test_one_issue_tracks_a_regression_until_it_is_fixed(stage, hub):
 
 
 def test_a_regression_outlives_the_history_and_a_closed_issue_stays_closed(stage, hub, monkeypatch):
-    monkeypatch.setattr("bot.flows.action.record.HISTORY", 2)
+    monkeypatch.setattr("accuracy_bot.github.steps.record.HISTORY", 2)
     stage.advance_main()
     for _ in range(3):
         stage.advance_main(broken())
@@ -198,7 +198,7 @@ def test_an_excused_case_ends_its_regression_and_starts_no_new_one(middle):
 
 
 def test_an_override_that_main_does_not_need_is_reported(stage, hub, monkeypatch):
-    monkeypatch.setattr("bot.judge.history.MIN_RUNS_UNNEEDED", 2)
+    monkeypatch.setattr("accuracy_bot.judge.history.MIN_RUNS_UNNEEDED", 2)
     files = {CONFIG_PATH: CONFIG + "overrides: [{model: dpn107, tolerance: 0.08}]\n"}
     stage.advance_main(passing(limits=Limits(tolerance=0.08)), files=files)
     assert "not needed" not in stage.summary

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.github.config_edit import add_overrides
-from bot.records.config import parse_config
-from bot.records.errors import InputError
+from accuracy_bot.bump.config_edit import add_overrides
+from accuracy_bot.records.config import parse_config
+from accuracy_bot.records.errors import InputError
 
 NEW = {"model": "a", "tolerance": 0.005}
 BLOCK = "- model: a\n{0}  tolerance: 0.005"

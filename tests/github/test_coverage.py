@@ -4,10 +4,10 @@ from datetime import datetime, timezone
 
 import pytest
 
-from bot.flows.baseline import pick_baseline, with_other_targets
-from bot.github.store import Store
-from bot.records.config import CONFIG_PATH
-from bot.records.results import Attempt
+from accuracy_bot.records.config import CONFIG_PATH
+from accuracy_bot.records.results import Attempt
+from accuracy_bot.store.baseline import pick_baseline, with_other_targets
+from accuracy_bot.store.store import Store
 from tests.builders import attempt, case, passing, results
 from tests.github.stage import CONFIG, MODELS, suite
 

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from bot.github.api import Api
-from bot.github.comments import Comments
+from accuracy_bot.github.client.api import Api
+from accuracy_bot.github.client.comments import Comments
 from tests import needs
 
 # Its command line needs a newer Node.js than its library does.

@@ -10,14 +10,14 @@ from cmarkgfm.cmark import Options
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.flows.action.bump import Bump
-from bot.flows.action.record import Span
-from bot.flows.action.regressions import Regression
-from bot.judge.compare import compare
-from bot.judge.history import Unneeded
-from bot.records.results import Diagnosis
-from bot.report.markdown import render, render_report
-from bot.report.view import Context
+from accuracy_bot.github.commands.bump import Bump
+from accuracy_bot.github.steps.record import Span
+from accuracy_bot.github.tracking.regressions import Regression
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.history import Unneeded
+from accuracy_bot.records.results import Diagnosis
+from accuracy_bot.report.markdown import render, render_report
+from accuracy_bot.report.view import Context
 from tests.builders import attempt, case, crashed, results, tensor
 
 ATTACKS = [

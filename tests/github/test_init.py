@@ -3,8 +3,8 @@ import subprocess
 import pytest
 import yaml
 
-from bot.flows.init import SETUP_PATH, SHIPPED_ACTION
-from bot.records.config import CONFIG_PATH, load_config
+from accuracy_bot.init import SETUP_PATH, SHIPPED_ACTION
+from accuracy_bot.records.config import CONFIG_PATH, load_config
 
 ACTION = ("--action", "acme/bot@v1")
 

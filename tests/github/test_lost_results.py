@@ -2,8 +2,8 @@
 
 import pytest
 
-from bot.records.results import Diagnosis
-from bot.records.results_file import serialise
+from accuracy_bot.records.results import Diagnosis
+from accuracy_bot.records.results_file import serialise
 from tests.builders import attempt, broken, case, crashed, passing, results, rounding
 from tests.github.fake.hub import NAME, archive
 from tests.github.stage import MODELS, plain, suite

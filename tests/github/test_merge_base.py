@@ -5,9 +5,9 @@ from datetime import datetime, timezone
 
 import pytest
 
-from bot.flows.init import SETUP_PATH
-from bot.records.config import CONFIG_PATH
-from bot.records.errors import InputError
+from accuracy_bot.init import SETUP_PATH
+from accuracy_bot.records.config import CONFIG_PATH
+from accuracy_bot.records.errors import InputError
 from tests.builders import broken, case, crashed, passing, results, rounding
 from tests.github.stage import CONFIG, suite, zipped
 

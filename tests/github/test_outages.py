@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from bot.github.api import Api, ApiError
-from bot.github.job import DATA_BRANCH
-from bot.records.errors import InputError
+from accuracy_bot.github.client.api import Api, ApiError
+from accuracy_bot.github.client.job import DATA_BRANCH
+from accuracy_bot.records.errors import InputError
 from tests.builders import broken
 from tests.github.fake.hub import NAME, Fault
 from tests.github.stage import suite

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.github.commands import Command, Mistake, parse_comment
-from bot.report.escape import text
+from accuracy_bot.github.commands.parser import Command, Mistake, parse_comment
+from accuracy_bot.report.escape import text
 
 SHA = "0123456789abcdef" * 2 + "01234567"
 RERUN = "@bot rerun accuracy a"

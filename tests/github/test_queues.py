@@ -1,6 +1,6 @@
 """Merge queues, the status of a run that is queued, and stopping what is outdated."""
 
-from bot.records.config import CONFIG_PATH
+from accuracy_bot.records.config import CONFIG_PATH
 from tests.builders import broken, rounding
 from tests.github.stage import CONFIG, plain, suite
 

@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from bot.github.errors import Outage
-from bot.records.config import CONFIG_PATH
-from bot.records.errors import InputError
-from bot.records.settings import Limits
+from accuracy_bot.github.client.errors import Outage
+from accuracy_bot.records.config import CONFIG_PATH
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.settings import Limits
 from tests.builders import attempt, broken, case, crashed, passing, results, rounding, tensor
 from tests.github.fake.hub import BOT, Fault, archive
 from tests.github.stage import CONFIG, suite, zipped
@@ -124,7 +124,7 @@ def test_a_status_in_an_artifact_does_not_outrank_its_figures(stage, pull):
 
 
 def test_an_archive_that_expands_past_the_limit_is_refused(stage, monkeypatch):
-    monkeypatch.setattr("bot.github.artifacts.MAX_RESULTS_BYTES", 2**20)
+    monkeypatch.setattr("accuracy_bot.github.client.artifacts.MAX_RESULTS_BYTES", 2**20)
     state, comment = stage.check(stage.open_pull(), archive({"results.json": " " * 2**21}))
     assert state == "error"
     assert "larger than the limit of 1 MiB" in comment

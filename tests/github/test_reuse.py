@@ -2,9 +2,9 @@
 
 import pytest
 
-from bot.github.job import FIGURES_REF
-from bot.github.shelves import Remote
-from bot.runner.reuse import with_figures_of
+from accuracy_bot.github.client.job import FIGURES_REF
+from accuracy_bot.runner.reuse import with_figures_of
+from accuracy_bot.store.shelves import Remote
 from tests.builders import broken, case, flawed, looked_at, passing, results, sound, steady
 from tests.github.fake.hub import Fault
 from tests.github.stage import suite
@@ -64,10 +64,10 @@ def test_only_the_runners_own_targets_figures_are_read(stage, hub):
 
 
 def test_figures_past_the_limit_are_left_out(stage, monkeypatch):
-    monkeypatch.setattr("bot.github.store.TENSORS_PER_FILE", 1)
+    monkeypatch.setattr("accuracy_bot.store.store.TENSORS_PER_FILE", 1)
     stage.advance_main(on_main(), on_main("resnet18"))
     one_file = len(on_main().model_dump_json(exclude_none=True)) * 3 // 2
-    monkeypatch.setattr("bot.flows.action.offer.MAX_OFFERED_BYTES", one_file)
+    monkeypatch.setattr("accuracy_bot.github.steps.offer.MAX_OFFERED_BYTES", one_file)
     given = stage.given(plan_of_a_pull_request(stage))
     assert (len(reusable(given)), len(given.attempts)) == (1, 2)
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from bot.records.config import CONFIG_PATH
-from bot.records.errors import InputError
-from bot.records.results_file import load_results
+from accuracy_bot.records.config import CONFIG_PATH
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.results_file import load_results
 from tests.command import COMMAND, MODELS
 from tests.runner.test_isolation import still_running, wait_for
 

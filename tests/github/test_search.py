@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from bot.records.config import CONFIG_PATH
-from bot.records.errors import InputError
+from accuracy_bot.records.config import CONFIG_PATH
+from accuracy_bot.records.errors import InputError
 from tests.builders import attempt, broken, case, crashed, passing, results, rounding, tensor
 from tests.github.stage import CONFIG, MODELS, plain, suite
 
@@ -114,13 +114,13 @@ def test_a_range_past_the_limit_or_the_budget_of_0_is_not_searched(stage, hub, m
     hub.push("main")
     stage.advance_main(broken(), budget=0)
     assert "plan" not in stage.outputs
-    monkeypatch.setattr("bot.github.repository.MAX_COMMITS_BETWEEN", 1)
+    monkeypatch.setattr("accuracy_bot.github.client.repository.MAX_COMMITS_BETWEEN", 1)
     stage.advance_main(broken(), budget=10)
     assert "plan" not in stage.outputs
 
 
 def test_a_comment_bisects_a_branch_from_where_it_began(stage, hub, monkeypatch):
-    monkeypatch.setattr("bot.github.api.PAGE_SIZE", 2)
+    monkeypatch.setattr("accuracy_bot.github.client.api.PAGE_SIZE", 2)
     start = stage.advance_main()
     commits = [hub.push("change", message=f"Step {n}") for n in range(3)]
     stage.advance_main()

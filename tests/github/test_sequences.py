@@ -7,8 +7,8 @@ from itertools import product
 
 import pytest
 
-from bot.github.artifacts import artifact_name
-from bot.github.errors import Outage
+from accuracy_bot.github.client.artifacts import artifact_name
+from accuracy_bot.github.client.errors import Outage
 from tests.builders import case, crashed, passing, results
 from tests.github.fake.hub import Fault
 from tests.github.stage import MODELS, Said, zipped
@@ -287,7 +287,9 @@ class World:
 
 def play(stage, seeds, monkeypatch):
     # A run that the bot stops still ends by its own steps, which `World` plays.
-    monkeypatch.setattr("bot.github.repository.Repository.cancel", lambda *_: None, raising=False)
+    monkeypatch.setattr(
+        "accuracy_bot.github.client.repository.Repository.cancel", lambda *_: None, raising=False
+    )
     for seed in seeds:
         print(f"Seed {seed}")
         World(stage, seed).play()

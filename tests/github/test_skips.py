@@ -2,9 +2,9 @@
 
 import pytest
 
-from bot.flows.init import SETUP_PATH
-from bot.records.config import CONFIG_PATH
-from bot.records.errors import InputError
+from accuracy_bot.init import SETUP_PATH
+from accuracy_bot.records.config import CONFIG_PATH
+from accuracy_bot.records.errors import InputError
 from tests.builders import broken, passing, results
 from tests.github.stage import CONFIG, suite
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from bot.flows.baseline import get_from_folder, open_folder
-from bot.github.store import Store
-from bot.records.errors import InputError
-from bot.records.results_file import load_results, save_results
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.results_file import load_results, save_results
+from accuracy_bot.store.baseline import get_from_folder, open_folder
+from accuracy_bot.store.store import Store
 from tests.builders import attempt, broken, case, passing, results, tensor
 
 FIXTURE = Path(__file__).parent / "store-format-1"

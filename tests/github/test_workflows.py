@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from bot.cli.github import Step
-from bot.flows.action.steps import STEPS
-from bot.flows.init import SETUP_PATH, SHIPPED_ACTION, Choices, initialise
-from bot.github.job import INPUT_PREFIX, Inputs
-from bot.records.config import CONFIG_PATH
+from accuracy_bot.cli.github import Step
+from accuracy_bot.github.client.job import INPUT_PREFIX, Inputs
+from accuracy_bot.github.steps.dispatch import STEPS
+from accuracy_bot.init import SETUP_PATH, SHIPPED_ACTION, Choices, initialise
+from accuracy_bot.records.config import CONFIG_PATH
 from tests import needs
 from tests.command import ROOT
 from tests.github.expressions import evaluate, interpolate

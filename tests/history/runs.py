@@ -1,7 +1,7 @@
 """Five commits of main, with a little of everything."""
 
-from bot.records.settings import Limits
-from bot.report.history_trend import Run
+from accuracy_bot.history.trend import Run
+from accuracy_bot.records.settings import Limits
 from tests.builders import broken, case, crashed, passing, results, rounding
 
 OLD = {"environment": {"torch": "2.14.1", "triton": "3.5"}}

@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from bot.flows.history import write_page
-from bot.report.history_trend import Run, build_trend
+from accuracy_bot.history.flow import write_page
+from accuracy_bot.history.trend import Run, build_trend
 from tests import needs
 from tests.builders import attempt, case, crashed, passing, results, tensor
 from tests.history.runs import RUNS

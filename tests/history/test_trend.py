@@ -3,14 +3,14 @@ from datetime import datetime, timezone
 
 import pytest
 
-from bot.flows import history
-from bot.github.store import Store
-from bot.records.errors import InputError
-from bot.records.results_file import save_results
-from bot.records.settings import Case
-from bot.report import history_trend
-from bot.report.history_text import render_text
-from bot.report.history_trend import Run, build_trend
+from accuracy_bot.history import flow as history
+from accuracy_bot.history import trend as history_trend
+from accuracy_bot.history.text import render_text
+from accuracy_bot.history.trend import Run, build_trend
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.results_file import save_results
+from accuracy_bot.records.settings import Case
+from accuracy_bot.store.store import Store
 from tests.builders import attempt, broken, case, passing, results, rounding
 from tests.history.runs import NEW, RUNS, run
 

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.judge.bisection import Search, mark_of
-from bot.judge.compare import compare
+from accuracy_bot.commits.bisection import Search, mark_of
+from accuracy_bot.judge.compare import compare
 from tests.builders import attempt, broken, crashed, flawed, results, sound, tensor
 
 

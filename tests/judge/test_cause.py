@@ -1,7 +1,7 @@
 import pytest
 
-from bot.judge.cause import Experiments, decide, excess
-from bot.judge.status import assess
+from accuracy_bot.diagnose.cause import Experiments, decide, excess
+from accuracy_bot.judge.status import assess
 from tests.builders import attempt, case, crashed, passing, tensor
 
 CLEAN = assess(passing())

@@ -2,12 +2,12 @@ import math
 
 import pytest
 
-from bot.judge.compare import compare
-from bot.judge.status import summarise
-from bot.records.config import parse_config
-from bot.records.errors import InputError
-from bot.records.results import Attempt, Results, merge
-from bot.records.settings import Case, Limits
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.status import summarise
+from accuracy_bot.records.config import parse_config
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.results import Attempt, Results, merge
+from accuracy_bot.records.settings import Case, Limits
 from tests.builders import attempt, broken, case, crashed, passing, results, rounding, tensor
 
 NAN = attempt(tensor(math.nan, compiled_nans=1, close_at=math.inf))

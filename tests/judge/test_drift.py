@@ -1,10 +1,10 @@
 import pytest
 
-from bot.judge.compare import compare
-from bot.judge.history import unneeded_overrides
-from bot.judge.status import summarise
-from bot.records.config import Config, parse_config
-from bot.records.settings import Limits
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.history import unneeded_overrides
+from accuracy_bot.judge.status import summarise
+from accuracy_bot.records.config import Config, parse_config
+from accuracy_bot.records.settings import Limits
 from tests.builders import attempt, broken, case, passing, results, rounding, tensor
 
 TRAINING, BFLOAT16 = case(mode="training"), case(dtype="bfloat16")

@@ -6,20 +6,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.flows.action.regressions import find_regressions
-from bot.judge.compare import compare
-from bot.judge.status import summarise
-from bot.judge.symptom import symptom_of
-from bot.records.config import parse_config
-from bot.records.results import Diagnosis, Policy
-from bot.records.settings import Limits, Settings
-from bot.records.tensors import TensorTable
-from bot.report.history_page import render_page
-from bot.report.history_text import render_text
-from bot.report.history_trend import Run, build_trend
-from bot.report.markdown import render_report
-from bot.report.view import Context
-from bot.wire.events import Alias, BlindSpot
+from accuracy_bot.diagnose.symptom import symptom_of
+from accuracy_bot.github.tracking.regressions import find_regressions
+from accuracy_bot.history.page import render_page
+from accuracy_bot.history.text import render_text
+from accuracy_bot.history.trend import Run, build_trend
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.status import summarise
+from accuracy_bot.records.config import parse_config
+from accuracy_bot.records.results import Diagnosis, Policy
+from accuracy_bot.records.settings import Limits, Settings
+from accuracy_bot.records.tensors import TensorTable
+from accuracy_bot.report.markdown import render_report
+from accuracy_bot.report.view import Context
+from accuracy_bot.wire.events import Alias, BlindSpot
 from tests.builders import (
     attempt,
     broken,

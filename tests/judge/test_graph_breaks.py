@@ -1,8 +1,8 @@
 import pytest
 
-from bot.judge.compare import compare
-from bot.records.config import Config
-from bot.report.markdown import render_report
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.config import Config
+from accuracy_bot.report.markdown import render_report
 from tests.builders import attempt, broken, case, crashed, passing, results
 
 GATE = Config(graph_breaks="fail")

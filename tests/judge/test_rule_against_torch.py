@@ -10,10 +10,10 @@ import pytest
 import torch
 from torch._dynamo.utils import same
 
-from bot.judge.rule import Rule
-from bot.records.tensors import TensorTable
-from bot.worker import snapshot
-from bot.worker.checks import figures
+from accuracy_bot.judge.rule import Rule
+from accuracy_bot.records.tensors import TensorTable
+from accuracy_bot.worker.checks import figures
+from accuracy_bot.worker.runs import snapshot
 
 FLOATS = [torch.float32, torch.bfloat16, torch.float16, torch.float64]
 SHAPES = [

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
-from bot.judge.compare import compare
-from bot.judge.status import assess, vote
-from bot.judge.suggest import Refusal, Suggestion, override_for, suggest
-from bot.records.config import parse_config
-from bot.records.results import Diagnosis
-from bot.records.settings import Limits
-from bot.report.reproduce import overrides_snippet
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.status import assess, vote
+from accuracy_bot.judge.suggest import Refusal, Suggestion, override_for, suggest
+from accuracy_bot.records.config import parse_config
+from accuracy_bot.records.results import Diagnosis
+from accuracy_bot.records.settings import Limits
+from accuracy_bot.report.reproduce import overrides_snippet
 from tests.builders import attempt, case, crashed, results, rounding, tensor
 
 MULTIPLIER = {"small_tensor_multiplier": True}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bot.judge.trail import follow
-from bot.records.results import Results
+from accuracy_bot.commits.trail import follow
+from accuracy_bot.records.results import Results
 from tests.builders import attempt, broken, case, crashed, flawed, results, sound, tensor
 
 AT = {

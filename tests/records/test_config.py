@@ -1,7 +1,7 @@
 import pytest
 
-from bot.records.config import MAX_CONFIG_BYTES, parse_config
-from bot.records.errors import InputError
+from accuracy_bot.records.config import MAX_CONFIG_BYTES, parse_config
+from accuracy_bot.records.errors import InputError
 from tests.builders import case
 
 TEXT = """\
@@ -54,7 +54,7 @@ def test_aliases_in_ordinary_use_are_read():
 
 
 def test_parsing_stops_at_the_limit_on_values(monkeypatch):
-    monkeypatch.setattr("bot.records.yaml_text.MAX_VALUES", 10)
+    monkeypatch.setattr("accuracy_bot.records.yaml_text.MAX_VALUES", 10)
     with pytest.raises(InputError, match="more than 10 values"):
         parse_config(b"models: [" + b"a, " * 20 + b"}", "config")
 

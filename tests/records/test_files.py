@@ -1,6 +1,6 @@
 import pytest
 
-from bot.records.files import decode, encode_like
+from accuracy_bot.records.files import decode, encode_like
 
 TEXT = "模型,accuracy\r\ncafé 🙂,pass\r\n"
 

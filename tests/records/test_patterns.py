@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.records.config import When, parse_config
-from bot.records.errors import InputError
-from bot.records.patterns import check_pattern, matches
+from accuracy_bot.records.config import When, parse_config
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.patterns import check_pattern, matches
 
 NAMES = st.text("ab.+(\n", min_size=1, max_size=3).filter(lambda name: name.strip("."))
 PATHS = st.lists(NAMES, min_size=1, max_size=4)

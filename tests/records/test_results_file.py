@@ -4,10 +4,15 @@ from pathlib import Path
 
 import pytest
 
-from bot.judge.compare import compare
-from bot.records.config import load_config
-from bot.records.files import write_atomically
-from bot.records.results_file import MAX_RESULTS_BYTES, load_results, save_results, serialise
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.config import load_config
+from accuracy_bot.records.files import write_atomically
+from accuracy_bot.records.results_file import (
+    MAX_RESULTS_BYTES,
+    load_results,
+    save_results,
+    serialise,
+)
 from tests.builders import attempt, passing, results, tensor
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.records.errors import InputError
-from bot.records.json_text import read_pieces
-from bot.records.results_file import parse_results, serialise
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.json_text import read_pieces
+from accuracy_bot.records.results_file import parse_results, serialise
 from tests.builders import attempt, results, tensor
 
 CASE = {"model": "a"}
@@ -72,7 +72,7 @@ def test_an_oversized_attempt_is_refused_before_it_is_validated(layout, fields, 
     ],
 )
 def test_valid_attempts_are_read_up_to_each_limit(monkeypatch, layout, limit, value, words):
-    monkeypatch.setattr(f"bot.records.results_limits.{limit}", value)
+    monkeypatch.setattr(f"accuracy_bot.records.results_limits.{limit}", value)
     each = ATTEMPT | {"tensors": {"name": ["a", "b"]}}
     assert len(parse_results(layout([each] * 3).encode(), "r.json").attempts) == 3
     assert words in refusal(layout([each] * 4))

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from bot.judge.compare import compare
-from bot.records.config import CONFIG_PATH
-from bot.records.results import Diagnosis
-from bot.records.settings import Limits
-from bot.report import diagnosis, markdown
-from bot.report.markdown import render_report
-from bot.report.view import Context
+from accuracy_bot.diagnose import view as diagnosis
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.config import CONFIG_PATH
+from accuracy_bot.records.results import Diagnosis
+from accuracy_bot.records.settings import Limits
+from accuracy_bot.report import markdown
+from accuracy_bot.report.markdown import render_report
+from accuracy_bot.report.view import Context
 from tests.builders import broken, case, passing, results, rounding
 from tests.github.stage import CONFIG, suite
 from tests.report.test_markdown import everything
@@ -61,7 +62,7 @@ def test_a_copy_of_the_diagnosis_renders(monkeypatch):
 
 
 def test_the_action_uses_copies_of_all_the_others(stage, hub, monkeypatch):
-    monkeypatch.setattr("bot.judge.history.MIN_RUNS_UNNEEDED", 1)
+    monkeypatch.setattr("accuracy_bot.judge.history.MIN_RUNS_UNNEEDED", 1)
     files = {f".github/accuracy/{name}": text for name, text in OWN.items()}
     files[CONFIG_PATH] = CONFIG + "overrides: [{model: resnet18, tolerance: 0.08}]\n"
     files["expected.csv"] = "name,accuracy\ndpn107,pass\nresnet18,pass\n"

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 import yaml
+from tests.released.surface import interfaces
 
-from bot.github.job import INPUT_PREFIX, Inputs
+from accuracy_bot.github.client.job import INPUT_PREFIX, Inputs
 from tests.builders import passing, results, rounding
 from tests.command import ROOT
 from tests.github.stage import CONFIG, suite
-from tests.released.surface import interfaces
 
 FOLDER = Path(__file__).parent / "workflows"
 WORKFLOWS = {path.name: yaml.safe_load(path.read_text()) for path in FOLDER.glob("*.yml")}

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from bot.flows.bump import bump_config
-from bot.flows.report import judge_files
-from bot.judge.compare import compare
-from bot.records.errors import InputError
-from bot.records.results_file import save_results
-from bot.report.json_report import render_json
-from bot.report.markdown import render_report
+from accuracy_bot.bump.overrides import bump_config
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.results_file import save_results
+from accuracy_bot.report.files import judge_files
+from accuracy_bot.report.json_report import render_json
+from accuracy_bot.report.markdown import render_report
 from tests.builders import broken, case, crashed, flawed, passing, results, rounding, sound
 from tests.command import accuracy_bot
 

@@ -11,13 +11,13 @@ from cmarkgfm.cmark import Options
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.judge.compare import compare
-from bot.records.errors import InputError
-from bot.records.results import Attempt, Diagnosis
-from bot.records.results_file import save_results
-from bot.records.settings import Limits, Settings
-from bot.report.markdown import render_report
-from bot.report.view import Context
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.results import Attempt, Diagnosis
+from accuracy_bot.records.results_file import save_results
+from accuracy_bot.records.settings import Limits, Settings
+from accuracy_bot.report.markdown import render_report
+from accuracy_bot.report.view import Context
 from tests.builders import attempt, broken, case, crashed, passing, results, rounding, tensor
 
 GOLDEN = Path(__file__).parent / "golden"

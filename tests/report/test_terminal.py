@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from bot.report import escape
-from bot.report.terminal import render_terminal
+from accuracy_bot.report import escape
+from accuracy_bot.report.terminal import render_terminal
 
 GOLDEN = sorted((Path(__file__).parent / "golden").glob("*.md"))
 TABLE = """\

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from bot.records.results_file import load_results
+from accuracy_bot.records.results_file import load_results
 from tests.command import MODELS
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from bot.records.results_file import load_results
-from bot.runner.cache import MAIN_SCOPE, Cache
+from accuracy_bot.records.results_file import load_results
+from accuracy_bot.runner.cache import MAIN_SCOPE, Cache
 
 MODEL = """\
 import torch

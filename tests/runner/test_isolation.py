@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.records.results_file import load_results
+from accuracy_bot.records.results_file import load_results
 from tests.command import COMMAND, MODELS, measure, report
 
 QUICK = {"backend": "eager"}

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from bot.wire.machine_faults import fault_in
+from accuracy_bot.wire.machine_faults import fault_in
 from tests.command import COMMAND, MODELS, report
 
 MODEL = f"{MODELS}:mlp"

@@ -1,7 +1,7 @@
 """A made-up token, which a model repeats in every way that it can."""
 
-from bot.judge.status import summarise
-from bot.records.results_file import load_results
+from accuracy_bot.judge.status import summarise
+from accuracy_bot.records.results_file import load_results
 
 TOKEN = "hf_madeUp0Qx7Lw2Zr9Tb4Nk6Vd1Ys8"
 MODEL = """

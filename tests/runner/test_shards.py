@@ -2,10 +2,10 @@ import random
 
 import pytest
 
-from bot.records.settings import Limits, Settings
-from bot.runner import machine, shards
-from bot.runner.machine import GIB, Device
-from bot.runner.plan import Task
+from accuracy_bot.records.settings import Limits, Settings
+from accuracy_bot.runner import machine, shards
+from accuracy_bot.runner.machine import GIB, Device
+from accuracy_bot.runner.plan import Task
 from tests.builders import attempt, case, results
 from tests.command import MODELS, report
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.wire.events import Raised
-from bot.wire.masking import HELD_BACK, MAX_LINE, Secrets
+from accuracy_bot.wire.events import Raised
+from accuracy_bot.wire.masking import HELD_BACK, MAX_LINE, Secrets
 
 TOKEN = "hf_madeUp0Qx7Lw2Zr9Tb4Nk6Vd1Ys8"
 PASSWORD = "p@ss w\\ord!"

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.wire import codec
-from bot.wire.control import Reply, Request
-from bot.wire.events import Event
-from bot.wire.jobs import Job, Recipe
-from bot.wire.paths import PATHS, Via
-from bot.wire.sources import SOURCES, function_of, source_of
+from accuracy_bot.wire import codec
+from accuracy_bot.wire.control import Reply, Request
+from accuracy_bot.wire.events import Event
+from accuracy_bot.wire.jobs import Job, Recipe
+from accuracy_bot.wire.paths import PATHS, Via
+from accuracy_bot.wire.sources import SOURCES, function_of, source_of
 from tests.command import ROOT
 
 st.register_type_strategy(Recipe, st.builds(Recipe, inductor_options=st.just({"a": [{"is": 1}]})))
@@ -37,7 +37,7 @@ def test_what_is_no_message_is_refused(line):
 
 def test_the_tables_and_the_workers_files_agree():
     def files(folder):
-        return {path.stem for path in (ROOT / "bot/worker" / folder).glob("[a-z]*.py")}
+        return {path.stem for path in (ROOT / "bot/accuracy_bot/worker" / folder).glob("[a-z]*.py")}
 
     assert files("sources") == {source.name for source in SOURCES}
     assert files("paths") == set(PATHS) == set(get_args(Via))
@@ -61,7 +61,7 @@ def test_a_name_picks_its_source(model, source, function):
 )
 def test_the_worker_needs_nothing_installed(package, allowed):
     imported = set()
-    for path in (ROOT / "bot" / package).rglob("*.py"):
+    for path in (ROOT / "bot/accuracy_bot" / package).rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):
                 imported |= {alias.name for alias in node.names}

@@ -34,7 +34,7 @@ def test_a_planted_bug_is_placed_and_its_script_stands_alone(cli, tmp_path):
     script = [
         sys.executable,
         "-c",
-        "import runpy, sys; sys.modules['bot'] = None\n"
+        "import runpy, sys; sys.modules['accuracy_bot'] = None\n"
         f"runpy.run_path({found['script']!r}, run_name='__main__')",
     ]
     broken = subprocess.run(script, cwd=tmp_path, capture_output=True, text=True)

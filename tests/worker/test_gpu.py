@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from bot.judge.compare import compare
-from bot.records.results import Results
-from bot.worker import device
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.results import Results
+from accuracy_bot.worker import device
 from tests.command import measure
 from tests.needs import NO_GPUS
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from bot.judge.compare import compare
-from bot.records.results import Results
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.results import Results
 from tests.worker.test_gpu import DEVICE, TRAINING, measure_on_device, pytestmark  # noqa: F401
 
 FILE = Path(__file__).with_name("gpu_models.py")

@@ -8,15 +8,15 @@ from pathlib import Path
 import pytest
 import torch
 
-from bot.judge.compare import compare
-from bot.judge.status import assess
-from bot.records.config import Config
-from bot.records.results import Attempt, Results
-from bot.records.settings import Case
-from bot.report.notices import notes, warnings_of
-from bot.runner.cache import Cache
-from bot.worker.event_log import is_out_of_memory
-from bot.worker.subject import home_of, move_model
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.status import assess
+from accuracy_bot.records.config import Config
+from accuracy_bot.records.results import Attempt, Results
+from accuracy_bot.records.settings import Case
+from accuracy_bot.report.notices import notes, warnings_of
+from accuracy_bot.runner.cache import Cache
+from accuracy_bot.worker.event_log import is_out_of_memory
+from accuracy_bot.worker.runs.subject import home_of, move_model
 from tests import builders
 from tests.command import measure
 
@@ -139,7 +139,7 @@ def test_the_server_does_not_start_cuda_before_it_forks():
         "torch.cuda.is_available = lambda: True\n"
         "torch.cuda.device_count = lambda: 1\n"
         "torch.cuda._lazy_init = started\n"
-        "from bot.worker import jobs\n"
+        "from accuracy_bot.worker import jobs\n"
         "jobs.preload()\n"
         "for what in ('timm', 'cuda'): jobs.warm_up(what)\n"
     )

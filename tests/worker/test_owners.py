@@ -4,11 +4,11 @@ import os
 
 import pytest
 
-from bot.judge.compare import compare
-from bot.judge.symptom import symptom_of
-from bot.records.results import Results
-from bot.report.markdown import render_report
-from bot.report.notices import notes, warnings
+from accuracy_bot.diagnose.symptom import symptom_of
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.results import Results
+from accuracy_bot.report.markdown import render_report
+from accuracy_bot.report.notices import notes, warnings
 from tests.command import MODELS, measure
 from tests.worker.test_diagnose import diagnose
 from tests.worker.test_scripts import exit_codes

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from bot.judge.compare import compare
-from bot.records.config import Config, Profile
-from bot.records.errors import InputError
-from bot.records.results import Results
-from bot.report.json_report import render_json
-from bot.report.markdown import render_report
-from bot.runner.plan import Selection
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.config import Config, Profile
+from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.results import Results
+from accuracy_bot.report.json_report import render_json
+from accuracy_bot.report.markdown import render_report
+from accuracy_bot.runner.plan import Selection
 from tests.command import MODELS, measure
 
 FILE = str(MODELS.with_name("suite_models.py"))

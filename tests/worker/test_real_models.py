@@ -8,11 +8,11 @@ import pytest
 import safetensors.torch
 import torch
 
+from accuracy_bot.records.results_file import load_results
+from accuracy_bot.runner.recipe import recipe_for
+from accuracy_bot.worker.runs import snapshot
+from accuracy_bot.worker.sources import timm
 from benchmarks.detection import task_for
-from bot.records.results_file import load_results
-from bot.runner.recipe import recipe_for
-from bot.worker import snapshot
-from bot.worker.sources import timm
 from tests import needs
 from tests.command import MODELS, ROOT, measure, report
 

@@ -2,16 +2,16 @@
 
 import pytest
 
-from bot.judge.compare import compare
-from bot.judge.status import summarise
-from bot.records.config import load_config
-from bot.records.results import Results
-from bot.records.results_file import load_results, save_results
-from bot.runner.plan import Task
-from bot.runner.pool import measure_all
-from bot.runner.request import Request
-from bot.runner.reuse import reusable
-from bot.runner.session import open_session
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.status import summarise
+from accuracy_bot.records.config import load_config
+from accuracy_bot.records.results import Results
+from accuracy_bot.records.results_file import load_results, save_results
+from accuracy_bot.runner.plan import Task
+from accuracy_bot.runner.pool import measure_all
+from accuracy_bot.runner.request import Request
+from accuracy_bot.runner.reuse import reusable
+from accuracy_bot.runner.session import open_session
 from tests.command import MODELS, write_suite
 
 FILE = str(MODELS.with_name("reuse_models.py"))

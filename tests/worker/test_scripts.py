@@ -5,11 +5,11 @@ import os
 
 import pytest
 
-from bot.judge.compare import compare
-from bot.judge.symptom import symptom_of
-from bot.records.results import Results
-from bot.runner.plan import Task
-from bot.runner.script import standalone_script
+from accuracy_bot.diagnose.script import standalone_script
+from accuracy_bot.diagnose.symptom import symptom_of
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.results import Results
+from accuracy_bot.runner.plan import Task
 from tests.command import MODELS, measure
 
 SETUP = {"setup": str(MODELS.with_name("switched_faults.py"))}
@@ -28,7 +28,7 @@ CASES = {
 # With those two modules hidden, the script can use nothing of ours.
 ALONE = """\
 import os, runpy, sys
-sys.modules["bot"] = sys.modules["pydantic"] = None
+sys.modules["accuracy_bot"] = sys.modules["pydantic"] = None
 os.chdir(folder)
 os.environ["FAULT"] = fault
 sys.stdout = open(f"printed-{fault}", "w", buffering=1)

@@ -6,10 +6,10 @@ import shlex
 
 import pytest
 
-from bot.judge.compare import compare
-from bot.records.results import Results
-from bot.records.results_file import load_results
-from bot.report.reproduce import command_for
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.records.results import Results
+from accuracy_bot.records.results_file import load_results
+from accuracy_bot.report.reproduce import command_for
 from tests import needs
 from tests.command import MODELS, measure
 
@@ -117,7 +117,7 @@ def test_a_misspelt_or_unsuitable_name_is_refused(cli):
 def test_the_harnesss_models_build_with_its_input_shapes(name, length):
     import torch
 
-    from bot.worker.sources import huggingface
+    from accuracy_bot.worker.sources import huggingface
 
     with torch.device("meta"):
         model = huggingface.construct(name, is_pretrained=False)

@@ -9,7 +9,7 @@ from functools import cache
 from openapi_core import Config, OpenAPI
 from openapi_core.testing import MockRequest, MockResponse
 
-from bot.records.files import write_atomically
+from accuracy_bot.records.files import write_atomically
 from tests import needs
 from tests.github.fake.routes import ROUTES
 

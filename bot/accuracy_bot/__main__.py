@@ -1,0 +1,3 @@
+from accuracy_bot.cli import main
+
+main()

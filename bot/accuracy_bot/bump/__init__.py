@@ -1,0 +1,1 @@
+"""Puts suggested limits into a config."""

@@ -1,0 +1,31 @@
+"""What `compare` and `bisect` add to the report."""
+
+from collections.abc import Mapping
+
+from accuracy_bot.judge.compare import Comparison
+from accuracy_bot.report.markdown import render, render_report
+from accuracy_bot.report.rows import build_row
+from accuracy_bot.report.view import Context
+
+_OUTPUTS = {True: "bit-identical", False: "changed", None: "not compared"}
+MAX_SUSPECTS_SHOWN = 50
+
+
+def render_comparison(comparison: Comparison) -> str:
+    cases = [
+        (_OUTPUTS[finding.identical], build_row(finding, show_target=False))
+        for finding in comparison.findings
+        if finding.change not in ("skipped", "dropped")
+    ]
+    report = render_report(comparison, Context(baseline_name="the base"))
+    return f"{report}\n{render('outputs.md.j2', cases=cases)}"
+
+
+def render_bisection(suspects: Mapping[str, str], measurements: int, comparison: Comparison) -> str:
+    head = render(
+        "bisection.md.j2",
+        suspects=list(suspects.items()),
+        shown=MAX_SUSPECTS_SHOWN,
+        measurements=measurements,
+    )
+    return f"{head}\n{render_report(comparison, Context(baseline_name='the good commit'))}"

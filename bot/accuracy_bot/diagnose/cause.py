@@ -1,0 +1,115 @@
+"""Decides between a bug and rounding, from the results of experiments.
+
+The yardstick is the rounding envelope: how far each tensor moves when the float64 run has every
+weight and intermediate value disturbed by one rounding error. Passing in float32 is not enough
+to show rounding, since some bugs exist only in 16 bits; the error must also fit the envelope.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from accuracy_bot.judge.calls import Calls
+from accuracy_bot.judge.drift import sensitivity
+from accuracy_bot.judge.rounding import MAX_ROUNDING_EXCESS as MAX_ROUNDING_EXCESS
+from accuracy_bot.judge.rounding import MIN_BUG_EXCESS as MIN_BUG_EXCESS
+from accuracy_bot.judge.rounding import MIN_FLOAT32_BUG_EXCESS as MIN_FLOAT32_BUG_EXCESS
+from accuracy_bot.judge.rounding import bug_excess, is_noise, times
+from accuracy_bot.judge.status import Assessment
+from accuracy_bot.records.results import Cause
+from accuracy_bot.records.tensors import Figures
+from accuracy_bot.wire.statuses import CRASHES as CRASHES
+
+
+@dataclass(frozen=True)
+class Excess:
+    """How many times larger a tensor's error is than rounding explains."""
+
+    tensor: str
+    factor: float
+    # The same on the input where it was least. What goes away was a flipped decision, and no bug.
+    steady: float
+
+
+def excess(
+    tensors: Sequence[Figures], envelope: Mapping[str, float], judged: Assessment
+) -> Excess | None:
+    """The largest among `tensors`, or None where the envelope does not cover them."""
+    limits, found = sensitivity(judged.attempt.case.dtype), []
+    for tensor in tensors:
+        error, moved = tensor.compiled_rmse, envelope.get(tensor.name, math.nan)
+        if error is None or not math.isfinite(error + moved):
+            continue
+        steady = error if tensor.least_ratio is None else tensor.least_ratio * limits.base(tensor)
+        base = max(limits.base(tensor), moved)
+        found.append(Excess(tensor.name, error / base, steady / base))
+    steadiest = max(found, key=lambda each: each.steady, default=None)
+    if steadiest is None or steadiest.steady >= MIN_BUG_EXCESS:
+        return steadiest
+    return max(found, key=lambda each: each.factor) if len(found) == len(tensors) else None
+
+
+def raised_tensors(judged: Assessment) -> list[Figures]:
+    """Tensors whose error is well above eager's on every input tried."""
+    limits = sensitivity(judged.attempt.case.dtype)
+    return [
+        tensor
+        for tensor in Calls(judged.attempt).of_main_call()
+        if limits.steady_ratio(tensor) > limits.factor_for(tensor) and not is_noise(tensor)
+    ]
+
+
+@dataclass(frozen=True)
+class Experiments:
+    """None means that an experiment did not run."""
+
+    original: Assessment
+    suspects: Sequence[Figures]
+    excess: Excess | None = None
+    float32: Assessment | None = None
+    float32_excess: Excess | None = None
+    # The setting that makes the error go away, of those that only move roundings.
+    remedy: str | None = None
+
+
+def shows_bug(found: Experiments) -> str | None:
+    """The evidence for a bug, if there is enough."""
+    if found.original.status in CRASHES:
+        return "Eager runs, and the compiled model crashes."
+    if mismatch := next((t for t in found.suspects if t.mismatch and t.close_at is None), None):
+        return f"{mismatch.name} is {mismatch.mismatch}."
+    in_float32 = found.original.attempt.case.dtype == "float32"
+    if found.original.defects:
+        return found.original.defects[0].message
+    if found.float32 and found.float32.defects:
+        return f"In float32 too: {found.float32.defects[0].message}"
+    if found.excess and found.excess.steady >= bug_excess(found.original.attempt.case.dtype):
+        size = times(found.excess.factor)
+        return f"The error in {found.excess.tensor} is {size} what rounding explains."
+    if (wide := found.float32_excess) and wide.steady >= MIN_FLOAT32_BUG_EXCESS:
+        return (
+            f"In float32 the error in {wide.tensor} is {times(wide.factor)} what rounding explains."
+        )
+    wide_failures = found.suspects if in_float32 else found.float32.failing if found.float32 else ()
+    for tensor in wide_failures:
+        if tensor.compiled_nans + tensor.compiled_infs > tensor.eager_nans + tensor.eager_infs:
+            return f"Even in float32, {tensor.name} has NaN or inf that eager has not."
+    return None
+
+
+def decide(found: Experiments) -> tuple[Cause, str]:
+    if evidence := shows_bug(found):
+        return "bug", evidence
+    if found.excess is None:
+        return "undetermined", "The error could not be compared with what rounding explains."
+    size = (
+        f"The error in {found.excess.tensor} is {times(found.excess.factor)} what rounding explains"
+    )
+    if found.excess.factor > MAX_ROUNDING_EXCESS:
+        return "undetermined", f"{size}: too large to call rounding, yet no proof of a bug."
+    in_float32 = found.original.attempt.case.dtype == "float32"
+    if not in_float32 and not (found.float32 and found.float32.passed):
+        return "undetermined", f"{size}, but it was not seen to pass in float32."
+    if found.remedy is None:
+        return "undetermined", f"{size}, but no option that only moves roundings removes it."
+    return "rounding", f"{size}, and it goes away with {found.remedy}."

@@ -1,0 +1,81 @@
+"""What exactly is wrong in a case, so that experiments can tell whether it went away."""
+
+import math
+from dataclasses import dataclass, replace
+
+from accuracy_bot.judge.calls import Calls
+from accuracy_bot.judge.compare import Finding
+from accuracy_bot.judge.findings import Kind, fails_rule
+from accuracy_bot.judge.status import Assessment
+from accuracy_bot.records.tensors import Figures
+from accuracy_bot.wire import jobs
+from accuracy_bot.wire.figures import CallName
+from accuracy_bot.wire.sensitivity import sensitivity
+from accuracy_bot.wire.statuses import CRASHES
+
+
+@dataclass(frozen=True)
+class Symptom:
+    # The tensors that are wrong, and the worst of them. Neither, for a crash.
+    suspects: tuple[Figures, ...] = ()
+    tensor: str | None = None
+    ratio: float = 1.0
+    # Halfway, on a log scale, between the error seen and eager's.
+    max_rmse: float | None = None
+    # It is not PyTorch's rule that fails.
+    is_drift: bool = False
+    call: CallName | None = None
+    kind: Kind | None = None
+
+    @property
+    def for_worker(self) -> jobs.Symptom:
+        is_aliasing = self.kind == "aliasing"
+        return jobs.Symptom(self.tensor, self.max_rmse, self.ratio, self.call, is_aliasing)
+
+    def is_in(self, judged: Assessment) -> bool:
+        if not self.is_drift or not judged.passed:
+            return not judged.passed
+        if self.kind not in (None, "error"):
+            return any(defect.kind == self.kind for defect in judged.defects)
+        found = Calls(judged.attempt).find(self.call, self.tensor or "")
+        return found is not None and not (found.compiled_rmse or 0) <= (self.max_rmse or 0)
+
+
+def symptom_of(finding: Finding) -> Symptom | None:
+    """None where there is nothing that experiments on the compiler could explain."""
+    if finding.outcome is None or finding.change == "not_checked":
+        return None
+    shown, defect = finding.outcome.shown, finding.defect
+    if shown.status in CRASHES:
+        return Symptom()
+    calls = Calls(shown.attempt)
+    if defect and defect.kind != "diagnosed" and (shown.passed or not calls.is_pytorchs):
+        if defect.tensor is None:
+            look, call = shown.attempt.close_look, None
+            if look and defect.kind == "raises":
+                call = look.error_call or "other_values"
+            return Symptom(is_drift=True, call=call, kind=defect.kind)
+        found = _around(defect.tensor, (defect.tensor,), finding)
+        return replace(found, is_drift=True, kind=defect.kind)
+    if finding.growth and shown.passed:
+        return replace(
+            _around(finding.growth.tensor, (finding.growth.tensor,), finding), is_drift=True
+        )
+    if shown.worst is None or shown.passed or shown.status != "fail_accuracy":
+        return None
+    suspects = shown.failing
+    if not calls.is_pytorchs:
+        # The envelope is that of the main call, which PyTorch's figures are not from.
+        close = calls.of_main_call()
+        suspects = tuple(each for each in close if fails_rule(each, shown.attempt, shown.limits))
+    return _around(shown.worst, suspects, finding)
+
+
+def _around(tensor: Figures, suspects: tuple[Figures, ...], finding: Finding) -> Symptom:
+    base, error = sensitivity(finding.case.dtype).base(tensor), tensor.compiled_rmse
+    if not error or not math.isfinite(error + base):
+        return Symptom(suspects, tensor.name, call=tensor.call)
+    # A tensor that is exactly right in eager has no error to be halfway from.
+    sound = max(base, error * 1e-12, min(tensor.envelope or 0, error / 4))
+    sound = min(sound, max(tensor.eager_rmse or 0, error / 4))
+    return Symptom(suspects, tensor.name, error / sound, math.sqrt(error * sound), call=tensor.call)

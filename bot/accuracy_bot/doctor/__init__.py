@@ -1,0 +1,1 @@
+"""Tests whether a machine can be trusted to measure."""

@@ -1,0 +1,1 @@
+"""Talks to GitHub. The only code that imports PyGithub."""

@@ -1,0 +1,1 @@
+"""The commands that a comment can give."""

@@ -1,0 +1,1 @@
+"""What has been measured on a commit, and what it is judged against."""

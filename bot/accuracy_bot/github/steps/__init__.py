@@ -1,0 +1,1 @@
+"""The Action's steps."""

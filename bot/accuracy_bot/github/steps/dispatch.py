@@ -1,0 +1,27 @@
+"""The Action's `step` input."""
+
+from collections.abc import Callable, Mapping
+
+from accuracy_bot.github.client.job import Job
+from accuracy_bot.github.commands.command import command
+from accuracy_bot.github.steps.measure import import_, measure, plan
+from accuracy_bot.github.steps.publish import report
+from accuracy_bot.github.steps.record import record
+from accuracy_bot.github.steps.trace import trace
+from accuracy_bot.github.tracking.search import pick
+
+STEPS: dict[str, Callable[[Job], None]] = {
+    "plan": plan,
+    "measure": measure,
+    "import": import_,
+    "trace": trace,
+    "pick": pick,
+    "report": report,
+    "command": command,
+    "baseline": record,
+}
+
+
+def run_step(step: str, environment: Mapping[str, str]) -> None:
+    with Job.open(environment) as job:
+        STEPS[step](job)

@@ -1,0 +1,1 @@
+"""Main's regressions, and the search for the commits that caused them."""

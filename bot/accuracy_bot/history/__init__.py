@@ -1,0 +1,1 @@
+"""Main's runs over time."""

@@ -1,0 +1,94 @@
+"""Why a case that did not fail was not checked either."""
+
+from typing import NamedTuple, get_args
+
+from accuracy_bot.judge.rounding import bug_excess
+from accuracy_bot.records.results import Attempt
+from accuracy_bot.wire.machine_faults import MachineFault
+from accuracy_bot.wire.sensitivity import could_be_a_flip, sensitivity
+
+
+class Unchecked(NamedTuple):
+    kind: str
+    reason: str
+    next_step: str
+
+
+_WORDS = {
+    "no_values": (
+        "no value was compared, since the results are empty or all NaN",
+        "Give it inputs and a dtype for which eager gives numbers.",
+    ),
+    "optimizer_diverges": (
+        "the optimiser turns eager's weights into NaN or inf, as Adam does in plain float16",
+        "Use amp_fp16, or set `optimizer` to sgd or none.",
+    ),
+    "hidden_tensor": (
+        "its output holds a tensor that cannot be reached, inside a {}",
+        "Return tensors in lists, tuples, dicts or attributes.",
+    ),
+    "foreign_weights": (
+        "it trains parameters that are not part of its model, so their gradients are not compared",
+        "Make them part of the model that the factory returns, or turn their requires_grad off.",
+    ),
+    "not_compiled": (
+        "none of the model was compiled",
+        "Look for torch.compiler.disable or TORCH_COMPILE_DISABLE, and run with TORCH_LOGS=dynamo.",
+    ),
+    "recompile_limit": (
+        "Dynamo reached its recompile limit in {}, and ran the rest in eager",
+        "Run with TORCH_LOGS=recompiles, or raise torch._dynamo.config.recompile_limit.",
+    ),
+    "suppressed_error": (
+        "a compiler error in {} was suppressed, and that part ran in eager",
+        "Turn torch._dynamo.config.suppress_errors off to see the error.",
+    ),
+    "full_disk": (
+        "the machine's disk is full",
+        "Make room for --cache-dir and the temporary folder, and measure it again.",
+    ),
+    "no_compiler": (
+        "the machine lacks a working C++ compiler, or a part of Triton's toolchain",
+        "Install what the log names, or set CXX and CC, and measure it again.",
+    ),
+    "killed": (
+        "the machine killed a compiler process or the worker",
+        "Measure it again. If memory ran short, give the machine more, or lower --jobs.",
+    ),
+    "system_error": (
+        "the machine could not use its disk, or had no files or processes left",
+        "Fix the system error that the log names, and measure it again.",
+    ),
+    "unsettled": (
+        "the error in {} is far above eager's, and the test for rounding did not finish",
+        "Read the case's warning, and give it more time or memory, or a smaller batch.",
+    ),
+}
+
+
+def find_unchecked(attempt: Attempt) -> tuple[Unchecked, ...]:
+    spots = [(spot.kind, spot.detail) for spot in attempt.blind_spots]
+    unsettled = [("unsettled", name) for name in _unsettled(attempt)[:1]]
+    return tuple(
+        Unchecked(kind, _WORDS[kind][0].format(detail[:200]), _WORDS[kind][1])
+        for kind, detail in (*spots, *unsettled)
+    )
+
+
+def machine_fault(attempt: Attempt) -> Unchecked | None:
+    kinds = (spot.kind for spot in attempt.blind_spots if spot.kind in get_args(MachineFault))
+    return next((Unchecked(kind, *_WORDS[kind]) for kind in kinds), None)
+
+
+def _unsettled(attempt: Attempt) -> list[str]:
+    look, limits = attempt.close_look, sensitivity(attempt.case.dtype)
+    if look is None or not look.unfinished:
+        return []
+    is_training = attempt.case.mode == "training"
+    return [
+        tensor.name
+        for tensor in look.tensors or attempt.tensors
+        if tensor.envelope is None
+        and limits.steady_ratio(tensor) >= bug_excess(attempt.case.dtype)
+        and not (is_training and tensor.least_ratio is None and could_be_a_flip(tensor))
+    ]

@@ -1,0 +1,190 @@
+"""What a reader should know before trusting the table."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from accuracy_bot.judge import graph_breaks
+from accuracy_bot.judge.compare import NOT_IMPORTED, Comparison, Finding
+from accuracy_bot.judge.differences import Difference, environment_differences, setting_differences
+from accuracy_bot.judge.gate import MAIN_IS_UNKNOWN
+from accuracy_bot.judge.status import UNRELATED_RUNS, Assessment
+from accuracy_bot.records.config import CONFIG_PATH
+from accuracy_bot.records.results import Attempt
+from accuracy_bot.report.wording import count
+from accuracy_bot.wire.events import Quantization
+from accuracy_bot.wire.figures import split_call
+from accuracy_bot.wire.paths import PATHS
+from accuracy_bot.wire.statuses import SUPERSEDED
+
+ADAMS_NOISE = (
+    "PyTorch's rule fails it after two Adam steps, since rounding flipped the sign of a gradient "
+    "near zero. Each step, checked from its own weights, is right."
+)
+_NO_DETERMINISTIC_KERNEL = "does not have a deterministic implementation"
+_NOT_FOR_AN_OWN_COMPILE = {"backend", "fullgraph", "compile_mode"}
+
+
+def environment(comparison: Comparison) -> list[str]:
+    return _tally(list(_pairs(comparison)), environment_differences)
+
+
+def settings(comparison: Comparison) -> list[str]:
+    """A case under a new or renamed profile is held against main's nearest one."""
+    relatives = [
+        (finding.relative.shown.attempt, finding.outcome.shown.attempt)
+        for finding in comparison.findings
+        if finding.relative and finding.outcome
+    ]
+    return _tally([*_pairs(comparison), *relatives], setting_differences)
+
+
+def general(comparison: Comparison) -> list[str]:
+    findings = comparison.findings
+    notices = []
+    if not any(finding.was_checked for finding in findings):
+        notices.append("This run checked nothing.")
+    if dropped := comparison.dropped_targets:
+        notices.append(
+            f"Dropped: main also runs on {', '.join(dropped[:10])}, and this run did not."
+        )
+    if unmatched := [finding for finding in findings if finding.change == "no_baseline"]:
+        notices.append(
+            f"Main has no comparable result for {count(len(unmatched), 'case')}."
+            if comparison.has_baseline
+            else "There is no baseline to compare with."
+        )
+        if any(finding.verdict != "pass" for finding in unmatched):
+            notices[-1] += " A failure without one is not known to come from this change."
+    if mixed := sum(finding.reason == UNRELATED_RUNS for finding in findings):
+        notices.append(f"{count(mixed, 'imported case')} both passed and failed. {UNRELATED_RUNS}")
+    if any(finding.reason == NOT_IMPORTED for finding in findings):
+        notices.append(
+            "If the harness skips a model that is not in the import, convert its YAML file with "
+            "'accuracy-bot init --config-only --harness-yaml FILE', and give the report "
+            f"'--config {CONFIG_PATH}'."
+        )
+    if any(None in (main.case.target, here.case.target) for main, here in _pairs(comparison)):
+        notices.append("One side does not name its hardware, so the targets may differ.")
+    if unchecked := sum(finding.drift_unchecked for finding in findings):
+        notices.append(
+            f"Drift was not checked for {count(unchecked, 'case')}: "
+            "that needs main's figures for the same weights and inputs."
+        )
+    summarised = [main for main, here in _pairs(comparison) if main.tensors and here.complete]
+    if partial := sum(not m.complete and m.case.mode == "training" for m in summarised):
+        notices.append(
+            f"For {count(partial, 'training case')}, drift was checked only on the few tensors "
+            "that main's summary keeps."
+        )
+    return notices
+
+
+def warnings(finding: Finding) -> list[str]:
+    """What is worth knowing about one case, whether or not it passes."""
+    if finding.outcome is None:
+        return []
+    assessments = finding.outcome.assessments
+    found = [warning for each in assessments for warning in warnings_of(each.attempt)]
+    if finding.outcome.passed and (timeouts := finding.outcome.timeouts):
+        found.append(f"{timeouts} of its {len(assessments)} attempts timed out. Read their logs.")
+    if finding.defect and finding.waived:
+        found.append(f"{finding.defect.message} This is only a warning, since {finding.waived}.")
+    if finding.reason == MAIN_IS_UNKNOWN:
+        found.append(MAIN_IS_UNKNOWN)
+    for each in assessments:
+        if each.is_adams_noise:
+            found.append(ADAMS_NOISE)
+        if each.status in SUPERSEDED and finding.outcome.passed and each.status != "timeout":
+            found.append(f"One attempt ended as {each.status}, and another got further.")
+        failed = sum(not each.rule.check(tensor).passed for tensor in each.attempt.first_call)
+        if failed and each.status == "pass" and not (each.failing or finding.defect):
+            found.append(f"The first compiled call fails on {count(failed, 'tensor')}.")
+        if each.status == "pass" and (each.failing or each.attempt.eager_runs_differ):
+            found.append("It passes only because it is marked non_deterministic.")
+    if len({repr(each.attempt.settings) for each in assessments if each.attempt.settings}) > 1:
+        found.append("Its attempts were measured with different settings.")
+    if graph_breaks.have_risen(finding) and finding.change != "more_graph_breaks":
+        found.append(graph_break_rise(finding))
+    return list(dict.fromkeys(found))
+
+
+def graph_break_rise(finding: Finding) -> str:
+    return "Graph breaks rose from {} to {}.".format(*graph_breaks.counts(finding))
+
+
+def warnings_of(attempt: Attempt) -> list[str]:
+    look, settings = attempt.close_look, attempt.settings
+    found = [*attempt.warnings, *(look.unfinished if look else ())]
+    if _NO_DETERMINISTIC_KERNEL in (attempt.error or "") and settings:
+        found.append(
+            "One of its operators has no deterministic kernel on this device. To check it all the "
+            "same, set `nondeterministic_ops: true`."
+        )
+    if look and look.sizes == ():
+        found.append(
+            "No other size could run, since the model or its export takes only this one. "
+            "To check dynamic shapes, give a factory `calls` of sizes that it takes."
+        )
+    if attempt.own_backend and settings:
+        stated = settings.model_dump(include=_NOT_FOR_AN_OWN_COMPILE, exclude_defaults=True)
+        if settings.compiles_autograd or settings.backend == attempt.own_backend:
+            stated.pop("backend", None)
+        if stated:
+            found.append(f"Its own compile was used, so {' and '.join(stated)} had no effect.")
+    if settings and not PATHS[settings.via].uses_dynamo and settings.backend != "inductor":
+        found.append(f"`via: {settings.via}` takes no backend, so {settings.backend} did not run.")
+    return found
+
+
+def notes(shown: Assessment) -> list[str]:
+    """How a case was compiled and called, where its settings do not say."""
+    attempt, found = shown.attempt, []
+    tensors = [*shown.failing, *(each.tensor for each in shown.defects if each.tensor)]
+    if calls := sorted({number for each in tensors if (number := split_call(each.name)[1])}):
+        others = f", followed by {len(calls) - 1} more" if calls[1:] else ""
+        found.append(f"The first call that fails is call {calls[0]}{others}.")
+    if attempt.own_backend:
+        found.append(f"It ran with its own compile, whose backend is {attempt.own_backend}.")
+        if (used := attempt.settings) and used.compiles_autograd:
+            found.append(f"Compiled autograd gave the backward pass to {used.backend}.")
+    if attempt.cudagraph_skips and attempt.case.device == "cuda":
+        found.append(
+            f"Inductor skipped CUDA graphs {count(attempt.cudagraph_skips, 'time')}, so no replay "
+            "of those parts was checked. The log says why."
+        )
+    if attempt.quantization:
+        found += _quantization_notes(attempt.quantization)
+    for size in (attempt.close_look and attempt.close_look.sizes) or ():
+        how = "recompiled" if size.recompiled else "did not recompile"
+        found.append(f"It also ran at {size.shapes[:200]}, and {how}.")
+    return found
+
+
+def _quantization_notes(done: Quantization) -> Iterator[str]:
+    yield f"{done.layers:,} of its {count(done.linear_layers, 'Linear layer')} were quantised."
+    if done.loss is not None:
+        yield f"That moves its outputs by {done.loss:.2g} of their size, which is not judged."
+    if done.compiled_to_eager is not None:
+        yield f"Compiling moves them by {done.compiled_to_eager:.2g}."
+
+
+def describe(difference: Difference) -> str:
+    name, before, after = difference
+    return f"{name} {before} → {after}" if before else f"{name} {after}"
+
+
+def _pairs(comparison: Comparison) -> Iterator[tuple[Attempt, Attempt]]:
+    for finding in comparison.findings:
+        if finding.baseline and finding.outcome:
+            yield finding.baseline.shown.attempt, finding.outcome.shown.attempt
+
+
+def _tally(
+    pairs: list[tuple[Attempt, Attempt]],
+    differences: Callable[[Attempt, Attempt], list[Difference]],
+) -> list[str]:
+    tally = Counter(found for main, here in pairs for found in differences(main, here))
+    return [
+        describe(found) + (f" ({count(cases, 'case')})" if cases < len(pairs) else "")
+        for found, cases in tally.most_common()
+    ]

@@ -1,0 +1,1 @@
+"""Main's baselines, in a folder or on a branch."""

@@ -1,0 +1,1 @@
+"""Measures a suite, and writes its results."""

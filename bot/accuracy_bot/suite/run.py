@@ -1,0 +1,158 @@
+"""Measure a suite, writing results as it goes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+from accuracy_bot.diagnose.flow import investigate
+from accuracy_bot.diagnose.symptom import symptom_of
+from accuracy_bot.judge.compare import Comparison, Finding, compare, policy_of
+from accuracy_bot.records.results import Attempt, Planned, Policy, Results
+from accuracy_bot.records.results_file import check_replaceable
+from accuracy_bot.report.wording import count
+from accuracy_bot.runner import shards
+from accuracy_bot.runner.journal import Journal
+from accuracy_bot.runner.plan import Task
+from accuracy_bot.runner.pool import measure_all
+from accuracy_bot.runner.request import Request
+from accuracy_bot.runner.session import Measured, Session, open_session
+
+DIAGNOSED_FAILURES = 3
+DIAGNOSIS_SECONDS = 300
+
+
+class Progress(Protocol):
+    def say(self, message: str) -> None: ...
+    def expect(self, cases: int) -> None: ...
+    def started(self, task: Task) -> None: ...
+    def ended(self, task: Task, attempts: Sequence[Attempt]) -> None: ...
+
+
+def logs_folder(out: Path) -> Path:
+    return out.with_name(f"{out.stem}.logs")
+
+
+def run_suite(
+    request: Request,
+    out: Path,
+    progress: Progress,
+    resume: bool = True,
+    loaded: set[str] | None = None,
+) -> Results:
+    """`loaded` gets the path of every file that the workers read."""
+    check_replaceable(out)
+    with open_session(request, logs_folder(out)) as session:
+        plan, own = _split(session)
+        policy = policy_of(request.config)
+        stated = None if policy == Policy() else policy
+        start = Results(scope=session.scope, commit=session.commit, policy=stated, plan=plan)
+        journal = Journal(out, session, start)
+        journal.begin(resume)
+        done = {attempt.case for attempt in journal.results.attempts}
+        if done:
+            progress.say(
+                f"Resuming an interrupted run: {len(done)} of {len(own)} already measured."
+            )
+        _measure(session, [task for task in own if task.case not in done], journal, progress)
+        if request.baseline:
+            _confirm_failures(session, journal, progress)
+            _diagnose_failures(session, journal, progress)
+        if loaded is not None:
+            loaded.update(journal.files)
+        return journal.finish()
+
+
+def judge_own_part(
+    results: Results, shard: tuple[int, int] | None, baseline: Results | None = None
+) -> Comparison:
+    """What `report` would say, without the cases that are left to other shards."""
+    comparison = compare(results, baseline)
+    if shard is None:
+        return comparison
+    own = {planned.case for planned in results.plan if planned.shard == _shard_name(shard)}
+    return replace(comparison, findings=tuple(f for f in comparison.findings if f.case in own))
+
+
+def needs_attention(
+    results: Results, shard: tuple[int, int] | None, baseline: Results | None = None
+) -> bool:
+    """Whether this run's verdict is not a pass. A shard answers only for its own cases."""
+    comparison = judge_own_part(results, shard, baseline)
+    if shard is None:
+        return comparison.verdict != "pass"
+    return any(finding.verdict != "pass" for finding in comparison.findings)
+
+
+def _split(session: Session) -> tuple[list[Planned], list[Task]]:
+    """The plan of every shard, and this shard's tasks with the longest first."""
+    tasks, shard = session.tasks, session.request.shard
+    index, total = shard or (1, 1)
+    seconds = shards.durations(tasks, session.request.baseline)
+    assigned = shards.assign(seconds, total)
+    plan = [
+        Planned(case=task.case, shard=_shard_name(shard and (number, total)))
+        for task, number in zip(tasks, assigned, strict=True)
+    ]
+    return plan, [tasks[each] for each in shards.longest_first(seconds) if assigned[each] == index]
+
+
+def _new_failures(session: Session, journal: Journal) -> list[Finding]:
+    findings = compare(journal.results, session.request.baseline).findings
+    return [finding for finding in findings if finding.change in ("new_failure", "flaky")]
+
+
+def _confirm_failures(session: Session, journal: Journal, progress: Progress) -> None:
+    """Measure each new failure again in a fresh process, and once more if that ties the vote."""
+    for attempts_so_far in (1, 2):
+        doubtful = {
+            finding.case
+            for finding in _new_failures(session, journal)
+            if (outcome := finding.outcome)
+            # No attempt outvotes a finding, which further inputs have confirmed already.
+            and not (outcome.passed and finding.defect)
+            and len(outcome.assessments) == attempts_so_far
+            and (attempts_so_far == 1 or outcome.passes_needed == 1)
+        }
+        if doubtful:
+            progress.say(f"Confirming {count(len(doubtful), 'new failure')}.")
+            _measure(session, [t for t in session.tasks if t.case in doubtful], journal, progress)
+
+
+def _diagnose_failures(session: Session, journal: Journal, progress: Progress) -> None:
+    findings = compare(journal.results, session.request.baseline).findings
+    changed = ("new_failure", "flaky", "worse")
+    suspects = [
+        finding
+        for finding in findings
+        if (finding.change == "drift" or (finding.change in changed and finding.verdict == "fail"))
+        and symptom_of(finding)
+    ]
+    # First where it decides whether to offer a bump, then where it decides whether drift is a bug.
+    suspects.sort(key=lambda each: (each.suggestion is None, each.change != "drift"))
+    for finding in suspects[:DIAGNOSED_FAILURES]:
+        progress.say(f"Diagnosing {finding.case.label}.")
+        diagnosis, _ = investigate(session, finding, DIAGNOSIS_SECONDS, thorough=False)
+        journal.add_diagnosis(diagnosis)
+        progress.say(f"{finding.case.label}: {diagnosis.cause}. {diagnosis.evidence[0]}")
+
+
+def _shard_name(shard: tuple[int, int] | None) -> str | None:
+    return f"{shard[0]}/{shard[1]}" if shard else None
+
+
+def _measure(session: Session, tasks: Sequence[Task], journal: Journal, progress: Progress) -> None:
+    progress.expect(len(tasks))
+    # Together, since each addition writes the whole file again.
+    skipped = [
+        (task, session.measure(task, session.slots[0])) for task in tasks if task.limits.skip
+    ]
+    if skipped:
+        journal.add(Measured([each for _, measured in skipped for each in measured.attempts]))
+    for task, measured in skipped:
+        progress.started(task)
+        progress.ended(task, measured.attempts)
+    rest = [task for task in tasks if not task.limits.skip]
+    for task, measured in measure_all(session, rest, progress.started):
+        journal.add(measured)
+        progress.ended(task, measured.attempts)

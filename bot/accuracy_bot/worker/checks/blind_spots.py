@@ -1,0 +1,49 @@
+"""Reasons why a pass would mean nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import torch
+
+from ...wire.events import BlindSpot
+from ...wire.figures import split_call
+from ..event_log import some
+from ..hooks.dynamo_hooks import Coverage
+from ..runs.prepared import PreparedCase
+
+
+def find(case: PreparedCase, names: list[str], coverage: Coverage | None) -> Iterator[BlindSpot]:
+    """`names` are the values that were compared."""
+    if coverage:
+        if coverage.suppressed:
+            yield BlindSpot("suppressed_error", some(coverage.suppressed))
+        if coverage.past_limit:
+            yield BlindSpot("recompile_limit", some(coverage.past_limit))
+        if not coverage.operators:
+            yield BlindSpot("not_compiled")
+    if case.eager_layout.hiding:
+        yield BlindSpot("hidden_tensor", some(list(case.eager_layout.hiding)))
+    if case.foreign_weights:
+        yield BlindSpot("foreign_weights")
+    eager = case.eager[-1]
+    tensors = {name: eager[name] for name in names if isinstance(eager.get(name), torch.Tensor)}
+    if case.recipe.training:
+        results = [
+            each
+            for name, each in tensors.items()
+            if split_call(name)[0] == "loss" or ".grad" in name
+        ]
+    else:
+        results = [each for name, each in tensors.items() if name.startswith("output")]
+    # Integers that come from NaN, such as its argmax, say nothing either.
+    floats = [each for each in results if each.is_floating_point() and each.numel()]
+    results = floats or results or list(tensors.values())
+    if results and all(each.isnan().all() for each in results):
+        yield BlindSpot("no_values")
+    elif case.recipe.optimizer and any(
+        initial.isfinite().all() and not eager[name].isfinite().all()
+        for name, initial in case.subject.model.named_parameters()
+        if name in eager
+    ):
+        yield BlindSpot("optimizer_diverges")

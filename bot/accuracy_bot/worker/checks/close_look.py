@@ -1,0 +1,256 @@
+"""Measures what PyTorch's rule cannot see, on a model that is already compiled.
+
+Several calls are compared with a faithful float64 run. Only a value whose error is raised goes on
+to further inputs, and only one that stays raised gets an envelope, so a clean run pays little.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import traceback
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from ...wire.events import Unfinished
+from ...wire.figures import OTHER_SIZES, CallName, Figures
+from ..event_log import describe, is_out_of_memory, machine_fault
+from ..runs import snapshot
+from ..runs.prepared import PreparedCase
+from ..runs.snapshot import Snapshot
+from ..runs.trial import Call, Trial
+from . import deviation, envelope, further_inputs, optimizer_step, other_inputs
+from .deviation import Deviation
+from .further_calls import CompiledRaised, FurtherCalls
+from .further_inputs import FAR_RATIO
+
+
+@dataclass
+class _Examined:
+    call: Call | None
+    found: dict[str, Figures]
+    elements: dict[str, torch.Tensor | None]
+    # The Python state that the call began with, if not the initial one.
+    start: nn.Module | None = None
+
+
+class CloseLook:
+    def __init__(self, case: PreparedCase, compiled: Trial) -> None:
+        self._case, self._recipe = case, case.recipe
+        self.calls = FurtherCalls(case, compiled)
+        self._examined: dict[CallName, _Examined] = {}
+        # The optimiser has a check of its own.
+        parameters = case.subject.model.named_parameters() if case.recipe.optimizer else ()
+        self._stepped = {name for name, _ in parameters}
+        self.main_call: CallName = "first" if self._stepped else "judged"
+        self.unfinished: list[Unfinished] = []
+        self.error: str | None = None
+        self.error_call: CallName | None = None
+
+    def examine_protocol(self, compiled: list[Snapshot], judged: Collection[Figures]) -> None:
+        """After this, the protocol's snapshots are no longer needed."""
+        names: list[CallName] = [self.main_call]
+        if self._stepped:
+            names += ["optimizer", "second"] if self._has_diverged(judged) else ["optimizer"]
+        elif snapshot.differing(compiled[0], compiled[-1]):
+            names.append("first")
+        for name in names:
+            with self._trying(name, name):
+                self.examine_call(name, compiled)
+
+    def examine_further_calls(self) -> None:
+        for name in self.calls.names:
+            with self._trying(name, name):
+                self.examine_call(name, [])
+
+    def examine_call(self, name: CallName, compiled: list[Snapshot]) -> dict[str, Figures]:
+        case, inputs, start = self._case, self._case.subject.inputs, None
+        call, exact = Call(inputs), case.exact or [{}]
+        if name == "optimizer":
+            found = {each.name: each for each in optimizer_step.compare(case, compiled)}
+            self._examined[name] = _Examined(None, found, {})
+            return found
+        if name == "first":
+            sides = exact[0], case.eager[0], compiled[0]
+        elif name == "judged":
+            call, sides = case.main_call, (exact[-1], case.eager[-1], compiled[-1])
+        elif name == "second":
+            # From the compiled model's own weights, since a flipped sign has moved them.
+            call = Call(inputs, 2, second_state=compiled[0])
+            eager = case.trial("eager", stepping=False).run(call)[-1]
+            sides = self._exact(call, None), eager, compiled[-1]
+        else:
+            start, made = self.calls.named(name)
+            if made is None:
+                return {}
+            call, eager, result = made
+            is_close = self._is_as_close_as_before(eager, result)
+            sides = (
+                {} if is_close else self._exact(call, start),
+                eager,
+                eager if is_close else result,
+            )
+        measured = self._measure(sides[1].keys() | sides[2].keys(), *sides)
+        if name == "first" and not self._stepped:
+            repeated = compiled[0].keys() - snapshot.differing(compiled[0], compiled[-1])
+            measured = {key: each for key, each in measured.items() if key not in repeated}
+        found = {key: each.figures for key, each in measured.items()}
+        elements = {key: each.elements for key, each in measured.items()}
+        self._examined[name] = _Examined(call, found, elements, start)
+        return found
+
+    def settle(self) -> None:
+        """Try what is raised on further inputs, and hold what stays so against rounding."""
+        for name, examined in self._examined.items():
+            if examined.call is not None:
+                with self._trying("further_inputs", name):
+                    self._try_further_inputs(name, examined, examined.call)
+                with self._trying("envelope", name):
+                    self._hold_against_rounding(examined, examined.call)
+
+    def figures(self, whole_main_call: bool) -> tuple[Figures, ...]:
+        """Of each call, what stands out, and the highest ratio as a bound on the rest."""
+        kept = []
+        for name, examined in self._examined.items():
+            found = examined.found.values()
+            highest = max(found, key=self._recipe.sensitivity.ratio, default=None)
+            is_whole = whole_main_call and name == self.main_call
+            kept += [
+                each._replace(call=name)
+                for each in found
+                if is_whole
+                or each is highest
+                or self._stands_out(each)
+                or (name == self.main_call and not self._case.is_judged(each.name))
+            ]
+        return tuple(kept)
+
+    def _stands_out(self, found: Figures) -> bool:
+        if found.differing or deviation.might_fail(found, self._recipe.tolerance):
+            return True
+        return further_inputs.is_raised(found._replace(least_ratio=None), self._recipe)
+
+    def _has_diverged(self, judged: Collection[Figures]) -> bool:
+        return any(
+            deviation.might_fail(each, self._recipe.tolerance)
+            or (each.name not in self._stepped and self._recipe.sensitivity.ratio(each) > FAR_RATIO)
+            for each in judged
+        )
+
+    def _is_as_close_as_before(self, eager: Snapshot, result: Snapshot) -> bool:
+        """If so, the slow float64 run could raise no error."""
+        limits, usual = self._recipe.sensitivity, self._examined[self.main_call].found
+        for name, (found, _) in self._measure(
+            snapshot.differing(eager, result), {}, eager, result
+        ).items():
+            before = usual.get(name, Figures(name))
+            if found.compiled_rmse is None or found.misplaced or not before.reference_rms:
+                return False
+            share = min(limits.base(before) / before.reference_rms, 64 * limits.floor)
+            if found.compiled_rmse > limits.factor * share * (found.reference_rms or 0):
+                return False
+        return True
+
+    def _measure(
+        self, names: Collection[str], exact: Snapshot, eager: Snapshot, result: Snapshot
+    ) -> dict[str, Deviation]:
+        initial, tolerance = self._case.initial, self._recipe.tolerance
+        return {
+            name: deviation.measure(name, exact.get(name), *values, tolerance)
+            for name in eager | result
+            if name in names and name not in self._stepped
+            for values in [(eager.get(name), result.get(name))]
+            if not all(snapshot.identical(initial.get(name), each) for each in values)
+        }
+
+    def _exact(self, call: Call, start: nn.Module | None) -> Snapshot:
+        if not self._case.exact_runs:
+            return {}
+        return self._case.trial("exact", start, stepping=False).run(call)[-1]
+
+    def _try_further_inputs(self, name: CallName, examined: _Examined, call: Call) -> None:
+        recipe, found = self._recipe, examined.found
+        doubts = {key: each for key, each in found.items() if self._is_worth_trying(name, each)}
+        if name == self.main_call and any(map(self._is_mostly_error, doubts.values())):
+            return
+
+        def measure(number: int) -> dict[str, Figures]:
+            start = self.calls.twin
+            inputs = other_inputs.nearby(call.inputs, number) if number else [call.inputs]
+            made, eager, result = self.calls.make(call, inputs)
+            eager, result = ({k: side[k] for k in doubts if k in side} for side in (eager, result))
+            again = self._measure(doubts, self._exact(made, start), eager, result)
+            return {key: again[key].figures if key in again else Figures(key) for key in doubts}
+
+        try:
+            if name != "judged" and not all(map(self._could_be_luck, doubts.values())):
+                for key, again in measure(0).items():
+                    if further_inputs.belongs_to_the_call(doubts[key], again, recipe):
+                        steady = further_inputs.severity(doubts[key], recipe)
+                        found[key] = doubts.pop(key)._replace(least_ratio=steady)
+            further_inputs.settle(doubts, measure, recipe)
+        finally:
+            found.update(doubts)
+
+    def _could_be_luck(self, found: Figures) -> bool:
+        return further_inputs.could_be_luck(found, self._recipe)
+
+    def _is_worth_trying(self, name: CallName, found: Figures) -> bool:
+        if not further_inputs.is_raised(found, self._recipe):
+            return False
+        if name == self.main_call:
+            return True
+        if further_inputs.severity(found, self._recipe) <= self._recipe.sensitivity.factor:
+            return False
+        if name in OTHER_SIZES:
+            return True
+        # A small error is left to the main call, unless the mean made this gradient mere noise.
+        usual = self._examined[self.main_call].found.get(found.name, found)
+        return not self._could_be_luck(found) or _noisiness(usual) > 16 * _noisiness(found)
+
+    def _is_mostly_error(self, found: Figures) -> bool:
+        """Such a tensor leaves no doubt to settle."""
+        is_far = self._recipe.sensitivity.ratio(found) > FAR_RATIO
+        is_most = (found.compiled_rmse or 0) > (found.reference_rms or 0) / 2
+        return is_far and is_most and deviation.might_fail(found, self._recipe.tolerance)
+
+    def _hold_against_rounding(self, examined: _Examined, call: Call) -> None:
+        case, found, limits = self._case, examined.found, self._recipe.sensitivity
+        floats = {
+            key: examined.elements[key]
+            for key, each in found.items()
+            if limits.steady_ratio(each) > limits.factor
+            and each.compiled_rmse
+            and (each.least_ratio is not None or not self._could_be_luck(each))
+        }
+        if floats:
+            for key, moved in envelope.of_floats(case, call, floats, examined.start).items():
+                found[key] = found[key]._replace(envelope=moved)
+        integers = {key: examined.elements[key] for key, each in found.items() if each.differing}
+        if integers:
+            for key, count in envelope.unmoved_integers(
+                case, call, integers, examined.start
+            ).items():
+                found[key] = found[key]._replace(unmoved=count)
+
+    @contextlib.contextmanager
+    def _trying(self, check: str, call: CallName) -> Iterator[None]:
+        """A check that cannot finish says so, and never changes PyTorch's status."""
+        try:
+            yield
+        except CompiledRaised as error:
+            traceback.print_exc()
+            if self.error is None:
+                self.error, self.error_call = str(error), call if call in OTHER_SIZES else None
+        except Exception as error:
+            traceback.print_exc()
+            self.unfinished.append(
+                Unfinished(check, describe(error), is_out_of_memory(error), machine_fault(error))
+            )
+
+
+def _noisiness(found: Figures) -> float:
+    """Eager's own error, as a share of the value."""
+    return (found.eager_rmse or 0) / found.reference_rms if found.reference_rms else float("inf")

@@ -1,0 +1,74 @@
+"""Two eager runs, which must agree before a compiled run can be compared with either."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from ...wire.events import EagerDiffers
+from ...wire.paths import PATHS
+from .. import environment
+from ..event_log import Stop, some
+from ..hooks import torch_internals
+from ..runs import snapshot
+from ..runs.prepared import PreparedCase
+from . import figures, wiring
+
+
+def run_first(case: PreparedCase) -> None:
+    with case.events.step("first_eager_run"):
+        trial = case.trial("eager")
+        case.eager = trial.run()
+        case.has_own_compile, case.foreign_weights = trial.has_own_compile, trial.foreign_weights
+        case.eager_layout, case.called_model = trial.layout, trial.model.cpu()
+        del trial
+        _decide_what_to_compile(case)
+        if case.eager[-1].keys() <= case.initial.keys() and not case.compare(case.eager):
+            raise ValueError("the model returns nothing and changes nothing, so nothing is checked")
+    case.repeats = not snapshot.differing(case.eager[0], case.eager[-1])
+
+
+def run_second(case: PreparedCase) -> None:
+    with case.events.step("second_eager_run"):
+        first, second = case.judged(case.eager[-1]), case.judged(case.trial("eager").run()[-1])
+    tolerance = 0.0 if environment.eager_is_exact(case.recipe) else case.recipe.tolerance
+    differing = [
+        name
+        for name in snapshot.differing(first, second)
+        if _distance(first.get(name), second.get(name)) > tolerance
+    ]
+    error = f"Two eager runs differ in {some(differing)}." if differing else None
+    if not error and not case.recipe.equal_nan:
+        with_nan = [name for name, leaf in first.items() if _has_new_nan(leaf, name, case)]
+        error = f"Eager gives NaN in {some(with_nan)}." if with_nan else None
+    if error:
+        case.eager_differs = True
+        case.events.send(EagerDiffers(error, stops=not case.recipe.eager_may_differ))
+        if not case.recipe.eager_may_differ:
+            raise Stop
+
+
+def _decide_what_to_compile(case: PreparedCase) -> None:
+    if case.subject.compile or not PATHS[case.recipe.via].keeps_modules:
+        return
+    # A step that goes round the owner's compile must not be given ours in its place.
+    is_bypassed = case.subject.step and torch_internals.compile_settings_in(case.subject.model)
+    if case.has_own_compile or is_bypassed:
+        case.subject = replace(case.subject, compile=lambda already_compiled: already_compiled)
+    elif case.subject.step:
+        trial = case.trial("eager")
+        called = wiring.outermost_modules(trial.model, trial.run)
+        case.subject = replace(case.subject, stepped_modules=called)
+
+
+def _distance(one: Any, other: Any) -> float:
+    close_at = figures.describe("", None, one, other).close_at
+    return math.inf if close_at is None else close_at
+
+
+def _has_new_nan(leaf: Any, name: str, case: PreparedCase) -> bool:
+    is_nan = isinstance(leaf, torch.Tensor) and bool(leaf.isnan().any())
+    return is_nan and not snapshot.identical(leaf, case.initial.get(name))

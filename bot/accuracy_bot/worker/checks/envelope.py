@@ -1,0 +1,217 @@
+"""Measures how far rounding alone can move each value, with no compiler involved.
+
+The model is run again with every input, weight and intermediate value disturbed by a random error
+the size of one rounding, in the lowest precision that the eager run uses.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..hooks import torch_internals
+from ..runs import copying, quantized
+from ..runs.prepared import PreparedCase
+from ..runs.snapshot import Snapshot
+from ..runs.trial import Call, Role
+from . import figures
+from .deviation import as_reals
+
+SAMPLES = 3
+# One missed flip of an integer would be a false alarm, so those get more runs and more noise.
+INTEGER_SAMPLES = 16
+INTEGER_ROUNDINGS = 4
+FLOAT32_UNIT = 2.0**-24
+# These only move values, set signs or give whole numbers, so no implementation rounds in them.
+_EXACT = {
+    *("clone", "cat", "_to_copy", "_unsafe_view", "relu", "threshold_backward", "lift_fresh"),
+    *("sign", "floor", "ceil", "round", "trunc", "abs", "neg"),
+}
+# These are exact on whole numbers. Noise there would be a whole step once it is cast to an integer.
+_KEEP_WHOLE = {"add", "sub", "clamp", "clamp_min", "clamp_max"}
+_SUMS = re.compile(r"(nan|cum)?(sum|prod)|mean|(var|std)(_mean)?|linalg_vector_norm|dot")
+# Eager's CPU kernel adds in float64, and a compiler's in float32, in blocks of about this size.
+_BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
+_BATCH_NORM_GRADIENTS = {f"{name}_backward" for name in _BATCH_NORMS}
+BATCH_NORM_BLOCK = 4096
+# The gradient of a mean is the same everywhere, and the roundings of equal terms do not cancel.
+EQUAL_TERMS_FACTOR = 4
+# Which of several equal values these pick is left to the implementation.
+_PICKS = {"topk", "sort", "kthvalue", "median", "mode"}
+
+
+def of_floats(
+    case: PreparedCase,
+    call: Call,
+    elements: Mapping[str, torch.Tensor | None] | None = None,
+    start: nn.Module | None = None,
+) -> dict[str, float]:
+    """The RMS movement of each tensor in `elements`, over those elements; by default, of all."""
+    role: Role = "exact" if case.exact_runs else "eager"
+    exact = case.trial(role, start, stepping=False).run(call)[-1]
+    # In eager's own dtype, less than this would be rounded away.
+    unit = case.unit_roundoff * (1 if case.exact_runs else 2)
+    names = [n for n in elements or exact if isinstance(exact.get(n), torch.Tensor)]
+    exact = {name: exact[name] for name in names}
+    envelope = dict.fromkeys(names, 0.0)
+    for sample in range(SAMPLES):
+        disturbed = _disturbed_run(case, role, call, start, _Noise(case.device, unit, sample))
+        for name in names:
+            moved = _movement(exact[name], disturbed.get(name), (elements or {}).get(name))
+            envelope[name] = max(envelope[name], moved)
+        # Kept through the next run, it would raise the peak of memory.
+        del disturbed
+    return envelope
+
+
+def unmoved_integers(
+    case: PreparedCase, call: Call, differing: Mapping[str, torch.Tensor], start: nn.Module | None
+) -> dict[str, int]:
+    """How many of each tensor's `differing` elements no disturbance changes in eager."""
+    eager = case.trial("eager", start, stepping=False).run(call)[-1]
+    unit = max(case.unit_roundoff, 4 * FLOAT32_UNIT) * INTEGER_ROUNDINGS
+    unmoved = dict(differing)
+    for sample in range(INTEGER_SAMPLES):
+        # Each noise is followed by its opposite, so that one of the two pushes the right way.
+        noise = _Noise(case.device, unit * (-1) ** sample, sample // 2)
+        disturbed = _disturbed_run(case, "eager", call, start, noise)
+        for name, elements in unmoved.items():
+            is_alike = eager[name].numel() == disturbed[name].numel() == len(elements)
+            same = eager[name].flatten() == disturbed[name].flatten() if is_alike else False
+            unmoved[name] = elements & same
+        if not any(elements.any() for elements in unmoved.values()):
+            break
+    return {name: int(elements.sum()) for name, elements in unmoved.items()}
+
+
+def _movement(exact: torch.Tensor, disturbed: Any, kept: torch.Tensor | None) -> float:
+    if not isinstance(disturbed, torch.Tensor) or disturbed.shape != exact.shape:
+        return math.inf
+    before, after = as_reals(exact).double(), as_reals(disturbed).double()
+    if kept is None or kept.shape != before.shape:
+        kept = before.isfinite()
+    moved = figures.rms((before - after)[kept]) if kept.any() else 0.0
+    return math.inf if math.isnan(moved) else moved
+
+
+class _Noise:
+    def __init__(self, device: torch.device, unit: float, seed: int) -> None:
+        self._device, self._unit = device, unit
+        self._generator = torch.Generator(device).manual_seed(seed)
+
+    def around(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        name = torch_internals.operator_name(operator)
+        given = [each for each in torch_internals.tensors_in(args) if _is_inexact(each)]
+        if name in _PICKS and given and not kwargs.get("stable") and given[0].numel():
+            size = given[0].nan_to_num(0, 0, 0).abs().mean()
+            args = (args[0] + self._uniform(args[0]) * size * self._unit, *args[1:])
+        is_sum = bool(given and _SUMS.fullmatch(name) and args[0] is given[0])
+        in_any_order = _summation_error(operator, args, kwargs) if is_sum else 0.0
+        if in_any_order > abs(self._unit):
+            # Where terms cancel, the error goes by their size and not by the result's.
+            args = (args[0].clone(), *args[1:])
+            self.disturb(args[0], in_any_order)
+        result = operator(*args, **kwargs)
+        if name in _BATCH_NORMS and args[5]:
+            self._disturb_statistics(args, *result[:3])
+        if name in _BATCH_NORM_GRADIENTS:
+            self._disturb_gradient_sums(name, args, *result)
+        if name not in _EXACT and torch_internals.writes_values(operator):
+            for tensor in torch_internals.tensors_in(result):
+                may_be_exact = not given or name in _KEEP_WHOLE
+                if not (may_be_exact and all(map(_is_whole, [*given, tensor]))):
+                    self.disturb(tensor, in_any_order)
+        return result
+
+    def disturb(self, tensor: torch.Tensor, at_least: float = 0.0) -> None:
+        on_device = tensor.device.type == self._device.type and tensor.layout == torch.strided
+        if _is_inexact(tensor) and on_device and tensor.element_size() > 1:
+            size = math.copysign(max(abs(self._unit), at_least), self._unit)
+            tensor.mul_(self._uniform(tensor).mul_(size).add_(1))
+
+    def _disturb_statistics(
+        self, args: Any, output: torch.Tensor, mean: torch.Tensor, inverse_deviation: torch.Tensor
+    ) -> None:
+        """An error in a mean or variance moves a whole channel, and does not average out."""
+        _, weight, _, *running = args[:5]
+        error = _error_over_a_channel(output)
+        shift = self._uniform(mean) * error * (1 + (mean * inverse_deviation).abs())
+        shift = shift if weight is None else shift * weight.detach()
+        by_channel = (-1, *[1] * (output.dim() - 2))
+        output.mul_((1 + self._uniform(mean) * error).view(by_channel)).add_(shift.view(by_channel))
+        for statistic in torch_internals.tensors_in(running):
+            self.disturb(statistic, error)
+
+    def _disturb_gradient_sums(
+        self, name: str, args: Any, of_input: torch.Tensor | None, *of_weights: torch.Tensor | None
+    ) -> None:
+        """The backward pass takes a channel's mean gradient away, and any earlier noise with it."""
+        is_native = name.startswith("native")
+        gradient, weight, inverse_deviation = args[0 if is_native else 1], args[2], args[6]
+        error = _error_over_a_channel(gradient) * EQUAL_TERMS_FACTOR
+        for total in torch_internals.tensors_in(of_weights):
+            self.disturb(total, error)
+        if of_input is not None and (not is_native or args[7]):
+            mean = gradient.mean([0, *range(2, gradient.dim())]) * inverse_deviation
+            shift = self._uniform(mean) * error * (mean if weight is None else mean * weight)
+            of_input.add_(shift.view(-1, *[1] * (gradient.dim() - 2)))
+
+    def on_input(self, tensor: torch.Tensor) -> torch.Tensor:
+        if not _is_inexact(tensor) or _is_whole(tensor):
+            return tensor
+        moved = tensor.detach().to(self._device, copy=True)
+        self.disturb(moved)
+        return moved.requires_grad_(tensor.requires_grad)
+
+    def _uniform(self, like: torch.Tensor) -> torch.Tensor:
+        real = like.real if like.is_complex() else like
+        return torch.empty_like(real).uniform_(-1, 1, generator=self._generator)
+
+
+def _disturbed_run(
+    case: PreparedCase, role: Role, call: Call, start: nn.Module | None, noise: _Noise
+) -> Snapshot:
+    trial = case.trial(role, start, stepping=False)
+    with torch.no_grad():
+        for parameter in trial.model.parameters():
+            noise.disturb(parameter)
+    inputs = copying.map_inputs(noise.on_input, trial.cast(call.inputs))
+    with torch_internals.around_operators(noise.around):
+        return trial.run(replace(call, inputs=inputs))[-1]
+
+
+def _summation_error(operator: Any, args: Any, kwargs: dict[str, Any]) -> float:
+    """Of adding the terms one by one in float32, which is as valid as any other order."""
+    terms = args[0]
+    if torch_internals.operator_name(operator).startswith("cum"):
+        count = terms.shape[args[1]] if terms.dim() else 1
+    else:
+        sums = torch_internals.tensors_in(operator(*args, **kwargs))[0]
+        count = terms.numel() / max(1, sums.numel())
+    return _error_of_adding(count)
+
+
+def _error_over_a_channel(batch: torch.Tensor) -> float:
+    return _error_of_adding(min(batch.numel() / max(1, batch.shape[1]), BATCH_NORM_BLOCK))
+
+
+def _error_of_adding(count: float) -> float:
+    return FLOAT32_UNIT * math.sqrt(count) / 2
+
+
+def _is_inexact(tensor: torch.Tensor) -> bool:
+    has_fractions = tensor.is_floating_point() or tensor.is_complex()
+    return bool(has_fractions and not quantized.is_quantized(tensor))
+
+
+def _is_whole(tensor: torch.Tensor) -> bool:
+    """Masks, counts and positions are exact in every dtype."""
+    if not tensor.is_floating_point() or tensor.layout != torch.strided:
+        return False
+    return tensor.element_size() > 1 and bool(((tensor % 1 == 0) & (tensor.abs() <= 256)).all())

@@ -1,0 +1,146 @@
+"""Calls the compiled model beyond PyTorch's protocol, and eager in step with it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
+
+import torch
+from torch import nn
+
+from ...wire.events import OtherSize, Stage
+from ...wire.figures import OTHER_SIZES, CallName
+from ..event_log import describe, is_out_of_memory, machine_fault, some
+from ..hooks import dynamo_hooks, torch_internals
+from ..runs import transcript
+from ..runs.prepared import PreparedCase
+from ..runs.snapshot import Snapshot
+from ..runs.trial import Call, Trial
+from ..sources import Inputs
+from . import other_inputs, other_sizes
+
+STAGE = "close look"
+# The call as it was made, and eager's and the compiled model's results.
+Made = tuple[Call, Snapshot, Snapshot]
+
+
+class CompiledRaised(Exception):
+    """Eager took an input, and the compiled model did not."""
+
+
+class FurtherCalls:
+    def __init__(self, case: PreparedCase, compiled: Trial) -> None:
+        self._case, self._compiled = case, compiled
+        # It has had every call that the compiled model has, so their Python state is the same.
+        self.twin = case.called_model
+        self._without_nan = {name for name, leaf in case.eager[-1].items() if not _has_nan(leaf)}
+        self.sizes: list[OtherSize] = []
+        # From then on Dynamo may run any call in eager, without a word.
+        self._gave_up: Exception | None = None
+        self.names: tuple[CallName, ...] = (
+            "other_values",
+            *OTHER_SIZES * bool(case.recipe.dynamic),
+        )
+        self._made_early: dict[CallName, tuple[nn.Module | None, Made | None] | Exception] = {}
+        self._hashes: Snapshot = {}
+
+    @property
+    def hash(self) -> str:
+        """Of the named calls so far."""
+        return transcript.of_calls([self._hashes, {"sizes": repr(self.sizes)}])
+
+    def make_all_early(self) -> None:
+        """Each result waits for `named`, since a second call may not show what the first did."""
+        for name in self.names:
+            try:
+                self._made_early[name] = self.named(name)
+            except Exception as error:
+                self._made_early[name] = error
+
+    def named(self, name: CallName) -> tuple[nn.Module | None, Made | None]:
+        """The Python state that it began with, and the call, if the model takes such a one."""
+        if isinstance(early := self._made_early.pop(name, None), Exception):
+            raise early
+        if early:
+            return early
+        start, subject = self.twin, self._case.subject
+        if name in OTHER_SIZES:
+            made = self._make_at(name)
+        else:
+            given = [subject.other_inputs] if subject.other_inputs else []
+            candidates = chain(given, other_inputs.distant(subject.inputs))
+            made = self.make(Call(subject.inputs, random_loss=True), candidates)
+        self._hashes[name] = transcript.of_calls(made[1:] if made else ())
+        return start, made
+
+    def make(self, call: Call, candidates: Iterable[Inputs]) -> Made:
+        """Call eager and the compiled model on the first of `candidates` that suits eager."""
+        if self._gave_up:
+            raise self._gave_up
+        for inputs in candidates:
+            call = replace(call, inputs=inputs)
+            try:
+                trial, eager = self._in_eager(call)
+                break
+            except Exception as error:
+                problem = error
+        else:
+            raise problem
+        self.twin = trial.model
+        return call, eager, self._in_compiled(call)
+
+    def inputs_at(self, size: CallName) -> Inputs | None:
+        only_batch = self._case.recipe.dynamic == "batch"
+        return other_sizes.resized(self._case.subject.inputs, size, only_batch, self._is_accepted)
+
+    def _make_at(self, size: CallName) -> Made | None:
+        """None if the model takes no such size."""
+        if (inputs := self.inputs_at(size)) is None:
+            return None
+        before = torch_internals.graphs_captured()
+        self._case.events.send(Stage(size))
+        try:
+            return self.make(Call(inputs), [inputs])
+        finally:
+            self._case.events.send(Stage(STAGE))
+            if not self._gave_up:
+                recompiled = torch_internals.graphs_captured() > before
+                self.sizes.append(OtherSize(size, other_sizes.describe(inputs), recompiled))
+
+    def _in_compiled(self, call: Call) -> Snapshot:
+        """A result that eager computed would clear every doubt, so it is never returned."""
+        self._compiled.restore()
+        try:
+            with (
+                dynamo_hooks.watching_coverage() as coverage,
+                torch_internals.with_more_recompiles(),
+            ):
+                result = self._compiled.run(call)[-1]
+        except Exception as error:
+            if is_out_of_memory(error) or machine_fault(error):
+                raise
+            raise CompiledRaised(describe(error)) from error
+        if uncompiled := coverage.past_limit + coverage.suppressed:
+            self._gave_up = RuntimeError(f"Dynamo gave up on {some(uncompiled)}")
+            raise self._gave_up
+        return result
+
+    def _in_eager(self, call: Call) -> tuple[Trial, Snapshot]:
+        trial = self._case.trial("eager", self.twin, stepping=False)
+        eager = trial.run(call)[-1]
+        if any(_has_nan(eager.get(name)) for name in self._without_nan):
+            raise ValueError("eager gives NaN on made-up inputs")
+        return trial, eager
+
+    def _is_accepted(self, inputs: Inputs) -> bool:
+        try:
+            self._in_eager(Call(inputs))
+            self._compiled.check_exported_for(inputs)
+        except Exception:
+            return False
+        return True
+
+
+def _has_nan(leaf: object) -> bool:
+    return isinstance(leaf, torch.Tensor) and bool(leaf.isnan().any())

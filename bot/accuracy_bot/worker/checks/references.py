@@ -1,0 +1,45 @@
+"""The float64 runs: the harness's, and a faithful one where that is not."""
+
+from __future__ import annotations
+
+import traceback
+
+import torch
+
+from ...wire.events import NoReference
+from ..event_log import describe, is_out_of_memory
+from ..runs import draws, faithful, quantized
+from ..runs.prepared import PreparedCase
+from ..runs.trial import ITERATIONS, Call
+
+
+def run_references(case: PreparedCase) -> None:
+    # If eager's second call repeated its first, so would the reference's, at far greater cost.
+    call = Call(case.subject.inputs, 1 if case.repeats else ITERATIONS)
+    try:
+        case.reference = case.exact = case.trial("reference").run(call)
+    except Exception as error:
+        traceback.print_exc()
+        case.events.send(NoReference(describe(error), is_out_of_memory(error)))
+        if is_out_of_memory(error):
+            return
+    if quantized.has_quantized_activations(case.subject.model):
+        # Their noise is in no float64 run and would hide a fault, so a close look goes by eager.
+        case.exact = None
+        return
+    try:
+        with draws.recording(case.draws):
+            case.trial("eager", stepping=False).run(Call(case.subject.inputs))
+        if case.draws or case.reference is None or _has_narrow_attribute(case):
+            case.exact = None
+            case.exact = case.trial("exact").run(call)
+    except Exception:
+        # A close look then compares with eager itself.
+        traceback.print_exc()
+    case.exact_runs = case.exact is not None
+
+
+def _has_narrow_attribute(case: PreparedCase) -> bool:
+    model = case.subject.model
+    held = [each for each in faithful.plain_tensors(model) if each.is_floating_point()]
+    return any(not isinstance(each, torch.nn.Parameter) for each in held)

@@ -1,0 +1,51 @@
+"""Whether a failure that was measured earlier is still there."""
+
+from __future__ import annotations
+
+from ...wire.figures import Figures
+from ...wire.jobs import Symptom
+from ..runs.prepared import PreparedCase
+from . import figures, memory
+from .close_look import CloseLook
+
+
+def look_for(symptom: Symptom, case: PreparedCase) -> tuple[bool, str]:
+    """Compile and run the case: whether the symptom shows, and what was seen. A crash raises."""
+    trial, name = case.trial("compiled"), symptom.tensor
+    compiled = trial.run()
+    if symptom.aliasing:
+        aliases = memory.changed_aliases(case.eager_layout, trial.layout, case.recipe)
+        seen = [
+            f"{each.output} shares memory with {each.other} only "
+            + ("in eager." if each.in_eager else "when compiled.")
+            for each in aliases
+        ]
+        return bool(aliases), "\n".join(seen) or "The outputs share memory as eager's do."
+    found = None
+    if symptom.call:
+        look = CloseLook(case, trial)
+        for call in dict.fromkeys([look.main_call, symptom.call]):
+            found = look.examine_call(call, compiled).get(name or "", Figures("", close_at=0.0))
+    elif name:
+        sides = (case.reference or [{}], case.eager, compiled)
+        found = figures.describe(name, *(side[-1].get(name) for side in sides))
+    if name is None or found is None:
+        return False, "The compiled model ran."
+    return is_shown(symptom, found, case.recipe.tolerance), f"{name}: {_in_words(found)}"
+
+
+def is_shown(symptom: Symptom, found: Figures, tolerance: float) -> bool:
+    if found.mismatch is not None or found.misplaced or found.differing:
+        return True
+    if symptom.max_rmse is not None and found.compiled_rmse is not None:
+        return not found.compiled_rmse <= symptom.max_rmse
+    return found.close_at is not None and not found.close_at <= tolerance
+
+
+def _in_words(found: Figures) -> str:
+    if found.misplaced or found.differing:
+        kind = " as to NaN, inf or a mask" if found.misplaced else ""
+        return f"{found.misplaced or found.differing} elements differ from eager's{kind}"
+    if found.compiled_rmse is not None:
+        return f"compiled RMSE {found.compiled_rmse:.4g}, eager RMSE {found.eager_rmse:.4g}"
+    return found.mismatch or f"differs from eager by up to {found.max_abs_diff or 0:.4g}"

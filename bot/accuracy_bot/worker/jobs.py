@@ -1,0 +1,51 @@
+"""The kinds of job, and what the server does once so that no job has to."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from ..wire import jobs
+from ..wire.events import Done
+from ..wire.sources import SOURCES
+from . import device, preflight, protocol
+from .event_log import EventLog, Stop
+from .hooks import torch_internals
+from .locate.module import bisect, find_module
+from .locate.operator import find_operator
+
+HANDLERS: dict[type, Callable[[Any, EventLog], None]] = {
+    jobs.DescribeInstallation: preflight.describe_installation,
+    jobs.CheckNames: preflight.check_names,
+    jobs.Measure: protocol.measure,
+    jobs.MeasureEnvelope: protocol.measure_envelope,
+    jobs.Bisect: bisect,
+    jobs.FindModule: find_module,
+    jobs.FindOperator: find_operator,
+}
+
+
+def run(job: jobs.Job, events_file: str) -> None:
+    events = EventLog(events_file)
+    with contextlib.suppress(Stop):
+        HANDLERS[type(job)](job, events)
+    events.send(Done())
+
+
+def preload() -> None:
+    """Nothing here may start a device or a thread pool: neither survives a fork."""
+    torch_internals.preload()
+
+
+def warm_up(what: str) -> None:
+    # A failure is left for the jobs to meet, where it becomes a status.
+    with contextlib.suppress(Exception):
+        if what in ("cpu", *device.ACCELERATORS):
+            torch_internals.warm_up_inductor()
+        if what == "cpu":
+            torch_internals.warm_up_cpu()
+        for source in SOURCES:
+            if source.name == what and source.preload:
+                importlib.import_module(source.preload)

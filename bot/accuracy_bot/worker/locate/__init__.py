@@ -1,0 +1,1 @@
+"""Searches for the module or the operator that is wrong."""

@@ -1,0 +1,26 @@
+"""The script that the runner starts by its path: `main.py serve`, or `main.py work JOB EVENTS`."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+
+PACKAGE = "accuracy_bot"
+
+
+def main() -> None:
+    folder = Path(__file__).resolve().parent
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != folder]
+    spec = importlib.util.spec_from_file_location(PACKAGE, folder.parent / "__init__.py")
+    assert spec and spec.loader
+    sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[PACKAGE])
+    server = importlib.import_module(f"{PACKAGE}.worker.server")
+    if sys.argv[1] == "serve":
+        server.serve()
+    else:
+        server.work(*sys.argv[2:])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,237 @@
+"""One case: two eager runs, the float64 reference, then each compiled run.
+
+While every call gives the bits that it gave on main, the second eager run and the reference wait.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import operator
+from dataclasses import replace
+
+import torch
+
+from ..wire.events import Built, Compared, Envelope, Environment, FilesRead, LookedCloser, Reused
+from ..wire.jobs import Measure, MeasureEnvelope, Recipe
+from ..wire.paths import PATHS
+from ..wire.sources import source_of
+from . import device as devices
+from . import environment, fingerprint
+from .checks import (
+    baked_values,
+    blind_spots,
+    eager_runs,
+    envelope,
+    memory,
+    quantization,
+    references,
+    saved_outputs,
+)
+from .checks.close_look import CloseLook
+from .checks.further_calls import STAGE as CLOSE_LOOK
+from .event_log import EventLog, NothingCompiled, some
+from .hooks import dynamo_hooks, torch_internals
+from .runs import loss, snapshot, subject, transcript
+from .runs.prepared import PreparedCase
+from .runs.snapshot import Snapshot
+from .runs.trial import Trial, named_inputs, numbered, of_call
+from .sources import Example, FactoryMistake
+
+EAGER, REFERENCE, COMPILED = "eager runs", "float64 reference", "compiled run"
+_NOT_THE_MODEL = (loss.FILE, "/torch/optim/")
+_USUAL_CAUSE = "Is TORCH_COMPILE_DISABLE or TORCHDYNAMO_DISABLE set?"
+_OWNERS_CAUSE = (
+    "Does the factory call what is compiled? A method such as `generate` goes round "
+    "torch.compile(model), so compile in place with model.compile(), or compile that method."
+)
+
+
+def measure(job: Measure, events: EventLog) -> None:
+    try:
+        case = _begin(job.recipe, events)
+        start = transcript.of_start(case)
+        if job.known[:1] != (start,):
+            _complete(case)
+        for remaining in reversed(range(job.runs)):
+            _compiled_run(job, case, start, is_last=not remaining)
+        print(f"Peak memory on {case.device}: {devices.peak_memory(case.device) >> 20} MiB")
+    finally:
+        events.send(FilesRead(tuple(fingerprint.loaded_files())))
+
+
+def measure_envelope(job: MeasureEnvelope, events: EventLog) -> None:
+    case = prepare(job.recipe, events)
+    events.send(Envelope(envelope.of_floats(case, case.main_call)))
+
+
+def prepare(recipe: Recipe, events: EventLog) -> PreparedCase:
+    case = _begin(recipe, events)
+    _complete(case)
+    return case
+
+
+def _begin(recipe: Recipe, events: EventLog) -> PreparedCase:
+    with events.stage("building the model"), events.step("build"):
+        example = _build(recipe, events)
+        cpu = torch.device("cpu")
+        buffers = snapshot.take(example.model.named_buffers(), cpu)
+        weights = snapshot.take(example.model.named_parameters(), cpu) | buffers
+        inputs: Snapshot = {}
+        initial: Snapshot = {}
+        for number, arguments in numbered(example.inputs):
+            inputs |= of_call(snapshot.take(named_inputs(arguments), cpu), number)
+            initial |= of_call(buffers, number)
+        built = Built(snapshot.digest(weights), snapshot.digest(inputs))
+        events.send(built)
+        del weights
+    initial = {} if recipe.training else inputs | initial
+    if example.is_scripted:
+        recipe = replace(recipe, optimizer=None)
+    case = PreparedCase(recipe, events, example, built, initial, eager=[])
+    with events.stage(EAGER):
+        eager_runs.run_first(case)
+        if PATHS[recipe.via].bakes_values:
+            baked_values.choose_other_inputs(case)
+    return case
+
+
+def _complete(case: PreparedCase) -> None:
+    with case.events.stage(EAGER):
+        eager_runs.run_second(case)
+    with case.events.stage(REFERENCE):
+        references.run_references(case)
+        quantization.measure_loss(case)
+    case.is_complete = True
+
+
+def _build(recipe: Recipe, events: EventLog) -> Example:
+    runs_user_code = recipe.setup or source_of(recipe.model).is_users
+    files: set[str] = set()
+    facts: dict[str, str] = {}
+    try:
+        with fingerprint.watching_reads(files) if runs_user_code else contextlib.nullcontext():
+            environment.configure(recipe)
+            example = subject.build(recipe)
+            facts = example.facts
+            return example
+    finally:
+        events.send(Environment(environment.describe(torch.device(recipe.device)) | facts))
+        events.send(FilesRead((*files, *fingerprint.loaded_files())))
+
+
+def _compiled_run(job: Measure, case: PreparedCase, start: str, is_last: bool) -> None:
+    events, uses_dynamo = case.events, PATHS[case.recipe.via].uses_dynamo
+    with events.stage(COMPILED), events.step("compiled_run"):
+        torch_internals.reset()
+        trial = case.trial("compiled")
+        with dynamo_hooks.watching_coverage(_NOT_THE_MODEL) as coverage:
+            compiled = trial.run()
+        if uses_dynamo and not (torch_internals.graphs_captured() or coverage.suppressed):
+            raise NothingCompiled(
+                "torch.compile captured no graph, so eager would be compared with itself. "
+                + (_OWNERS_CAUSE if case.subject.compile or case.subject.step else _USUAL_CAUSE)
+            )
+        if trial.foreign_weights > case.foreign_weights:
+            raise FactoryMistake(
+                f"{case.recipe.model} has a `compile` whose result trains other parameters than "
+                "those of the model that it is given. Compile that model, and not a copy."
+            )
+    with events.stage("comparing"), events.step("comparison"):
+        hashes = (start, transcript.of_calls(compiled))
+        compared = _observe(job, case, trial, compiled)
+        names = list(operator.or_(*case.sides(compiled)))
+        compared = replace(
+            compared,
+            own_backend=coverage.backend if case.subject.compile else None,
+            compiled_operators=coverage.operators if uses_dynamo else None,
+            blind_spots=tuple(blind_spots.find(case, names, coverage if uses_dynamo else None)),
+        )
+    look = CloseLook(case, trial)
+    if not case.is_complete:
+        if hashes == job.known[:2]:
+            with events.stage(CLOSE_LOOK):
+                look.calls.make_all_early()
+            if (*hashes, look.calls.hash) == job.known:
+                events.send(Reused(replace(compared, torch_seconds=_torch_seconds(events))))
+                return
+        _complete(case)
+    with events.stage("comparing"), events.step("comparison"):
+        compared = _with_figures(compared, case, compiled)
+    events.send(replace(compared, torch_seconds=_torch_seconds(events)))
+    if case.eager_differs:
+        return
+    with events.stage(CLOSE_LOOK):
+        if is_last:
+            # Each trial collects garbage, and would scan all that tracing has left behind.
+            gc.collect()
+            gc.freeze()
+        look.examine_protocol(compiled, compared.tensors)
+        extends = look.main_call == "judged" and case.exact_runs and case.exact is case.reference
+        # What follows runs the reference beside the compiled model, which is the peak of memory.
+        del compiled
+        if is_last:
+            case.eager, case.reference, case.exact = [], None, None
+        look.examine_further_calls()
+        look.settle()
+    events.send(
+        LookedCloser(
+            look.figures(whole_main_call=not extends),
+            look.main_call,
+            extends,
+            tuple(look.unfinished),
+            look.error,
+            look.error_call,
+            _torch_seconds(events),
+            tuple(look.calls.sizes) if case.recipe.dynamic else None,
+            (*hashes, look.calls.hash),
+        )
+    )
+
+
+def _torch_seconds(events: EventLog) -> float:
+    """Since this was last asked."""
+    return sum(events.seconds.pop(each, 0) for each in (EAGER, REFERENCE, COMPILED, CLOSE_LOOK))
+
+
+def _with_figures(compared: Compared, case: PreparedCase, compiled: list[Snapshot]) -> Compared:
+    tensors = first_call = tuple(case.compare(compiled))
+    if case.recipe.training:
+        first_call = ()
+    elif not case.repeats or snapshot.differing(compiled[0], compiled[-1]):
+        first_call = tuple(case.compare(compiled, 0))
+    quantized = quantization.with_compiled(case, compiled[-1])
+    return replace(compared, tensors=tensors, first_call=first_call, quantization=quantized)
+
+
+def _observe(job: Measure, case: PreparedCase, trial: Trial, compiled: list[Snapshot]) -> Compared:
+    """All that needs no reference. None of it is ever reused."""
+    last = case.judged(compiled[-1])
+    compared = Compared(
+        tensors=(),
+        first_call=(),
+        outputs_hash=snapshot.digest(last),
+        graph_breaks=torch_internals.graph_breaks(),
+        folded_convs=torch_internals.folded_convs(),
+        cudagraph_skips=torch_internals.cudagraph_skips(),
+        aliases=memory.changed_aliases(case.eager_layout, trial.layout, case.recipe),
+        warnings=case.warnings,
+    )
+    if strided := memory.changed_strides(case.eager_layout, trial.layout):
+        warning = f"The strides of {some(strided)} are not eager's, so `view` may fail on it."
+        compared = replace(compared, warnings=(*compared.warnings, warning))
+    if case.has_own_compile and not case.subject.compile:
+        warning = f"Its own compile was not checked, since `via: {case.recipe.via}` replaces it."
+        compared = replace(compared, warnings=(*compared.warnings, warning))
+    if not case.recipe.training:
+        changed, expected = (snapshot.differing(s[0], s[-1]) for s in (compiled, case.eager))
+        if unexpected := [name for name in changed if name not in expected]:
+            warning = f"The first compiled call and the second differ in {some(unexpected)}."
+            compared = replace(compared, warnings=(*compared.warnings, warning))
+    for file, what in job.compare_outputs.items():
+        if differing := saved_outputs.differing(last, file):
+            difference = f"Differs from {what} in {some(differing)}."
+            compared = replace(compared, bitwise_difference=difference)
+    for file in job.save_outputs:
+        saved_outputs.save(last, file)
+    return compared

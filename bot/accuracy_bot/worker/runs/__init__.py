@@ -1,0 +1,1 @@
+"""Copies of the model, calls of them, and snapshots of what they gave."""

@@ -1,0 +1,130 @@
+"""A case that is ready to compile: its model, and what the compiled results are compared with."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import nn
+
+from ...wire.events import Built, Quantization
+from ...wire.figures import Figures
+from ...wire.jobs import Recipe
+from ...wire.switches import CUDA_GRAPHS
+from .. import device as devices
+from ..checks import figures
+from ..checks.memory import Layout
+from ..event_log import EventLog
+from ..hooks import torch_internals
+from ..sources import Example
+from . import snapshot
+from .draws import Draws
+from .snapshot import Snapshot
+from .trial import ITERATIONS, Call, Role, Trial
+
+
+@dataclass
+class PreparedCase:
+    recipe: Recipe
+    events: EventLog
+    subject: Example
+    built: Built
+    # Inputs and buffers before any run.
+    initial: Snapshot
+    eager: list[Snapshot]
+    eager_layout: Layout = field(default_factory=Layout)
+    # An eager copy that has had the protocol's calls.
+    called_model: nn.Module | None = None
+    has_own_compile: bool = False
+    # Parameters that eager trains, and that are not the model's.
+    foreign_weights: int = 0
+    eager_differs: bool = False
+    # Whether eager's second iteration gave what its first did.
+    repeats: bool = False
+    # Whether the second eager run and the float64 runs have been tried.
+    is_complete: bool = False
+    # The harness's float64 run, which PyTorch's rule needs.
+    reference: list[Snapshot] | None = None
+    # A faithful one. It is the same list unless the model needs more than a cast.
+    exact: list[Snapshot] | None = None
+    exact_runs: bool = False
+    draws: Draws = field(default_factory=dict)
+    quantization: Quantization | None = None
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(self.recipe.device)
+
+    @property
+    def main_call(self) -> Call:
+        """The fewest iterations that show what the protocol's last one does."""
+        is_one_enough = self.repeats or self.recipe.training
+        return Call(self.subject.inputs, 1 if is_one_enough else ITERATIONS)
+
+    @cached_property
+    def unit_roundoff(self) -> float:
+        """Of the lowest precision that eager uses."""
+        dtypes = {torch.float32}
+
+        def note(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+            result = operator(*args, **kwargs)
+            made, given = (
+                {each.dtype for each in torch_internals.tensors_in(side)} for side in (result, args)
+            )
+            # Moving a float8 weight about rounds nothing.
+            dtypes.update(made - {each for each in given if each.itemsize == 1})
+            return result
+
+        trial = self.trial("eager", stepping=False)
+        with torch_internals.around_operators(note):
+            trial.run(Call(self.subject.inputs))
+        return float(max(torch.finfo(each).eps for each in dtypes if each.is_floating_point) / 2)
+
+    def trial(self, role: Role, start: nn.Module | None = None, stepping: bool = True) -> Trial:
+        """From the initial tensors, and the Python state of `start`."""
+        devices.release_memory(self.device)
+        recipe = self.recipe if stepping else replace(self.recipe, optimizer=None)
+        if role == "compiled" and (self.subject.is_scripted or self.subject.compile):
+            self._compile_as_its_owner_does()
+        trial = Trial(self.subject, recipe, role, self.draws, start)
+        if start is not None:
+            trial.restore()
+        return trial
+
+    def _compile_as_its_owner_does(self) -> None:
+        self._graph_caches = tempfile.TemporaryDirectory(dir=self.events.scratch)
+        torch_internals.cache_graphs_in(self._graph_caches.name)
+        # A replay overwrites the last call's outputs, which an owner's code has to expect.
+        is_asked = CUDA_GRAPHS in self.recipe.inductor_options
+        if CUDA_GRAPHS in self.recipe.switches and not is_asked:
+            torch_internals.set_inductor_options({CUDA_GRAPHS: False})
+
+    def is_judged(self, name: str) -> bool:
+        """Whether PyTorch's rule sees this value. In training it does not see the outputs."""
+        return not (self.recipe.training and name.startswith("output["))
+
+    def judged(self, taken: Snapshot) -> Snapshot:
+        return {name: value for name, value in taken.items() if self.is_judged(name)}
+
+    def compare(self, compiled: list[Snapshot], call: int = -1) -> list[Figures]:
+        reference = self.reference[call] if self.reference else None
+        return figures.compare(reference, *self.sides(compiled, call))
+
+    def sides(self, compiled: list[Snapshot], call: int = -1) -> tuple[Snapshot, Snapshot]:
+        """The values of eager and of the compiled model that PyTorch's rule compares."""
+        eager, result = self.judged(self.eager[call]), self.judged(compiled[call])
+        # Inference also checks inputs and buffers, but only those that something changed.
+        untouched = {
+            name
+            for name, value in self.initial.items()
+            if all(snapshot.identical(value, side.get(name)) for side in (eager, result))
+        }
+        eager, result = (
+            {name: value for name, value in side.items() if name not in untouched}
+            for side in (eager, result)
+        )
+        return eager, result
