@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from accuracy_bot.judge.compare import Finding, compare
+from accuracy_bot.judge.compare import CaseResult, compare
 from accuracy_bot.records.config import Profile
 from accuracy_bot.records.results import Results
 from accuracy_bot.records.results_file import load_results, save_results
@@ -70,8 +70,8 @@ def measure(work: Path, tasks: list[Task], mains: dict[Path, Task] | None = None
 
 class Scored(NamedTuple):
     label: str
-    against_main: Finding
-    alone: Finding
+    against_main: CaseResult
+    alone: CaseResult
     # The largest rise of a tensor's error since main, if any counts as drift.
     growth: float
 
@@ -83,7 +83,7 @@ def score(work: Path, label: str, task: Task, clean: Task, is_fault: bool) -> Sc
         sys.exit(f"{task}: did not run as planned: {attempt.error}")
     if is_fault and attempt.outputs_hash == main.attempts[0].outputs_hash:
         sys.exit(f"{label} changes no bit of {task.case.label}, so it is no fault.")
-    (found,), (alone,) = compare(here, main).findings, compare(here).findings
+    (found,), (alone,) = compare(here, main).cases, compare(here).cases
     return Scored(label, found, alone, found.growth.factor if found.growth else 0.0)
 
 

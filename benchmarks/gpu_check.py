@@ -56,7 +56,7 @@ def run_step(name: str, arguments: list[str], work: Path, env: dict) -> tuple[bo
     if peaks := re.findall(r"^Peak memory on (?!cpu)\S+ (\d+) MiB", logs, re.MULTILINE):
         line += f", {max(map(int, peaks)):,} MiB on the device"
     if (results := folder / "results.json").exists():
-        for found in compare(load_results(results)).findings:
+        for found in compare(load_results(results)).cases:
             if found.outcome and (worst := found.outcome.shown.worst) and worst.ratio:
                 line += f". {found.outcome.status}, with an RMSE ratio of {worst.ratio:.2f}"
     if code:

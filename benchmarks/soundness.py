@@ -56,14 +56,14 @@ def score(work: Path, group: str) -> bool:
     findings = failures = unchecked = 0
     largest = 0.0
     for task in GROUPS[group]:
-        (found,) = compare(load_results(file_for(work, task))).findings
+        (found,) = compare(load_results(file_for(work, task))).cases
         look = found.outcome.shown.attempt.close_look
-        findings += found.defect is not None
+        findings += found.finding is not None
         failures += not found.outcome.passed
         unchecked += bool(found.unchecked or look is None or look.unfinished)
         excesses = (steady_excess(each, task.case.dtype) for each in look.tensors) if look else ()
         largest = max([largest, *excesses])
-        notes = [found.defect and found.defect.message, found.reason, *warnings(found)]
+        notes = [found.finding and found.finding.message, found.reason, *warnings(found)]
         if found.verdict != "pass" or any(notes):
             label = f"{task.case.label.rpartition(':')[2]}, seed {task.settings.seed}"
             print(f"- {label}: {found.outcome.status}.", *filter(None, notes))

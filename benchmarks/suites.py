@@ -54,7 +54,7 @@ def main() -> int:
             ours = run_ours([model], mode, "float32", work / "ours", env, *options * is_faulty)
             results, theirs = load_results(work / "ours" / "results.json"), ""
             comparison, clean = compare(results, clean), results
-            verdict, outcome = comparison.verdict, comparison.findings[0].outcome
+            verdict, outcome = comparison.verdict, comparison.cases[0].outcome
             assert outcome
             judged = outcome.shown
             if arguments.harness and model in COMPARED:
@@ -67,7 +67,7 @@ def main() -> int:
                 "",
                 judged.status,
             )
-            status = judged.status + ", finding" * bool(judged.defects and judged.passed)
+            status = judged.status + ", finding" * bool(judged.findings and judged.passed)
             ratio = f"{judged.worst.ratio:,.1f}" if judged.worst and judged.worst.ratio else ""
             cells = (model, mode, "fault" if is_faulty else "clean", status, verdict, ratio, theirs)
             print("|", " | ".join(cells), f"| {ours.seconds:.0f} |", flush=True)

@@ -49,9 +49,7 @@ def test_each_setting_of_one_case_is_kept_and_is_its_own_baseline(tmp_path):
     ]
     for settings, change in ((INDUCTOR, "known_failure"), (EAGER, "new_failure")):
         here = results(broken(**settings))
-        assert [each.change for each in compare(here, own_baseline(kept, here)).findings] == [
-            change
-        ]
+        assert [each.change for each in compare(here, own_baseline(kept, here)).cases] == [change]
 
 
 @pytest.mark.parametrize("text", ["notes", '{"format": 2, "attem'])

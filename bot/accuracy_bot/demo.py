@@ -33,7 +33,7 @@ def went_as_planned(comparison: Comparison) -> bool:
     """A bug, one inside the tolerance, a rounding failure that gets a bump, and no change."""
     seen = [
         (each.change, bool(each.outcome and each.outcome.passed), bool(each.suggestion))
-        for each in comparison.findings
+        for each in comparison.cases
     ]
     return seen == [
         ("new_failure", False, False),

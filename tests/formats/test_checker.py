@@ -27,7 +27,7 @@ gamma            PASS
 
 
 def changes(*arguments):
-    return {each.case.model: (each.change, each.verdict) for each in compare(*arguments).findings}
+    return {each.case.model: (each.change, each.verdict) for each in compare(*arguments).cases}
 
 
 def test_what_a_checker_expected_is_the_baseline_unless_another_is_given(imported, tmp_path):
@@ -162,7 +162,7 @@ def rmse(compiled):
     ],
 )
 def test_the_advice_fits_what_the_log_shows(imported, line, advice):
-    (found,) = compare(imported({"job.log": FAILING.format(line)})).findings
+    (found,) = compare(imported({"job.log": FAILING.format(line)})).cases
     assert advice in repr(found.advice)
 
 

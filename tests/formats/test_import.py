@@ -96,7 +96,7 @@ def test_only_the_runs_own_csv_can_finish_a_truncated_log(imported):
     log = "cuda train alpha\n"
     assert statuses(imported({"o.csv": OUTPUT, "job.log": log})) == BOTH
     mixed = imported({"e.csv": PYTORCH, "job.log": log})
-    assert compare(mixed).findings[0].outcome.status == "worker_fail"
+    assert compare(mixed).cases[0].outcome.status == "worker_fail"
 
 
 def test_a_crash_that_wrote_no_row_comes_from_the_log(imported):
@@ -127,8 +127,8 @@ def test_files_of_two_unstated_modes_do_not_vote_together(imported):
 
 def test_a_model_list_shows_what_the_job_never_reached(imported):
     results = imported({"o.csv": OUTPUT, "models.txt": "alpha 128\nbeta 64\ngamma 8\n"})
-    finding = compare(results).findings[-1]
-    assert (finding.case.model, finding.change) == ("gamma", "not_measured")
+    result = compare(results).cases[-1]
+    assert (result.case.model, result.change) == ("gamma", "not_measured")
 
 
 def test_a_log_that_prints_a_csv_is_still_a_log(imported):

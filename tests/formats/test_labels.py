@@ -235,8 +235,8 @@ CHANGES = ["new_failure", "known_failure", "fixed", "no_baseline", "not_measured
     ],
 )
 def test_a_reference_column_is_the_baseline(imported, titles):
-    findings = compare(imported({"t.md": SIDE_BY_SIDE.format(*titles)})).findings
-    assert [finding.change for finding in findings] == CHANGES
+    case_results = compare(imported({"t.md": SIDE_BY_SIDE.format(*titles)})).cases
+    assert [result.change for result in case_results] == CHANGES
 
 
 def test_import_and_report_judge_a_table_against_its_reference(cli):
@@ -301,5 +301,5 @@ def test_reruns_of_a_job_vote_when_its_log_has_a_heading(imported):
         }
         for n, status in enumerate([FAIL, "pass", "pass"])
     ]
-    (finding,) = compare(merge(map(imported, jobs)), imported(MAIN)).findings
-    assert (finding.change, finding.verdict) == ("flaky", "pass")
+    (result,) = compare(merge(map(imported, jobs)), imported(MAIN)).cases
+    assert (result.change, result.verdict) == ("flaky", "pass")

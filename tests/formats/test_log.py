@@ -129,8 +129,8 @@ def test_an_old_log_has_the_status_on_the_models_line(imported):
 def test_a_model_that_never_finishes_is_a_crash(imported, rest):
     results = imported(f"cuda train m\n{rest}")
     assert statuses(results)[0] == ("m", "worker_fail")
-    (finding, *_) = compare(results, imported("cuda train m\npass\n")).findings
-    assert (finding.change, finding.suggestion) == ("new_failure", None)
+    (result, *_) = compare(results, imported("cuda train m\npass\n")).cases
+    assert (result.change, result.suggestion) == ("new_failure", None)
 
 
 @pytest.mark.parametrize("line", ["Run failed with return code:  -9", "TIMEOUT\ntimeout"])
@@ -223,7 +223,7 @@ def test_the_maintainers_choices_come_from_the_printed_limits(imported):
             f"RMSE (res-fp64): {compiled}, (ref-fp64): {eager} and shape=torch.Size([{shape}]). "
             f"res.dtype: torch.float32, multiplier: 3.000000, tol: {tolerance}"
         )
-        return compare(imported(line)).findings[0].suggestion.limits
+        return compare(imported(line)).cases[0].suggestion.limits
 
     assert suggestion(0.09441, 0.02971, 1536, 0.04) == {"tolerance": 0.08}
     assert suggestion(0.29754, 0.05205, "", 0.04) == {"small_tensor_multiplier": True}

@@ -129,14 +129,14 @@ def test_a_model_that_the_harness_skips_is_missing_until_the_config_says_so(impo
 )
 def test_an_import_is_compared_with_the_one_case_that_fits(imported, file, name, on_main, paired):
     found = compare(imported({file: failing_csv(name)}), results(*map(passing, on_main)))
-    new = [each.case.model for each in found.findings if each.change == "new_failure"]
+    new = [each.case.model for each in found.cases if each.change == "new_failure"]
     assert new == [paired] * bool(paired)
 
 
 def test_a_run_takes_an_imported_baseline_and_never_another_suites_run(imported):
     run = results(broken("torchbench:resnet18"))
     assert compare(run, imported({"a.csv": failing_csv("resnet18")})).verdict == "pass"
-    assert compare(run, results(broken("resnet18"))).findings[0].change == "no_baseline"
+    assert compare(run, results(broken("resnet18"))).cases[0].change == "no_baseline"
 
 
 @pytest.mark.parametrize(
@@ -152,7 +152,7 @@ def test_a_run_takes_an_imported_baseline_and_never_another_suites_run(imported)
     ],
 )
 def test_the_command_for_an_import_names_the_suite(imported, files, model):
-    words = command_for(compare(imported(files)).findings[0]).split()
+    words = command_for(compare(imported(files)).cases[0]).split()
     assert words[2] == model and "--set" not in words
 
 

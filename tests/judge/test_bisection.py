@@ -55,7 +55,7 @@ def test_with_merges_and_holes_the_culprit_is_always_among_the_suspects(data):
 def test_a_commit_that_breaks_in_another_way_is_skipped():
     def mark(attempt, at_bad_end):
         return mark_of(
-            *(compare(results(a), results(sound())).findings[0] for a in (attempt, at_bad_end))
+            *(compare(results(a), results(sound())).cases[0] for a in (attempt, at_bad_end))
         )
 
     steps = (sound(), flawed(), broken(), crashed(), crashed(error="ValueError: other"))
@@ -66,7 +66,7 @@ def test_a_commit_that_breaks_in_another_way_is_skipped():
 def test_drift_is_the_cause_of_drift_but_not_of_a_failure():
     main = results(attempt(tensor(1e-6, 1e-6)))
     drift, failure = (
-        compare(results(each), main).findings[0] for each in (attempt(tensor(5e-5, 1e-6)), broken())
+        compare(results(each), main).cases[0] for each in (attempt(tensor(5e-5, 1e-6)), broken())
     )
     assert drift.change == "drift"
     assert (mark_of(drift, drift), mark_of(drift, failure)) == ("bad", "good")

@@ -23,7 +23,7 @@ def config(override):
 def judged(here, main, config=None):
     baseline = results(*main) if main else None
     comparison = compare(results(*here, missing=[case()]), baseline, config)
-    return comparison.findings[0]
+    return comparison.cases[0]
 
 
 @pytest.mark.parametrize(
@@ -55,9 +55,9 @@ def judged(here, main, config=None):
     ],
 )
 def test_change_and_verdict(here, main, change, verdict):
-    finding = judged(here, main)
-    assert (finding.change, finding.verdict) == (change, verdict)
-    assert len(finding.outcome.assessments if finding.outcome else ()) == len(
+    result = judged(here, main)
+    assert (result.change, result.verdict) == (change, verdict)
+    assert len(result.outcome.assessments if result.outcome else ()) == len(
         [each for each in here if each is not NO_WEIGHTS]
     )
     assert judged(here, list(map(summarise, main))).change == change
@@ -89,9 +89,9 @@ def test_a_run_that_checked_nothing_is_incomplete(run):
 
 
 def test_a_loosened_limit_applies_and_is_shown():
-    finding = judged([rounding()], [passing()], config("tolerance: 5e-3"))
-    assert (finding.change, finding.needs_loosening) == ("unchanged", True)
-    assert finding.loosened == (("tolerance", "0.001", "0.005"),)
+    result = judged([rounding()], [passing()], config("tolerance: 5e-3"))
+    assert (result.change, result.needs_loosening) == ("unchanged", True)
+    assert result.loosened == (("tolerance", "0.001", "0.005"),)
     assert not judged([passing()], [passing()], config("tolerance: 5e-3")).needs_loosening
 
 
@@ -99,14 +99,14 @@ def test_a_loosened_limit_applies_and_is_shown():
     "scope", ["device: xpu", "profile: other", "mode: training", "target: A100"]
 )
 def test_an_override_applies_only_within_its_scope(scope):
-    finding = judged([rounding()], [passing()], config(f"tolerance: 0.1, {scope}"))
-    assert finding.change == "new_failure"
+    result = judged([rounding()], [passing()], config(f"tolerance: 0.1, {scope}"))
+    assert result.change == "new_failure"
 
 
 def test_accepting_one_status_does_not_accept_a_crash():
     accepting = config("accept: fail_accuracy, reason: tracked elsewhere")
-    finding = judged([broken()], [passing()], accepting)
-    assert (finding.change, finding.reason) == ("accepted", "tracked elsewhere")
+    result = judged([broken()], [passing()], accepting)
+    assert (result.change, result.reason) == ("accepted", "tracked elsewhere")
     assert judged([SEGFAULT], [passing()], accepting).verdict == "fail"
     assert judged([SEGFAULT], [passing()], config("non_deterministic: true")).verdict == "fail"
 
@@ -128,8 +128,8 @@ def test_a_recorded_pass_is_judged_again_from_its_figures():
 )
 def test_a_case_that_only_main_has(scope, changes):
     main = results(passing(), passing("gone"), attempt(of=case("gone", target="A100")))
-    findings = compare(results(passing(), scope=scope), main).findings
-    assert [finding.change for finding in findings] == ["unchanged", *changes]
+    case_results = compare(results(passing(), scope=scope), main).cases
+    assert [result.change for result in case_results] == ["unchanged", *changes]
 
 
 def test_merging_twice_changes_nothing_and_other_commits_are_refused():

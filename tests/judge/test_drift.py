@@ -19,7 +19,7 @@ def precise(compiled=1e-6, eager=1e-6, of=None, **figures):
 
 def change(here, main, history=(), config=None):
     past = [results(summarise(each)) for each in history]
-    return compare(results(here), results(main), config, past).findings[0]
+    return compare(results(here), results(main), config, past).cases[0]
 
 
 @pytest.mark.parametrize(
@@ -54,9 +54,9 @@ def test_drift(here, main, expected):
 
 def test_a_gradient_too_small_for_the_tolerance_is_counted_and_covered():
     small = {"reference_rms": 1e-6, "zeros_close_at": 3e-6, "of": TRAINING}
-    finding = change(precise(1e-6, 1e-12, **small), precise(1e-12, 1e-12, **small))
-    assert (finding.outcome.status, finding.change) == ("pass", "drift")
-    assert finding.outcome.shown.blind_tensors == 1
+    result = change(precise(1e-6, 1e-12, **small), precise(1e-12, 1e-12, **small))
+    assert (result.outcome.status, result.change) == ("pass", "drift")
+    assert result.outcome.shown.blind_tensors == 1
 
 
 def test_drift_warns_unless_it_is_configured_to_fail():
@@ -65,8 +65,8 @@ def test_drift_warns_unless_it_is_configured_to_fail():
 
 
 def test_other_weights_leave_drift_unchecked():
-    finding = change(precise(2e-5).model_copy(update={"weights_hash": "new"}), precise())
-    assert (finding.change, finding.drift_unchecked) == ("unchanged", True)
+    result = change(precise(2e-5).model_copy(update={"weights_hash": "new"}), precise())
+    assert (result.change, result.drift_unchecked) == ("unchanged", True)
 
 
 def test_swings_in_history_excuse_drift_but_one_old_regression_does_not():
@@ -85,9 +85,9 @@ def test_a_known_failure_that_grows_is_worse():
 
 def test_history_marks_a_case_flaky_only_when_it_flips_and_never_turns_it_green():
     flipping = [passing(), rounding(), passing(), rounding(), passing()]
-    finding = change(rounding(), passing(), flipping)
-    assert (finding.change, finding.verdict) == ("flaky", "fail")
-    assert "failed 2 of its last 5" in finding.reason
+    result = change(rounding(), passing(), flipping)
+    assert (result.change, result.verdict) == ("flaky", "fail")
+    assert "failed 2 of its last 5" in result.reason
     assert change(rounding(), passing(), flipping[:3]).change == "new_failure"
     assert change(broken(), passing(), flipping).change == "new_failure"
 

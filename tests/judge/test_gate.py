@@ -68,7 +68,7 @@ def judged(here, main, config=None, causes=()):
     diagnoses = [Diagnosis(case=case(), cause=cause) for cause in causes]
     run = results(*here, sound("other"), diagnoses=diagnoses)
     whole, summary = (
-        compare(run, results(*attempts, sound("other")), config).findings[0]
+        compare(run, results(*attempts, sound("other")), config).cases[0]
         for attempts in (main, [summarise(each) if each.complete else each for each in main])
     )
     assert (summary.change, summary.verdict) == (whole.change, whole.verdict)
@@ -175,7 +175,7 @@ ROWS = {
 def test_change_and_verdict(here, main, change, verdict):
     found = judged(here, main)
     assert (found.change, found.verdict) == (change, verdict)
-    assert not (found.defect and found.suggestion)
+    assert not (found.finding and found.suggestion)
 
 
 @given(st.floats(0.5, 1e4), st.floats(0, 1e4), st.booleans())
@@ -194,7 +194,7 @@ def test_a_failure_with_a_finding_gets_no_bump():
     figures = tensor(0.015, least_ratio=15, reference_rms=1.0)
     of = case(dtype="bfloat16")
     explained, found = (
-        compare(results(looked_at(figures._replace(envelope=envelope), of=of))).findings[0]
+        compare(results(looked_at(figures._replace(envelope=envelope), of=of))).cases[0]
         for envelope in (0.01, 0.001)
     )
     assert explained.suggestion
@@ -289,7 +289,7 @@ def test_the_report_gives_a_finding_its_next_steps_and_no_vote():
 def test_a_symptom_shows_in_the_failure_that_it_came_from():
     # Beside a mask of -1e9, one rounding of the tensor's RMS is more than either error.
     failure = attempt(tensor(1.14, 0.28, reference_rms=1e9))
-    assert 0.28 < symptom_of(compare(results(failure)).findings[0]).max_rmse < 1.14
+    assert 0.28 < symptom_of(compare(results(failure)).cases[0]).max_rmse < 1.14
 
 
 @pytest.mark.parametrize(("ratio", "verdict"), [(1, "pass"), (60, "incomplete")])
@@ -297,8 +297,8 @@ def test_adams_noise_excuses_no_error_that_is_nearly_a_finding(ratio, verdict):
     steps = [steady(ratio, call="first"), steady(1, call="second"), steady(1, call="optimizer")]
     look = {"main_call": "first", "extends_tensors": False}
     failing = looked_at(*steps, tensors=[tensor(0.01)], look=look, of=case(mode="training"))
-    found = compare(results(failing)).findings[0]
-    assert (found.outcome.status, found.defect, found.verdict) == ("fail_accuracy", None, verdict)
+    found = compare(results(failing)).cases[0]
+    assert (found.outcome.status, found.finding, found.verdict) == ("fail_accuracy", None, verdict)
 
 
 def main_runs(*attempts):

@@ -109,15 +109,15 @@ def test_pasting_a_suggestion_into_the_config_always_passes():
     def check(tensors_of_attempts, tolerance, small):
         limits = Limits(tolerance=tolerance, small_tensor_multiplier=small)
         run = results(*(attempt(*tensors, limits=limits) for tensors in tensors_of_attempts))
-        (finding,) = compare(run).findings
-        event(f"suggested: {finding.suggestion is not None}")
-        if finding.suggestion:
+        (result,) = compare(run).cases
+        event(f"suggested: {result.suggestion is not None}")
+        if result.suggestion:
             profile = f"{{tolerance: {tolerance}, small_tensor_multiplier: {small}}}"
-            snippet = overrides_snippet([override_for(case(), finding.outcome, finding.suggestion)])
+            snippet = overrides_snippet([override_for(case(), result.outcome, result.suggestion)])
             config = parse_config(f"profiles: {{infer: {profile}}}\n{snippet}".encode(), "config")
-            (after,) = compare(run, config=config).findings
+            (after,) = compare(run, config=config).cases
             assert (after.outcome.status, after.outcome.failures) == ("pass", 0)
-            applied.append(next(iter(finding.suggestion.limits)))
+            applied.append(next(iter(result.suggestion.limits)))
 
     check()
     assert min(applied.count("tolerance"), applied.count("small_tensor_multiplier")) >= 5

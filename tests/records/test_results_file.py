@@ -33,17 +33,21 @@ def test_format_1_opens_whole():
     loaded = load_results(FIXTURES / "results-1.json")
     stored = json.loads((FIXTURES / "results-1.json").read_text())
     assert loaded.model_dump(mode="json", exclude_unset=True, exclude_none=True) == stored
-    findings = compare(loaded, config=load_config(FIXTURES / "config-1.yml")).findings
-    assert [finding.outcome.status for finding in findings] == ["fail_accuracy", "pass"]
+    case_results = compare(loaded, config=load_config(FIXTURES / "config-1.yml")).cases
+    assert [result.outcome.status for result in case_results] == ["fail_accuracy", "pass"]
 
 
 def test_format_2_opens_whole():
     loaded = load_results(FIXTURES / "results-2.json")
     stored = json.loads((FIXTURES / "results-2.json").read_text())
     assert loaded.model_dump(mode="json", exclude_unset=True, exclude_none=True) == stored
-    findings = compare(loaded).findings
-    assert [each.defect and each.defect.kind for each in findings] == ["error", "aliasing", None]
-    assert [each.change for each in findings] == ["no_baseline", "accepted", "not_checked"]
+    case_results = compare(loaded).cases
+    assert [each.finding and each.finding.kind for each in case_results] == [
+        "error",
+        "aliasing",
+        None,
+    ]
+    assert [each.change for each in case_results] == ["no_baseline", "accepted", "not_checked"]
 
 
 @pytest.mark.parametrize(

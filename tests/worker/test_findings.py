@@ -105,7 +105,7 @@ def attempts(tmp_path_factory):
 
 
 def judged(attempt):
-    return compare(Results(attempts=[attempt])).findings[0]
+    return compare(Results(attempts=[attempt])).cases[0]
 
 
 @pytest.mark.parametrize("name", FAULTS)
@@ -114,14 +114,14 @@ def test_a_fault_is_a_finding_in_full_and_in_a_summary(attempts, name):
     for found in map(judged, (attempts[name], summarise(attempts[name]))):
         assert found.outcome.status == ("fail_accuracy" if name == "lost_mask" else "pass")
         assert (found.verdict, found.suggestion) == ("incomplete", None)
-        assert found.defect.kind == kind
-        assert words in found.defect.message
+        assert found.finding.kind == kind
+        assert words in found.finding.message
 
 
 @pytest.mark.parametrize("name", SOUND)
 def test_the_same_model_compiled_soundly_is_green(attempts, name):
     found = judged(attempts[name])
-    assert (found.verdict, found.defect) == ("pass", None)
+    assert (found.verdict, found.finding) == ("pass", None)
     assert bool(attempts[name].close_look.unfinished) == ("fussy" in name)
 
 
@@ -155,7 +155,7 @@ def test_every_tensor_in_an_output_is_found(attempts, name):
 )
 def test_a_warning_is_green_and_says_why(attempts, name, words):
     found = judged(attempts[name])
-    assert (found.verdict, found.defect) == ("pass", None)
+    assert (found.verdict, found.finding) == ("pass", None)
     assert words in " ".join(warnings(found))
 
 
@@ -173,7 +173,7 @@ def test_integers_that_rounding_moves_are_no_finding(attempts):
 def test_a_flip_on_a_call_that_cannot_be_repeated_is_no_finding(attempts, name):
     first = [each for each in attempts[name].close_look.tensors if each.call == "first"]
     assert max(each.compiled_rmse for each in first) == pytest.approx(1 / 64, rel=0.01)
-    assert judged(attempts[name]).defect is None
+    assert judged(attempts[name]).finding is None
 
 
 def test_what_a_user_called_noise_is_respected_but_cosine_does_not_hide_a_scale(attempts):

@@ -42,6 +42,6 @@ def test_eagers_error_is_rounding_and_not_dropouts_noise(attempts, name):
 
 @pytest.mark.skipif(not DEVICE.startswith("cuda"), reason="needs CUDA graphs")
 def test_a_model_that_cuda_graphs_cannot_run_is_told_the_setting(attempts):
-    (case,) = compare(Results(attempts=[attempts["remembering"]])).findings
+    (case,) = compare(Results(attempts=[attempts["remembering"]])).cases
     assert case.verdict != "pass"
     assert "cudagraphs: false" in case.advice.next_step, attempts["remembering"].error

@@ -59,7 +59,7 @@ def test_a_tensor_that_cuda_graphs_overwrote_is_not_called_a_compiler_bug():
     error = "RuntimeError: Error: accessing tensor output of CUDAGraphs that has been overwritten"
     advice = [
         compare(Results(attempts=[Attempt(case=CASE, status="fail_to_run", error=each)]))
-        .findings[0]
+        .cases[0]
         .advice.next_step
         for each in (error, "CUDA error: an illegal memory access was encountered")
     ]

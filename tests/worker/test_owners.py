@@ -109,21 +109,21 @@ def sound(tmp_path_factory):
 
 
 def attempt_of(comparison):
-    return comparison.findings[0].outcome.shown.attempt
+    return comparison.cases[0].outcome.shown.attempt
 
 
 @pytest.mark.parametrize("name", PAIRS)
 def test_a_fault_is_red_against_a_sound_main_and_the_report_says_where(faulty, sound, name):
     here, main = (Results(attempts=[attempt_of(side[name])]) for side in (faulty, sound))
     comparison = compare(here, main)
-    assert (comparison.verdict, comparison.findings[0].suggestion) == ("fail", None)
+    assert (comparison.verdict, comparison.cases[0].suggestion) == ("fail", None)
     assert attempt_of(comparison).status in ("pass", "fail_accuracy"), attempt_of(comparison).error
     assert PAIRS[name][2] in render_report(comparison)
 
 
 @pytest.mark.parametrize("name", PAIRS)
 def test_the_same_case_with_a_sound_backend_is_green(sound, name):
-    (found,) = sound[name].findings
+    (found,) = sound[name].cases
     assert (found.verdict, warnings(found)) == ("pass", []), attempt_of(sound[name]).error
 
 
@@ -146,7 +146,7 @@ def test_the_tensors_in_an_object_are_cast_for_the_reference_too(faulty):
 
 
 def test_gradients_that_nothing_compares_are_not_green(faulty):
-    (found,) = faulty["stranger"].findings
+    (found,) = faulty["stranger"].cases
     assert (found.verdict, found.unchecked.kind) == ("incomplete", "foreign_weights")
 
 
@@ -161,11 +161,11 @@ def test_fullgraph_fails_on_a_graph_break(faulty):
 
 
 def test_the_report_says_which_sizes_ran_and_whether_they_recompiled(faulty, sound):
-    assert notes(sound["other_length"].findings[0].outcome.shown) == [
+    assert notes(sound["other_length"].cases[0].outcome.shown) == [
         "It also ran at [5, 3, 8], and did not recompile.",
         "It also ran at [4, 8, 8], and did not recompile.",
     ]
-    assert notes(faulty["recompiles"].findings[0].outcome.shown)[0].endswith("and recompiled.")
+    assert notes(faulty["recompiles"].cases[0].outcome.shown)[0].endswith("and recompiled.")
     assert "It also ran at" in render_report(sound["odd_batch"])
 
 
@@ -179,7 +179,7 @@ def test_the_report_says_which_sizes_ran_and_whether_they_recompiled(faulty, sou
     ],
 )
 def test_what_could_not_apply_is_a_warning(faulty, name, words):
-    assert words in " ".join(warnings(faulty[name].findings[0]))
+    assert words in " ".join(warnings(faulty[name].cases[0]))
 
 
 def test_graph_caches_are_on_and_start_empty_in_each_attempt(faulty, folder):
@@ -202,7 +202,7 @@ def test_a_call_that_eager_refuses_is_named(faulty):
 
 @pytest.mark.parametrize("name", ["in_place", "shared_cache", "odd_batch"])
 def test_a_script_exits_1_with_its_fault_and_0_without(faulty, tmp_path, name):
-    symptom = symptom_of(faulty[name].findings[0])
+    symptom = symptom_of(faulty[name].cases[0])
     assert exit_codes(attempt_of(faulty[name]), symptom, tmp_path)[:2] == (1, 0)
 
 

@@ -87,7 +87,7 @@ def test_a_fault_is_not(measured, name):
 def test_a_fault_under_the_noise_of_quantised_activations_is_drift(measured, name):
     (wrong,), (sound,) = (measured[key].attempts for key in (name, name.removeprefix("wrong_")))
     main = Results(attempts=[sound.model_copy(update={"case": wrong.case})])
-    assert compare(measured[name], main).findings[0].change == "drift"
+    assert compare(measured[name], main).cases[0].change == "drift"
 
 
 def test_the_loss_from_quantising_is_shown_apart(measured):

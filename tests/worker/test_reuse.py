@@ -55,23 +55,23 @@ def findings(tmp_path_factory):
     main = measure(None)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("IS_PR", "1")
-        return {each.case.profile: each for each in compare(measure(main), main).findings}
+        return {each.case.profile: each for each in compare(measure(main), main).cases}
 
 
-def attempts(finding):
-    return finding.baseline.shown.attempt, finding.outcome.shown.attempt
+def attempts(result):
+    return result.baseline.shown.attempt, result.outcome.shown.attempt
 
 
 @pytest.mark.parametrize("name", SAME)
-def test_the_same_bits_get_mains_figures(findings, name):
-    main, here = attempts(findings[name])
-    assert (main.reused, here.reused, findings[name].verdict) == (False, True, "pass")
+def test_the_same_bits_get_mains_figures(case_results, name):
+    main, here = attempts(case_results[name])
+    assert (main.reused, here.reused, case_results[name].verdict) == (False, True, "pass")
     assert (here.tensors, here.close_look) == (main.tensors, main.close_look)
 
 
 @pytest.mark.parametrize("name", ONE_BIT)
-def test_one_other_bit_is_measured_in_full(findings, name):
-    main, here = attempts(findings[name])
+def test_one_other_bit_is_measured_in_full(case_results, name):
+    main, here = attempts(case_results[name])
     assert here.complete and here.close_look.tensors and not here.close_look.unfinished
     assert not here.reused and here.call_hashes != main.call_hashes
 
@@ -84,13 +84,13 @@ def test_one_other_bit_is_measured_in_full(findings, name):
         ("shared", True, "new_failure"),
     ],
 )
-def test_no_finding_is_lost(findings, name, reused, change):
-    finding = findings[name]
-    assert (attempts(finding)[1].reused, finding.change) == (reused, change) and finding.defect
+def test_no_finding_is_lost(case_results, name, reused, change):
+    result = case_results[name]
+    assert (attempts(result)[1].reused, result.change) == (reused, change) and result.finding
 
 
-def test_only_a_whole_measurement_of_the_same_settings_is_offered(findings):
-    main, here = attempts(findings["inference"])
+def test_only_a_whole_measurement_of_the_same_settings_is_offered(case_results):
+    main, here = attempts(case_results["inference"])
     task = Task(main.case, main.settings, main.limits)
 
     def offered(*given):

@@ -68,7 +68,7 @@ def exit_codes(attempt, symptom, folder):
 @pytest.mark.parametrize("name", CASES)
 def test_a_script_exits_1_with_its_fault_and_0_without(attempts, tmp_path, name):
     (attempt,) = attempts[name]
-    symptom = symptom_of(compare(Results(attempts=[attempt])).findings[0])
+    symptom = symptom_of(compare(Results(attempts=[attempt])).cases[0])
     broken, mended, printed = exit_codes(attempt, symptom, tmp_path)
     assert (broken, mended) == (1, 0)
     assert CASES[name][3] in printed

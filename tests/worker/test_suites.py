@@ -34,7 +34,7 @@ LENGTHS = {
 
 
 def judged(attempts):
-    return compare(Results(attempts=attempts)).findings[0]
+    return compare(Results(attempts=attempts)).cases[0]
 
 
 @pytest.fixture(scope="module")
@@ -60,14 +60,14 @@ def measured(tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["bert", "small", "small_training", "fixed", "canary"])
 def test_a_sound_model_is_green(measured, name):
-    finding = judged(measured[name])
-    assert (finding.outcome.status, finding.verdict) == ("pass", "pass"), measured[name][0].error
+    result = judged(measured[name])
+    assert (result.outcome.status, result.verdict) == ("pass", "pass"), measured[name][0].error
 
 
 def test_seeded_weights_let_a_fault_in_attention_show(measured):
     (attempt,) = measured["bert_attention"]
     assert attempt.tensors.find("output.logits").shape == (1, 512, 99)
-    assert judged([attempt]).defect
+    assert judged([attempt]).finding
 
 
 def test_torchbench_models_get_that_suites_batch_modes_and_tolerances(measured):

@@ -71,7 +71,7 @@ def compare(
             print_markdown(render_comparison(comparison))
     sys.stdout.flush()
     message = f"The results and their logs are in {path.resolve().parent}."
-    if any(each.suggestion and each.verdict != "pass" for each in comparison.findings):
+    if any(each.suggestion and each.verdict != "pass" for each in comparison.cases):
         words = ["accuracy-bot", "bump", str(path), "--baseline", str(flow.base_results(path))]
         message += f" To apply the suggestions: {shlex.join(words)}"
     print(one_line(message, 4000), file=sys.stderr)

@@ -84,7 +84,7 @@ def run(
     if out == STDOUT:
         print_results(path)
     comparison = judge_own_part(results, request.shard, request.baseline)
-    if not any(finding.was_checked for finding in comparison.findings):
+    if not any(result.was_checked for result in comparison.cases):
         print("Nothing was checked.", file=sys.stderr)
     next_command = ["accuracy-bot", "report", str(path)]
     if request.baseline_path:

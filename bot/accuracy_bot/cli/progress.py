@@ -36,7 +36,7 @@ class Lines:
         outcome = vote([assess(attempt) for attempt in attempts])
         shown = outcome.shown
         parts = [f"[{self.done}/{self.total}] {task.case.label}: {outcome.status}"]
-        if outcome.passed and outcome.defect:
+        if outcome.passed and outcome.finding:
             parts.append("with a finding")
         elif outcome.passed and shown.unchecked:
             parts.append("but not checked")
@@ -46,10 +46,10 @@ class Lines:
         if shown.attempt.reused:
             parts.append("bit-identical, so main's figures are reused")
         parts.append(f"{sum(attempt.seconds or 0 for attempt in attempts):.0f} s")
-        is_clean = outcome.passed and not (outcome.defect or shown.unchecked)
+        is_clean = outcome.passed and not (outcome.finding or shown.unchecked)
         self.say(", ".join(parts), "green" if is_clean else "red")
-        if outcome.defect:
-            self.say(f"Finding: {outcome.defect.message}")
+        if outcome.finding:
+            self.say(f"Finding: {outcome.finding.message}")
         for gap in shown.unchecked[:1]:
             self.say(f"Not checked: {gap.reason}. {gap.next_step}")
         for note in notes(shown):

@@ -6,7 +6,7 @@ from pathlib import Path
 from accuracy_bot.commits.bisection import Mark, Search, mark_of, shows_regression
 from accuracy_bot.commits.measure import Commits, open_commits
 from accuracy_bot.commits.revisions import History
-from accuracy_bot.judge.compare import Comparison, Finding, compare
+from accuracy_bot.judge.compare import CaseResult, Comparison, compare
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import Results, merge
 from accuracy_bot.runner.request import Request
@@ -72,25 +72,25 @@ class _Steps:
         self._results: dict[str, Results] = {}
         self._good = Results()
         # The bad end's worst case, which is the one to follow.
-        self._sought: Finding | None = None
+        self._sought: CaseResult | None = None
         # Two runs of one commit have disagreed, so one that passes proves little.
         self._is_flaky = False
         self.count = 0
 
     def check_good_end(self, commit: str) -> None:
         self._measure_end("--good", commit)
-        while any(map(_is_doubtful, self.judge(commit).findings)):
+        while any(map(_is_doubtful, self.judge(commit).cases)):
             self._measure_end("--good", commit)
         self._good = self._results[commit]
-        findings = self.judge(commit).findings
-        if not any(map(_is_sound, findings)):
-            raise _already_bad(commit, findings[0] if findings else None)
+        case_results = self.judge(commit).cases
+        if not any(map(_is_sound, case_results)):
+            raise _already_bad(commit, case_results[0] if case_results else None)
 
     def check_bad_end(self, commit: str) -> None:
         for attempt in range(MAX_ATTEMPTS):
             self._measure_end("--bad", commit)
-            findings = self.judge(commit).findings
-            regressed = [each for each in findings if shows_regression(each)]
+            case_results = self.judge(commit).cases
+            regressed = [each for each in case_results if shows_regression(each)]
             new = [each for each in regressed if self._was_sound(each)]
             if regressed and not new:
                 raise _already_bad(self._good.commit or "", regressed[0])
@@ -100,7 +100,9 @@ class _Steps:
                 break
         if self._sought is None or self._sought.outcome is None:
             how = (
-                "passes, and does not drift" if any(map(_is_sound, findings)) else "is not measured"
+                "passes, and does not drift"
+                if any(map(_is_sound, case_results))
+                else "is not measured"
             )
             raise InputError(
                 f"--bad {commit[:12]} is not bad: the model {how}. Give the options that show the "
@@ -112,11 +114,11 @@ class _Steps:
         assert self._sought
         for _ in range(MAX_ATTEMPTS):
             self._measure(commit)
-            if not (findings := self.judge(commit).findings):
+            if not (case_results := self.judge(commit).cases):
                 return "skipped"
-            mark = mark_of(findings[0], self._sought)
-            self._is_flaky |= _varies(findings[0])
-            if not (_is_doubtful(findings[0]) or (self._is_flaky and mark == "good")):
+            mark = mark_of(case_results[0], self._sought)
+            self._is_flaky |= _varies(case_results[0])
+            if not (_is_doubtful(case_results[0]) or (self._is_flaky and mark == "good")):
                 break
         return mark
 
@@ -124,11 +126,11 @@ class _Steps:
         comparison = compare(self._results[commit], self._good if self._good.attempts else None)
         if self._sought is None:
             return comparison
-        followed = (each for each in comparison.findings if each.case == self._sought.case)
-        return replace(comparison, findings=tuple(followed))
+        followed = (each for each in comparison.cases if each.case == self._sought.case)
+        return replace(comparison, cases=tuple(followed))
 
-    def _was_sound(self, finding: Finding) -> bool:
-        return any(f.case == finding.case and _is_sound(f) for f in compare(self._good).findings)
+    def _was_sound(self, result: CaseResult) -> bool:
+        return any(f.case == result.case and _is_sound(f) for f in compare(self._good).cases)
 
     def _measure_end(self, option: str, commit: str) -> None:
         try:
@@ -144,30 +146,30 @@ class _Steps:
         self.count += 1
 
 
-def _is_sound(finding: Finding) -> bool:
-    return finding.was_compared and not shows_regression(finding)
+def _is_sound(result: CaseResult) -> bool:
+    return result.was_compared and not shows_regression(result)
 
 
-def _is_doubtful(finding: Finding) -> bool:
+def _is_doubtful(result: CaseResult) -> bool:
     """Whether one more attempt could change its outcome."""
-    outcome = finding.outcome
-    if outcome is None or len(outcome.assessments) >= MAX_ATTEMPTS or outcome.defect:
+    outcome = result.outcome
+    if outcome is None or len(outcome.assessments) >= MAX_ATTEMPTS or outcome.finding:
         return False
     if outcome.status in (*SUPERSEDED, "worker_fail"):
         return len(outcome.assessments) == 1
     return outcome.passes_needed is not None and outcome.failures < 2
 
 
-def _varies(finding: Finding) -> bool:
-    assessments = finding.outcome.assessments if finding.outcome else ()
+def _varies(result: CaseResult) -> bool:
+    assessments = result.outcome.assessments if result.outcome else ()
     return len({(each.status, each.attempt.outputs_hash) for each in assessments}) > 1
 
 
-def _already_bad(commit: str, finding: Finding | None) -> InputError:
+def _already_bad(commit: str, result: CaseResult | None) -> InputError:
     why = "it does not have the model"
-    if finding and (outcome := finding.baseline or finding.outcome):
-        what = "a finding" if outcome.passed and outcome.defect else f"the status {outcome.status}"
-        why = f"{finding.case.label} has {what} there"
-    elif finding:
-        why = f"{finding.case.label} is not measured there"
+    if result and (outcome := result.baseline or result.outcome):
+        what = "a finding" if outcome.passed and outcome.finding else f"the status {outcome.status}"
+        why = f"{result.case.label} has {what} there"
+    elif result:
+        why = f"{result.case.label} is not measured there"
     return InputError(f"--good {commit[:12]} is not good: {why}. Give an older commit.")

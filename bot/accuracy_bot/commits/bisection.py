@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from accuracy_bot.judge.blame import has_other_error
-from accuracy_bot.judge.result import Finding
+from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.judge.unchecked import machine_fault
 from accuracy_bot.wire.statuses import COMPILED_AND_COMPARED
 
@@ -56,17 +56,17 @@ class Search:
         return min(untried, key=cost, default=None)
 
 
-def shows_regression(finding: Finding) -> bool:
+def shows_regression(result: CaseResult) -> bool:
     """Against a good commit: it fails, has a finding or drifts, whether or not that blocks."""
-    return finding.has_failed or bool(
-        finding.defect or finding.change in ("drift", "more_graph_breaks")
+    return result.has_failed or bool(
+        result.finding or result.change in ("drift", "more_graph_breaks")
     )
 
 
-def mark_of(finding: Finding, at_bad_end: Finding) -> Mark:
+def mark_of(result: CaseResult, at_bad_end: CaseResult) -> Mark:
     """A commit that breaks in another way than the bad end says nothing about that."""
-    outcome, sought = finding.outcome, at_bad_end.outcome
-    if outcome is None or sought is None or finding.change in ("skipped", "not_measured"):
+    outcome, sought = result.outcome, at_bad_end.outcome
+    if outcome is None or sought is None or result.change in ("skipped", "not_measured"):
         return "skipped"
     if outcome.status not in COMPILED_AND_COMPARED:
         if machine_fault(outcome.shown.attempt):
@@ -74,12 +74,12 @@ def mark_of(finding: Finding, at_bad_end: Finding) -> Mark:
         is_same = outcome.status == sought.status and not has_other_error(outcome, sought)
         return "bad" if is_same else "skipped"
     # Drift that came and went is not the cause of a later failure.
-    is_as_bad = _is_wrong(finding) or not _is_wrong(at_bad_end)
-    if shows_regression(finding) and is_as_bad:
+    is_as_bad = _is_wrong(result) or not _is_wrong(at_bad_end)
+    if shows_regression(result) and is_as_bad:
         return "bad"
-    needs_figures = sought.passed and not sought.defect
-    return "skipped" if finding.unchecked or (needs_figures and finding.drift_unchecked) else "good"
+    needs_figures = sought.passed and not sought.finding
+    return "skipped" if result.unchecked or (needs_figures and result.drift_unchecked) else "good"
 
 
-def _is_wrong(finding: Finding) -> bool:
-    return bool(finding.defect or (finding.outcome and not finding.outcome.passed))
+def _is_wrong(result: CaseResult) -> bool:
+    return bool(result.finding or (result.outcome and not result.outcome.passed))

@@ -11,7 +11,7 @@ from accuracy_bot.commits.measure import open_commits
 from accuracy_bot.commits.origins import check_working_tree
 from accuracy_bot.commits.revisions import History
 from accuracy_bot.init import default_branch
-from accuracy_bot.judge.compare import Comparison, Finding, compare
+from accuracy_bot.judge.compare import CaseResult, Comparison, compare
 from accuracy_bot.records.config import Profile
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import Results
@@ -70,20 +70,20 @@ def compare_with_base(request: Request, base: Base, out: Path, progress: Progres
         history = History()
         check_working_tree(map(Path, loaded), history.root, history.changed(commit))
     comparison = compare(results, baseline)
-    unmeasured = filter(None, map(_why_the_base_tells_nothing, comparison.findings))
+    unmeasured = filter(None, map(_why_the_base_tells_nothing, comparison.cases))
     return replace(comparison, problems=(*comparison.problems, *unmeasured))
 
 
-def _why_the_base_tells_nothing(finding: Finding) -> str | None:
+def _why_the_base_tells_nothing(result: CaseResult) -> str | None:
     """What looks like a fix may be a file or package that only the working tree has."""
-    if finding.baseline is None or not finding.was_compared:
+    if result.baseline is None or not result.was_compared:
         return None
-    error = finding.baseline.shown.attempt.error or ""
+    error = result.baseline.shown.attempt.error or ""
     lacks_a_file = any(name in error for name in _LACKS_A_FILE)
-    if finding.baseline.status not in BEFORE_COMPILING and not lacks_a_file:
+    if result.baseline.status not in BEFORE_COMPILING and not lacks_a_file:
         return None
     return (
-        f"{finding.case.label} did not run at the base: {error[:200].rstrip('.')}. If it needs a "
+        f"{result.case.label} did not run at the base: {error[:200].rstrip('.')}. If it needs a "
         "file that git does not track, have the config's `build` make or copy it."
     )
 

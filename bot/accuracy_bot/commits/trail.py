@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Literal
 
 from accuracy_bot.commits.bisection import Mark, Search, mark_of, shows_regression
-from accuracy_bot.judge.compare import Finding, compare
+from accuracy_bot.judge.compare import CaseResult, compare
 from accuracy_bot.records.results import Results
 from accuracy_bot.records.settings import Case
 
@@ -39,9 +39,9 @@ def follow(case: Case, line: Sequence[str], measured: Mapping[str, Results]) -> 
         return Trail(good, commits, "unfinished", untried[0])
     reference = _only(case, measured[good])
 
-    def judge(commit: str) -> Finding:
-        findings = compare(_only(case, measured[commit]), reference).findings
-        return findings[0] if findings else Finding(case, "not_measured", "incomplete")
+    def judge(commit: str) -> CaseResult:
+        case_results = compare(_only(case, measured[commit]), reference).cases
+        return case_results[0] if case_results else CaseResult(case, "not_measured", "incomplete")
 
     sought = judge(line[-1])
     if obstacle := _check_ends(judge(good), sought):
@@ -61,7 +61,7 @@ def _only(case: Case, results: Results) -> Results:
     return Results(policy=results.policy, attempts=attempts)
 
 
-def _check_ends(good: Finding, bad: Finding) -> Obstacle | None:
+def _check_ends(good: CaseResult, bad: CaseResult) -> Obstacle | None:
     if not bad.was_checked:
         return "bad_end_unmeasurable"
     if not good.was_checked:
@@ -73,20 +73,20 @@ def _check_ends(good: Finding, bad: Finding) -> Obstacle | None:
     return "good_end_fails" if _is_as_bad(good, bad) or not good.was_compared else None
 
 
-def _mark(finding: Finding, sought: Finding) -> Mark:
-    mark = "skipped" if _is_flaky(finding) else mark_of(finding, sought)
-    return "good" if mark == "bad" and not _is_as_bad(finding, sought) else mark
+def _mark(result: CaseResult, sought: CaseResult) -> Mark:
+    mark = "skipped" if _is_flaky(result) else mark_of(result, sought)
+    return "good" if mark == "bad" and not _is_as_bad(result, sought) else mark
 
 
-def _is_as_bad(finding: Finding, sought: Finding) -> bool:
+def _is_as_bad(result: CaseResult, sought: CaseResult) -> bool:
     """A commit that only brings a warning is not the one that broke the case."""
     worsened = ("new_failure", "worse")
     if sought.baseline and not sought.baseline.passed and sought.change in worsened:
-        return finding.change in worsened
+        return result.change in worsened
     if sought.outcome and not sought.outcome.passed:
-        return bool(finding.outcome and not finding.outcome.passed)
-    return finding.has_failed if sought.has_failed else shows_regression(finding)
+        return bool(result.outcome and not result.outcome.passed)
+    return result.has_failed if sought.has_failed else shows_regression(result)
 
 
-def _is_flaky(finding: Finding) -> bool:
-    return bool(finding.outcome and finding.outcome.passes and finding.outcome.failures)
+def _is_flaky(result: CaseResult) -> bool:
+    return bool(result.outcome and result.outcome.passes and result.outcome.failures)

@@ -13,9 +13,9 @@ MAX_SUSPECTS_SHOWN = 50
 
 def render_comparison(comparison: Comparison) -> str:
     cases = [
-        (_OUTPUTS[finding.identical], build_row(finding, show_target=False))
-        for finding in comparison.findings
-        if finding.change not in ("skipped", "dropped")
+        (_OUTPUTS[result.identical], build_row(result, show_target=False))
+        for result in comparison.cases
+        if result.change not in ("skipped", "dropped")
     ]
     report = render_report(comparison, Context(baseline_name="the base"))
     return f"{report}\n{render('outputs.md.j2', cases=cases)}"

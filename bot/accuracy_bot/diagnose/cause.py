@@ -79,10 +79,10 @@ def shows_bug(found: Experiments) -> str | None:
     if mismatch := next((t for t in found.suspects if t.mismatch and t.close_at is None), None):
         return f"{mismatch.name} is {mismatch.mismatch}."
     in_float32 = found.original.attempt.case.dtype == "float32"
-    if found.original.defects:
-        return found.original.defects[0].message
-    if found.float32 and found.float32.defects:
-        return f"In float32 too: {found.float32.defects[0].message}"
+    if found.original.findings:
+        return found.original.findings[0].message
+    if found.float32 and found.float32.findings:
+        return f"In float32 too: {found.float32.findings[0].message}"
     if found.excess and found.excess.steady >= bug_excess(found.original.attempt.case.dtype):
         size = times(found.excess.factor)
         return f"The error in {found.excess.tensor} is {size} what rounding explains."

@@ -7,7 +7,7 @@ from pathlib import Path
 from accuracy_bot.diagnose.experiments import Lab
 from accuracy_bot.diagnose.investigation import Investigation
 from accuracy_bot.diagnose.symptom import symptom_of
-from accuracy_bot.judge.compare import Finding, compare
+from accuracy_bot.judge.compare import CaseResult, compare
 from accuracy_bot.judge.suggest import CUDA_GRAPHS
 from accuracy_bot.judge.unchecked import machine_fault
 from accuracy_bot.records.files import write_atomically
@@ -29,10 +29,10 @@ def diagnose_model(
     with open_session(request, logs) as session:
         measured = measure_all(session, session.tasks, timeout=max(1, deadline - time.monotonic()))
         attempts = [attempt for _, each in measured for attempt in each.attempts]
-        findings = compare(Results(attempts=attempts), request.baseline).findings
-        worst, *others = sorted(findings, key=_urgency, reverse=True)
+        case_results = compare(Results(attempts=attempts), request.baseline).cases
+        worst, *others = sorted(case_results, key=_urgency, reverse=True)
         diagnosis, script = investigate(session, worst, deadline - time.monotonic(), thorough=True)
-        if also := [finding.case.way for finding in others if symptom_of(finding)]:
+        if also := [result.case.way for result in others if symptom_of(result)]:
             note = f"It also fails under {', '.join(also)}. Diagnose those with --profile."
             diagnosis = diagnosis.model_copy(update={"evidence": [*diagnosis.evidence, note]})
         return (
@@ -43,46 +43,46 @@ def diagnose_model(
 
 
 def investigate(
-    session: Session, finding: Finding, budget: float, thorough: bool
+    session: Session, result: CaseResult, budget: float, thorough: bool
 ) -> tuple[Diagnosis, Path | None]:
-    symptom = symptom_of(finding)
-    if symptom is None or finding.outcome is None or finding.advice == CUDA_GRAPHS:
-        return _without_experiments(finding), None
-    task = _task_of(finding, session.tasks)
-    judged = next((each for each in finding.outcome.assessments if each.defects), None)
-    original = judged if judged and finding.outcome.passed else finding.outcome.shown
+    symptom = symptom_of(result)
+    if symptom is None or result.outcome is None or result.advice == CUDA_GRAPHS:
+        return _without_experiments(result), None
+    task = _task_of(result, session.tasks)
+    judged = next((each for each in result.outcome.assessments if each.findings), None)
+    original = judged if judged and result.outcome.passed else result.outcome.shown
     diagnosis = Investigation(Lab(session, task, budget), original, symptom).run(thorough)
     script = session.logs / f"{task.slug}-reproduce.py"
     write_atomically(script, diagnosis.script or "")
     return diagnosis, script
 
 
-def _task_of(finding: Finding, tasks: Sequence[Task]) -> Task:
-    return next(task for task in tasks if task.case == finding.case)
+def _task_of(result: CaseResult, tasks: Sequence[Task]) -> Task:
+    return next(task for task in tasks if task.case == result.case)
 
 
-def _urgency(finding: Finding) -> tuple[bool, bool, bool, float]:
-    shown = finding.outcome.shown if finding.outcome else None
+def _urgency(result: CaseResult) -> tuple[bool, bool, bool, float]:
+    shown = result.outcome.shown if result.outcome else None
     load = (shown.load or 0.0) if shown else 0.0
-    return symptom_of(finding) is not None, finding.verdict == "fail", finding.has_failed, load
+    return symptom_of(result) is not None, result.verdict == "fail", result.has_failed, load
 
 
-def _without_experiments(finding: Finding) -> Diagnosis:
-    shown = finding.outcome.shown if finding.outcome else None
+def _without_experiments(result: CaseResult) -> Diagnosis:
+    shown = result.outcome.shown if result.outcome else None
     if shown is None:
-        reason = f"It was not measured: {finding.reason or 'the config skips it'}."
-        return Diagnosis(case=finding.case, cause="undetermined", evidence=[reason])
-    if gap := finding.unchecked:
+        reason = f"It was not measured: {result.reason or 'the config skips it'}."
+        return Diagnosis(case=result.case, cause="undetermined", evidence=[reason])
+    if gap := result.unchecked:
         evidence = [f"It was not checked: {gap.reason}.", gap.next_step]
-        return Diagnosis(case=finding.case, cause="undetermined", evidence=evidence)
-    if finding.advice == CUDA_GRAPHS:
+        return Diagnosis(case=result.case, cause="undetermined", evidence=evidence)
+    if result.advice == CUDA_GRAPHS:
         evidence = [f"{CUDA_GRAPHS.reason}.", CUDA_GRAPHS.next_step]
-        return Diagnosis(case=finding.case, cause="undetermined", evidence=evidence)
+        return Diagnosis(case=result.case, cause="undetermined", evidence=evidence)
     if shown.is_adams_noise:
-        return Diagnosis(case=finding.case, cause="not_reproduced", evidence=[ADAMS_NOISE])
+        return Diagnosis(case=result.case, cause="not_reproduced", evidence=[ADAMS_NOISE])
     if shown.status == "pass":
         reason = f"It passes here, at {wording.percent(shown.load)} of the allowed error."
-        return Diagnosis(case=finding.case, cause="not_reproduced", evidence=[reason])
+        return Diagnosis(case=result.case, cause="not_reproduced", evidence=[reason])
     reason = f"Its status is {shown.status}, which leaves no compiled error to examine."
     evidence = [reason, *(shown.attempt.error or "").splitlines()[:1]]
-    return Diagnosis(case=finding.case, cause="undetermined", evidence=evidence)
+    return Diagnosis(case=result.case, cause="undetermined", evidence=evidence)

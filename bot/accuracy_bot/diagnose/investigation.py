@@ -56,7 +56,7 @@ class Investigation:
         )
 
     def _excess(self, judged: Assessment, suspects: Any, change: dict[str, Any]) -> Excess | None:
-        if not suspects or judged.defects:
+        if not suspects or judged.findings:
             return None
         if all(each.envelope is not None for each in suspects):
             return cause.excess(suspects, {each.name: each.envelope for each in suspects}, judged)

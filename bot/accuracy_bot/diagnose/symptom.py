@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from accuracy_bot.judge.calls import Calls
-from accuracy_bot.judge.compare import Finding
+from accuracy_bot.judge.compare import CaseResult
 from accuracy_bot.judge.findings import Kind, fails_rule
 from accuracy_bot.judge.status import Assessment
 from accuracy_bot.records.tensors import Figures
@@ -36,30 +36,30 @@ class Symptom:
         if not self.is_drift or not judged.passed:
             return not judged.passed
         if self.kind not in (None, "error"):
-            return any(defect.kind == self.kind for defect in judged.defects)
+            return any(finding.kind == self.kind for finding in judged.findings)
         found = Calls(judged.attempt).find(self.call, self.tensor or "")
         return found is not None and not (found.compiled_rmse or 0) <= (self.max_rmse or 0)
 
 
-def symptom_of(finding: Finding) -> Symptom | None:
+def symptom_of(result: CaseResult) -> Symptom | None:
     """None where there is nothing that experiments on the compiler could explain."""
-    if finding.outcome is None or finding.change == "not_checked":
+    if result.outcome is None or result.change == "not_checked":
         return None
-    shown, defect = finding.outcome.shown, finding.defect
+    shown, finding = result.outcome.shown, result.finding
     if shown.status in CRASHES:
         return Symptom()
     calls = Calls(shown.attempt)
-    if defect and defect.kind != "diagnosed" and (shown.passed or not calls.is_pytorchs):
-        if defect.tensor is None:
+    if finding and finding.kind != "diagnosed" and (shown.passed or not calls.is_pytorchs):
+        if finding.tensor is None:
             look, call = shown.attempt.close_look, None
-            if look and defect.kind == "raises":
+            if look and finding.kind == "raises":
                 call = look.error_call or "other_values"
-            return Symptom(is_drift=True, call=call, kind=defect.kind)
-        found = _around(defect.tensor, (defect.tensor,), finding)
-        return replace(found, is_drift=True, kind=defect.kind)
-    if finding.growth and shown.passed:
+            return Symptom(is_drift=True, call=call, kind=finding.kind)
+        found = _around(finding.tensor, (finding.tensor,), result)
+        return replace(found, is_drift=True, kind=finding.kind)
+    if result.growth and shown.passed:
         return replace(
-            _around(finding.growth.tensor, (finding.growth.tensor,), finding), is_drift=True
+            _around(result.growth.tensor, (result.growth.tensor,), result), is_drift=True
         )
     if shown.worst is None or shown.passed or shown.status != "fail_accuracy":
         return None
@@ -68,11 +68,11 @@ def symptom_of(finding: Finding) -> Symptom | None:
         # The envelope is that of the main call, which PyTorch's figures are not from.
         close = calls.of_main_call()
         suspects = tuple(each for each in close if fails_rule(each, shown.attempt, shown.limits))
-    return _around(shown.worst, suspects, finding)
+    return _around(shown.worst, suspects, result)
 
 
-def _around(tensor: Figures, suspects: tuple[Figures, ...], finding: Finding) -> Symptom:
-    base, error = sensitivity(finding.case.dtype).base(tensor), tensor.compiled_rmse
+def _around(tensor: Figures, suspects: tuple[Figures, ...], result: CaseResult) -> Symptom:
+    base, error = sensitivity(result.case.dtype).base(tensor), tensor.compiled_rmse
     if not error or not math.isfinite(error + base):
         return Symptom(suspects, tensor.name, call=tensor.call)
     # A tensor that is exactly right in eager has no error to be halfway from.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from accuracy_bot.judge.compare import Finding, compare
+from accuracy_bot.judge.compare import CaseResult, compare
 from accuracy_bot.judge.status import assess
 from accuracy_bot.records.results import Attempt, Results
 from accuracy_bot.wire.statuses import OUT_OF_MEMORY
@@ -179,16 +179,16 @@ def _broke(name: str, attempt: Attempt, otherwise: str = _OTHER_BUILD) -> Check:
     return Check(name, "fail", f"{attempt.status}: {gist}", fix)
 
 
-def _judged(attempt: Attempt, main: Attempt | None = None) -> Finding:
+def _judged(attempt: Attempt, main: Attempt | None = None) -> CaseResult:
     baseline = Results(attempts=[main]) if main else None
-    return compare(Results(attempts=[attempt]), baseline).findings[0]
+    return compare(Results(attempts=[attempt]), baseline).cases[0]
 
 
-def _verdict(found: Finding) -> str:
+def _verdict(found: CaseResult) -> str:
     if found.outcome and not found.outcome.passed:
         return "PyTorch's rule fails it."
-    if found.defect:
-        return f"PyTorch's rule passes it. {found.defect.message}"
+    if found.finding:
+        return f"PyTorch's rule passes it. {found.finding.message}"
     return f"Yet {found.unchecked.reason}." if found.unchecked else "Nothing stands out."
 
 

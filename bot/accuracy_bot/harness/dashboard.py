@@ -77,7 +77,7 @@ def _metrics(outcome: Outcome) -> Iterator[dict[str, Any]]:
     values = {
         "accuracy": outcome.status,
         "graph_breaks": harness_graph_breaks(shown.attempt),
-        "finding": outcome.defect and outcome.defect.message,
+        "finding": outcome.finding and outcome.finding.message,
         "not_checked": shown.unchecked[0].reason if shown.unchecked else None,
         "rmse_ratio": shown.worst and shown.worst.ratio,
         "compiled_rmse": shown.worst and shown.worst.compiled_rmse,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from accuracy_bot.judge.compare import Finding, judge_against
+from accuracy_bot.judge.compare import CaseResult, judge_against
 from accuracy_bot.judge.differences import Difference, environment_differences, setting_differences
 from accuracy_bot.judge.pairing import CaseIndex
 from accuracy_bot.judge.status import Outcome, as_on_main
@@ -288,10 +288,10 @@ def _limits(before: Attempt, after: Attempt) -> list[str]:
     return [f"{name} {old[name]} → {new[name]}" for name in new if old[name] != new[name]]
 
 
-def _standing(judged: Finding, outcome: Outcome) -> tuple[Kind, str, str]:
+def _standing(judged: CaseResult, outcome: Outcome) -> tuple[Kind, str, str]:
     """A point's kind, status and note."""
-    if outcome.passed and judged.defect:
-        return "finding", "finding", judged.defect.message
+    if outcome.passed and judged.finding:
+        return "finding", "finding", judged.finding.message
     if judged.unchecked:
         return "missing", "not checked", judged.unchecked.reason
     if judged.change == "drift" and judged.growth:

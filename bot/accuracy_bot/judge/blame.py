@@ -8,7 +8,7 @@ from typing import Literal
 from accuracy_bot.judge.calls import Calls
 from accuracy_bot.judge.differences import same_weights_and_inputs
 from accuracy_bot.judge.drift import OTHER_DATA_FACTOR, WORSE_FACTOR, growth_of
-from accuracy_bot.judge.findings import Defect, find_defects, is_called_noise, sentence
+from accuracy_bot.judge.findings import Finding, findings_in, is_called_noise, sentence
 from accuracy_bot.judge.rounding import MAX_ROUNDING_EXCESS, is_noise, steady_excess, times
 from accuracy_bot.judge.status import Assessment, Outcome
 from accuracy_bot.judge.unchecked import machine_fault
@@ -49,60 +49,60 @@ def has_other_error(outcome: Outcome, main: Outcome) -> bool:
     return here is not None and None not in there and here not in there
 
 
-def regressions(outcome: Outcome, main: Outcome) -> tuple[Defect, ...]:
+def regressions(outcome: Outcome, main: Outcome) -> tuple[Finding, ...]:
     """Errors that stay far above main's in every attempt, and that rounding does not explain."""
     compared = [each for each in outcome.assessments if each.attempt.close_look]
     found = [
-        sorted(_far_above(each, main.shown.attempt), key=lambda defect: -defect.size)
+        sorted(_far_above(each, main.shown.attempt), key=lambda finding: -finding.size)
         for each in compared
     ]
     return tuple(found[-1]) if found and all(found) else ()
 
 
-def standings(found: Sequence[tuple[Assessment, Defect]], main: Outcome) -> list[Standing]:
+def standings(found: Sequence[tuple[Assessment, Finding]], main: Outcome) -> list[Standing]:
     """Of findings that need no baseline, each with the attempt that has it."""
     compiled = [each.attempt for each in main.assessments if each.attempt.tensors]
     if not (compiled and found):
         return ["unseen" if main.passed or main.status == "fail_accuracy" else "new"] * len(found)
     # By this run's limits, so that no longer calling a model noisy is not taken for a change in it.
-    past = [(each, Calls(each), find_defects(each, found[0][0].limits)) for each in compiled]
-    votes = ({_standing(defect, here, *each) for each in past} for here, defect in found)
+    past = [(each, Calls(each), findings_in(each, found[0][0].limits)) for each in compiled]
+    votes = ({_standing(finding, here, *each) for each in past} for here, finding in found)
     return [min(each, key=_BEST_INFORMED_FIRST.index) for each in votes]
 
 
 def _standing(
-    defect: Defect, here: Assessment, main: Attempt, calls: Calls, theirs: Sequence[Defect]
+    finding: Finding, here: Assessment, main: Attempt, calls: Calls, theirs: Sequence[Finding]
 ) -> Standing:
-    attempt, tensor = here.attempt, defect.tensor
+    attempt, tensor = here.attempt, finding.tensor
     is_same_data = same_weights_and_inputs(main, attempt)
     is_identical = (
         is_same_data and attempt.outputs_hash and attempt.outputs_hash == main.outputs_hash
     )
-    if defect.kind == "diagnosed":
+    if finding.kind == "diagnosed":
         return "known" if is_identical else "new"
     look = main.close_look
-    is_shown_new = tensor and is_same_data and _figures_are_clean(defect, tensor, main)
+    is_shown_new = tensor and is_same_data and _figures_are_clean(finding, tensor, main)
     if look is None:
         return "new" if is_shown_new else "unseen"
-    alike = [each for each in theirs if each.kind == defect.kind]
-    if defect.kind == "error" and tensor:
+    alike = [each for each in theirs if each.kind == finding.kind]
+    if finding.kind == "error" and tensor:
         usual = calls.usual_ratio(tensor.call, tensor.name)
         grown = sensitivity(attempt.case.dtype).steady_ratio(tensor) / usual
         if grown <= (OTHER_DATA_FACTOR if alike and not is_same_data else WORSE_FACTOR):
             return "known"
-    elif _is_among(defect, alike, exactly=main.complete and is_same_data):
+    elif _is_among(finding, alike, exactly=main.complete and is_same_data):
         return "known"
-    return "new" if is_shown_new or not look.unfinished or defect.kind == "aliasing" else "unknown"
+    return "new" if is_shown_new or not look.unfinished or finding.kind == "aliasing" else "unknown"
 
 
-def _is_among(defect: Defect, alike: Sequence[Defect], exactly: bool) -> bool:
-    if defect.kind == "aliasing":
-        return any(each.message == defect.message for each in alike)
-    if defect.kind == "raises":
-        return _INCIDENTAL.sub("", defect.message) in {
+def _is_among(finding: Finding, alike: Sequence[Finding], exactly: bool) -> bool:
+    if finding.kind == "aliasing":
+        return any(each.message == finding.message for each in alike)
+    if finding.kind == "raises":
+        return _INCIDENTAL.sub("", finding.message) in {
             _INCIDENTAL.sub("", e.message) for e in alike
         }
-    if (tensor := defect.tensor) is None or not exactly:
+    if (tensor := finding.tensor) is None or not exactly:
         return bool(alike)
     return any(
         each.tensor
@@ -116,7 +116,7 @@ def _count(tensor: Figures) -> int:
     return tensor.misplaced + tensor.unmoved
 
 
-def _figures_are_clean(defect: Defect, tensor: Figures, main: Attempt) -> bool:
+def _figures_are_clean(finding: Finding, tensor: Figures, main: Attempt) -> bool:
     """Whether main shows, without a close look, that this tensor was right."""
     table = main.first_call if tensor.call == "first" and main.first_call else main.tensors
     before = table.find(tensor.name)
@@ -125,10 +125,10 @@ def _figures_are_clean(defect: Defect, tensor: Figures, main: Attempt) -> bool:
     )
     if before is None or before.mismatch or not is_recorded:
         return False
-    if defect.kind == "not_finite":
+    if finding.kind == "not_finite":
         return before.close_at is not None and before.close_at < math.inf
-    if defect.kind != "error":
-        return before.close_at == 0 or defect.kind == "form"
+    if finding.kind != "error":
+        return before.close_at == 0 or finding.kind == "form"
     error, was = tensor.compiled_rmse or 0, before.compiled_rmse
     if was is None or not (before.eager_rmse or 0) < error:
         # Inf, noise or the lack of a reference hid main's error. Its distance from eager bounds it.
@@ -139,7 +139,7 @@ def _figures_are_clean(defect: Defect, tensor: Figures, main: Attempt) -> bool:
     return was * WORSE_FACTOR ** (1 + is_other_step) < error
 
 
-def _far_above(here: Assessment, main: Attempt) -> Iterator[Defect]:
+def _far_above(here: Assessment, main: Attempt) -> Iterator[Finding]:
     attempt, dtype = here.attempt, here.attempt.case.dtype
     if not attempt.close_look or here.limits.is_noisy or not same_weights_and_inputs(main, attempt):
         return
@@ -170,7 +170,7 @@ def _far_above(here: Assessment, main: Attempt) -> Iterator[Defect]:
                 f"the error in {tensor.name[:200]} is {times(factor)} main's, "
                 "and more than rounding explains"
             )
-            yield Defect("error", sentence(tensor, attempt, words), tensor, factor)
+            yield Finding("error", sentence(tensor, attempt, words), tensor, factor)
 
 
 def _gist(attempt: Attempt) -> str | None:

@@ -11,9 +11,9 @@ from accuracy_bot.judge.gate import apply_gate
 from accuracy_bot.judge.history import History
 from accuracy_bot.judge.names import known_names, with_full_names
 from accuracy_bot.judge.pairing import CaseIndex, is_same_hardware
+from accuracy_bot.judge.result import CaseResult as CaseResult
 from accuracy_bot.judge.result import Change as Change
 from accuracy_bot.judge.result import Comparison as Comparison
-from accuracy_bot.judge.result import Finding as Finding
 from accuracy_bot.judge.result import Verdict as Verdict
 from accuracy_bot.judge.status import (
     UNRELATED_RUNS,
@@ -58,37 +58,37 @@ def compare(
     diagnoses = {diagnosis.case: diagnosis for diagnosis in ranked}
     policy = policy_of(config) if config else results.policy or Policy()
     past = History(history)
-    findings = []
+    case_results = []
     for case, attempts in cases.items():
         match = main_index.match(case)
         main = as_on_main(main_cases[match]) if match else None
-        finding = _judge_case(case, attempts, main, config, diagnoses.get(case))
-        if not attempts and finding.change == "not_measured" and shards.get(case):
-            finding = replace(finding, reason=f"shard {shards[case]} did not report it")
-        if finding.change == "not_measured" and case in expected_to_fail:
-            finding = _failed_as_expected(finding)
+        result = _judge_case(case, attempts, main, config, diagnoses.get(case))
+        if not attempts and result.change == "not_measured" and shards.get(case):
+            result = replace(result, reason=f"shard {shards[case]} did not report it")
+        if result.change == "not_measured" and case in expected_to_fail:
+            result = _failed_as_expected(result)
         if main is None and (relative := main_index.nearest(case)):
-            finding = replace(finding, relative=as_recorded(main_cases[relative]))
+            result = replace(result, relative=as_recorded(main_cases[relative]))
         recorded_reason = attempts[-1].accept_reason if attempts else None
         accept_reason = reason_for(case, config, "accept") if config else recorded_reason
-        finding = apply_gate(_look_closer(finding, past, policy), policy, accept_reason)
-        findings.append(graph_breaks.apply_policy(finding, policy))
-    findings += _absent_cases(results, cases, main_cases, config)
+        result = apply_gate(_look_closer(result, past, policy), policy, accept_reason)
+        case_results.append(graph_breaks.apply_policy(result, policy))
+    case_results += _absent_cases(results, cases, main_cases, config)
     return Comparison(
-        tuple(findings),
+        tuple(case_results),
         results.commit,
         baseline.commit if baseline else None,
         bool(baseline),
-        tuple(_problems(findings, cases, main_cases)),
+        tuple(_problems(case_results, cases, main_cases)),
         _dropped_targets(cases, main_cases) if results.scope in ("suite", "profiles") else (),
     )
 
 
-def judge_against(outcome: Outcome, earlier: Outcome | None, policy: Policy | None) -> Finding:
+def judge_against(outcome: Outcome, earlier: Outcome | None, policy: Policy | None) -> CaseResult:
     """One of main's recorded outcomes against an earlier one, as a pull request would be."""
     attempt, policy = outcome.shown.attempt, policy or Policy()
-    finding = Finding(attempt.case, *_classify(outcome, earlier), outcome, earlier)
-    return apply_gate(_look_closer(finding, _NO_HISTORY, policy), policy, attempt.accept_reason)
+    result = CaseResult(attempt.case, *_classify(outcome, earlier), outcome, earlier)
+    return apply_gate(_look_closer(result, _NO_HISTORY, policy), policy, attempt.accept_reason)
 
 
 def policy_of(config: Config) -> Policy:
@@ -114,17 +114,17 @@ def _as_expected(results: Results) -> Results | None:
     return Results(scope="import", attempts=list(attempts.values())) if attempts else None
 
 
-def _failed_as_expected(finding: Finding) -> Finding:
+def _failed_as_expected(result: CaseResult) -> CaseResult:
     reason = "the job's checker expects it to fail, and gives no status"
-    if finding.baseline and finding.baseline.status == "pass":
-        return replace(finding, reason=reason)
-    return replace(finding, change="known_failure", verdict="pass", reason=reason)
+    if result.baseline and result.baseline.status == "pass":
+        return replace(result, reason=reason)
+    return replace(result, change="known_failure", verdict="pass", reason=reason)
 
 
 def _problems(
-    findings: Sequence[Finding], cases: Iterable[Case], main_cases: Iterable[Case]
+    case_results: Sequence[CaseResult], cases: Iterable[Case], main_cases: Iterable[Case]
 ) -> Iterator[str]:
-    if any(f.was_checked for f in findings) and not any(f.was_compared for f in findings):
+    if any(f.was_checked for f in case_results) and not any(f.was_compared for f in case_results):
         yield "No case ran far enough to be compared. Read the errors, and check the runner."
     here, there = _hardware(cases), _hardware(main_cases)
     if here and there and not any(is_same_hardware(a, b) for a in here for b in there):
@@ -153,7 +153,7 @@ def _judge_case(
     main: Outcome | None,
     config: Config | None,
     diagnosis: Diagnosis | None,
-) -> Finding:
+) -> CaseResult:
     limits = _limits(case, attempts[-1] if attempts else None, config)
     earlier = main.shown.attempt.limits if main else None
     if earlier is None and attempts:
@@ -161,23 +161,23 @@ def _judge_case(
     loosened = tuple(loosened_limits(earlier, limits)) if earlier else ()
     if limits.skip:
         reason = reason_for(case, config, "skip")
-        return Finding(case, "skipped", "pass", None, main, reason=reason, loosened=loosened)
+        return CaseResult(case, "skipped", "pass", None, main, reason=reason, loosened=loosened)
     usable = [a for a in attempts if not a.weights_unavailable and not recorded_limits(a).skip]
     if not usable:
         no_weights = any(attempt.weights_unavailable for attempt in attempts)
         reason = "its weights did not download" if no_weights else "the run did not reach it"
-        return Finding(case, "not_measured", "incomplete", None, main, reason=reason)
+        return CaseResult(case, "not_measured", "incomplete", None, main, reason=reason)
 
     outcome = vote([assess(each, _limits(case, each, config)) for each in usable])
     shown = outcome.shown.attempt
     if outcome.passed and shown.eager_runs_differ and not (shown.tensors or shown.is_imported):
         reason = "it stopped before compiling, under other limits. Measure it again"
-        return Finding(case, "not_measured", "incomplete", None, main, reason=reason)
+        return CaseResult(case, "not_measured", "incomplete", None, main, reason=reason)
     change, verdict = _classify(outcome, main)
     needs_loosening = False
     if earlier and loosened and (outcome.passed or change == "accepted"):
         needs_loosening = not vote([assess(each, earlier) for each in usable]).passed
-    return Finding(
+    return CaseResult(
         case,
         change,
         verdict,
@@ -193,23 +193,23 @@ def _judge_case(
     )
 
 
-def _look_closer(finding: Finding, past: History, policy: Policy) -> Finding:
+def _look_closer(result: CaseResult, past: History, policy: Policy) -> CaseResult:
     """Use main's figures and history, where the statuses alone say too little."""
-    outcome, main = finding.outcome, finding.baseline
+    outcome, main = result.outcome, result.baseline
     if outcome is None or main is None:
-        return finding
-    if finding.change == "known_failure" and (growth := find_worsening(outcome, main)):
-        return replace(finding, change="worse", verdict="fail", growth=growth)
-    if finding.change in ("unchanged", "flaky") and outcome.passed:
+        return result
+    if result.change == "known_failure" and (growth := find_worsening(outcome, main)):
+        return replace(result, change="worse", verdict="fail", growth=growth)
+    if result.change in ("unchanged", "flaky") and outcome.passed:
         growth = find_drift(outcome, main)
         if growth and not past.has_swung_as_far(outcome.shown.attempt, growth.tensor):
             verdict: Verdict = "fail" if policy.drift == "fail" else "pass"
-            return replace(finding, change="drift", verdict=verdict, growth=growth)
+            return replace(result, change="drift", verdict=verdict, growth=growth)
     could_be_luck = outcome.passes_needed or (outcome.passed and main.passes_needed)
-    is_a_change = finding.change in ("new_failure", "fixed", "flaky")
-    if is_a_change and could_be_luck and (evidence := past.flakiness(finding.case)):
-        return replace(finding, change="flaky", reason=evidence)
-    return finding
+    is_a_change = result.change in ("new_failure", "fixed", "flaky")
+    if is_a_change and could_be_luck and (evidence := past.flakiness(result.case)):
+        return replace(result, change="flaky", reason=evidence)
+    return result
 
 
 def _classify(outcome: Outcome, main: Outcome | None) -> tuple[Change, Verdict]:
@@ -265,7 +265,7 @@ def _absent_cases(
     cases: Iterable[Case],
     main_cases: dict[Case, list[Attempt]],
     config: Config | None,
-) -> Iterator[Finding]:
+) -> Iterator[CaseResult]:
     """Main's cases that this run should have covered, and left out."""
     cases = list(cases)
     index = CaseIndex(cases)
@@ -281,10 +281,10 @@ def _absent_cases(
                 main = as_recorded(attempts)
                 if main and main.shown.limits.skip:
                     continue
-                finding = _judge_case(case, [], main, config, None)
-                is_missing = finding.change == "not_measured"
-                yield replace(finding, reason=NOT_IMPORTED) if is_missing else finding
+                result = _judge_case(case, [], main, config, None)
+                is_missing = result.change == "not_measured"
+                yield replace(result, reason=NOT_IMPORTED) if is_missing else result
         elif (case.target is None or case.target in targets) and (
             results.scope == "suite" or (results.scope == "profiles" and case.profile in profiles)
         ):
-            yield Finding(case, "dropped", "pass", None, as_recorded(attempts))
+            yield CaseResult(case, "dropped", "pass", None, as_recorded(attempts))

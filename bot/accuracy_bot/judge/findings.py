@@ -1,7 +1,4 @@
-"""Findings: evidence that a compiled model is wrong, whatever PyTorch's rule says.
-
-A finding is a `Defect` in the code, since `Finding` is the released name of a case's result.
-"""
+"""Findings: evidence that a compiled model is wrong, whatever PyTorch's rule says."""
 
 import math
 from collections.abc import Iterator
@@ -29,7 +26,7 @@ _WHEN: dict[CallName | None, str] = {
 
 
 @dataclass(frozen=True)
-class Defect:
+class Finding:
     kind: Kind
     message: str
     tensor: Figures | None = None
@@ -37,7 +34,7 @@ class Defect:
     size: float = math.inf
 
 
-def find_defects(attempt: Attempt, limits: Limits) -> tuple[Defect, ...]:
+def findings_in(attempt: Attempt, limits: Limits) -> tuple[Finding, ...]:
     """Those that need no baseline, the worst first."""
     found = list(_aliasing(attempt))
     look = attempt.close_look
@@ -46,7 +43,7 @@ def find_defects(attempt: Attempt, limits: Limits) -> tuple[Defect, ...]:
             error = look.error.strip().partition("\n")[0][:300]
             when = _when(look.error_call or "other_values", attempt)
             message = f"{when.removesuffix(', ')} eager runs, and the compiled model fails: {error}"
-            found.append(Defect("raises", message))
+            found.append(Finding("raises", message))
         calls = Calls(attempt)
         found += filter(None, (_in_tensor(each, attempt, limits, calls) for each in look.tensors))
     # Of one fault's many traces, the plainest is on the main call.
@@ -82,19 +79,19 @@ def _when(call: CallName | None, attempt: Attempt) -> str:
     return f"On a call at another size{shapes}, "
 
 
-def _in_tensor(tensor: Figures, attempt: Attempt, limits: Limits, calls: Calls) -> Defect | None:
-    def defect(kind: Kind, words: str, size: float = math.inf) -> Defect:
-        return Defect(kind, sentence(tensor, attempt, words), tensor, size)
+def _in_tensor(tensor: Figures, attempt: Attempt, limits: Limits, calls: Calls) -> Finding | None:
+    def finding(kind: Kind, words: str, size: float = math.inf) -> Finding:
+        return Finding(kind, sentence(tensor, attempt, words), tensor, size)
 
     name = tensor.name[:200]
     # On made-up inputs, rounding may decide a count or a square root's sign once.
     is_steady = tensor.call not in MADE_UP or tensor.least_ratio in (None, math.inf)
     if tensor.mismatch is not None:
         is_news = is_steady and tensor.call != "judged" and attempt.status != "fail_accuracy"
-        return defect("form", f"the value of {name} is {tensor.mismatch}") if is_news else None
+        return finding("form", f"the value of {name} is {tensor.mismatch}") if is_news else None
     if tensor.misplaced and is_steady:
         where = f"{tensor.misplaced:,} of the elements of {name}"
-        return defect(
+        return finding(
             "not_finite",
             f"{where} have a NaN or inf that eager has not, or have lost eager's inf or mask",
         )
@@ -104,13 +101,13 @@ def _in_tensor(tensor: Figures, attempt: Attempt, limits: Limits, calls: Calls) 
         if is_allowed or 2 * tensor.unmoved <= tensor.differing:
             return None
         where = f"{tensor.unmoved:,} of the elements of {name}"
-        return defect("integers", f"{where} differ from eager's, which rounding does not move")
+        return finding("integers", f"{where} differ from eager's, which rounding does not move")
     excess = steady_excess(tensor, attempt.case.dtype)
     if excess <= MAX_ROUNDING_EXCESS or is_called_noise(tensor, limits):
         return None
     if excess >= bug_excess(attempt.case.dtype) or _fails_unseen(tensor, attempt, limits, calls):
         words = f"the error in {name} is {times(excess)} what rounding explains"
-        return defect("error", words, excess)
+        return finding("error", words, excess)
     return None
 
 
@@ -127,11 +124,11 @@ def _fails_unseen(tensor: Figures, attempt: Attempt, limits: Limits, calls: Call
     return noise.steady_ratio(tensor) > noise.factor * calls.usual_ratio(None, tensor.name)
 
 
-def _aliasing(attempt: Attempt) -> Iterator[Defect]:
+def _aliasing(attempt: Attempt) -> Iterator[Finding]:
     for alias in attempt.aliases:
         has, lacks = ("eager", "compiled") if alias.in_eager else ("compiled", "eager")
         message = (
             f"The {has} model's {alias.output[:200]} shares memory with {alias.other[:200]}, and "
             f"the {lacks} model's does not."
         )
-        yield Defect("aliasing", message)
+        yield Finding("aliasing", message)

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from accuracy_bot.judge import blame, cuda_graphs
-from accuracy_bot.judge.findings import Defect
-from accuracy_bot.judge.result import Finding
+from accuracy_bot.judge.findings import Finding
+from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.judge.status import Assessment, Outcome
 from accuracy_bot.judge.suggest import BUG, CUDA_GRAPHS, FINDING
 from accuracy_bot.judge.unchecked import Unchecked, machine_fault
@@ -16,55 +16,57 @@ MAIN_IS_UNKNOWN = (
 )
 
 
-def apply_gate(result: Finding, policy: Policy, accept_reason: str | None) -> Finding:
+def apply_gate(result: CaseResult, policy: Policy, accept_reason: str | None) -> CaseResult:
     outcome, main = result.outcome, result.baseline
     if outcome is None or result.change in ("skipped", "accepted", "not_measured"):
         return result
     if main and main.shown.limits.skip:
         main = None
-    found = [(each, defect) for each in outcome.assessments for defect in each.defects]
+    found = [(each, finding) for each in outcome.assessments for finding in each.findings]
     grown = blame.regressions(outcome, main) if main else ()
     if not (found or grown) and outcome.passed and _is_diagnosed_bug(result):
         assert result.diagnosis
         evidence = " ".join(["It was diagnosed as a bug.", *result.diagnosis.evidence[:1]])
-        found = [(outcome.shown, Defect("diagnosed", evidence))]
+        found = [(outcome.shown, Finding("diagnosed", evidence))]
     if found or grown:
         result = _with_findings(result, main, found, grown, policy, accept_reason)
-    elif main and main.defect and result.change == "unchanged" and policy.rule == "strict":
+    elif main and main.finding and result.change == "unchanged" and policy.rule == "strict":
         result = replace(result, change="fixed")
     return _if_unchecked(result, outcome, main)
 
 
-def _is_diagnosed_bug(result: Finding) -> bool:
+def _is_diagnosed_bug(result: CaseResult) -> bool:
     is_noisy = result.outcome is not None and result.outcome.shown.limits.non_deterministic
     return result.diagnosis is not None and result.diagnosis.cause == "bug" and not is_noisy
 
 
 def _with_findings(
-    result: Finding,
+    result: CaseResult,
     main: Outcome | None,
-    found: list[tuple[Assessment, Defect]],
-    grown: tuple[Defect, ...],
+    found: list[tuple[Assessment, Finding]],
+    grown: tuple[Finding, ...],
     policy: Policy,
     accept_reason: str | None,
-) -> Finding:
+) -> CaseResult:
     outcome = result.outcome
     assert outcome
-    standing, defect = _newest(found, grown, main)
+    standing, finding = _newest(found, grown, main)
     if not outcome.passed:
-        result = replace(result, defect=defect, advice=result.advice if result.no_bump else FINDING)
+        result = replace(
+            result, finding=finding, advice=result.advice if result.no_bump else FINDING
+        )
         if result.change != "known_failure" or policy.rule != "strict":
             return result
         if standing == "unknown":
             return _main_is_unknown(result)
         return replace(result, change="worse", verdict="fail") if standing == "new" else result
     if policy.rule == "pytorch":
-        return replace(result, defect=defect, waived="the config has `rule: pytorch`")
+        return replace(result, finding=finding, waived="the config has `rule: pytorch`")
     if standing == "unseen":
         waived = "main's baseline could not have seen it, so it may not be new"
-        return replace(result, defect=defect, waived=waived)
-    result = replace(result, defect=defect, advice=BUG if _is_diagnosed_bug(result) else FINDING)
-    if defect.kind == "raises" and cuda_graphs.cannot_run(outcome.shown.attempt):
+        return replace(result, finding=finding, waived=waived)
+    result = replace(result, finding=finding, advice=BUG if _is_diagnosed_bug(result) else FINDING)
+    if finding.kind == "raises" and cuda_graphs.cannot_run(outcome.shown.attempt):
         result = replace(result, advice=CUDA_GRAPHS)
     if outcome.shown.limits.accept == "finding":
         # What main accepted covers no more than main had. A new reason accepts the growth too.
@@ -85,30 +87,30 @@ def _with_findings(
         return replace(result, change="no_baseline", verdict="incomplete")
     if standing == "known":
         return replace(result, change="known_failure", verdict="pass", growth=None)
-    return replace(result, change="worse" if main.defect else "new_failure", verdict="fail")
+    return replace(result, change="worse" if main.finding else "new_failure", verdict="fail")
 
 
-def _main_is_unknown(result: Finding) -> Finding:
+def _main_is_unknown(result: CaseResult) -> CaseResult:
     return replace(result, change="no_baseline", verdict="incomplete", reason=MAIN_IS_UNKNOWN)
 
 
 def _newest(
-    found: list[tuple[Assessment, Defect]], grown: tuple[Defect, ...], main: Outcome | None
-) -> tuple[blame.Standing | None, Defect]:
+    found: list[tuple[Assessment, Finding]], grown: tuple[Finding, ...], main: Outcome | None
+) -> tuple[blame.Standing | None, Finding]:
     """The worst finding that is new, or else that may be, or else the worst."""
     if main is None:
         return None, found[0][1]
     standings = blame.standings(found, main)
     for wanted in ("new", "unknown", "known", "unseen"):
-        for (_, defect), standing in zip(found, standings, strict=True):
+        for (_, finding), standing in zip(found, standings, strict=True):
             if standing == wanted:
-                return standing, defect
+                return standing, finding
         if grown:
             return "new", grown[0]
     raise AssertionError("every finding has a standing")
 
 
-def _if_unchecked(result: Finding, outcome: Outcome, main: Outcome | None) -> Finding:
+def _if_unchecked(result: CaseResult, outcome: Outcome, main: Outcome | None) -> CaseResult:
     # A run that captured no graph has a failing status, though nothing in it was seen to fail.
     only_unchecked = outcome.shown.unchecked and not outcome.shown.attempt.tensors
     gaps = outcome.shown.unchecked

@@ -6,7 +6,7 @@ from typing import Literal
 
 from accuracy_bot.judge.differences import Difference
 from accuracy_bot.judge.drift import Growth, can_check_drift
-from accuracy_bot.judge.findings import Defect
+from accuracy_bot.judge.findings import Finding
 from accuracy_bot.judge.status import Outcome
 from accuracy_bot.judge.suggest import Refusal, Suggestion
 from accuracy_bot.judge.unchecked import Unchecked
@@ -34,7 +34,7 @@ Change = Literal[
 
 
 @dataclass(frozen=True)
-class Finding:
+class CaseResult:
     """What became of one case."""
 
     case: Case
@@ -51,7 +51,7 @@ class Finding:
     # For `drift` and `worse`.
     growth: Growth | None = None
     # The gate's finding, and why it is only a warning, if it is.
-    defect: Defect | None = None
+    finding: Finding | None = None
     waived: str | None = None
     unchecked: Unchecked | None = None
     # For a case with no baseline: main's case of the same model that is most like it.
@@ -64,7 +64,7 @@ class Finding:
     @property
     def has_failed(self) -> bool:
         """By its status or by a finding, whoever is to blame."""
-        has_finding = self.defect is not None and not self.waived
+        has_finding = self.finding is not None and not self.waived
         return self.outcome is not None and (has_finding or not self.outcome.passed)
 
     @property
@@ -105,7 +105,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Comparison:
-    findings: tuple[Finding, ...]
+    cases: tuple[CaseResult, ...]
     commit: str | None = None
     baseline_commit: str | None = None
     has_baseline: bool = False
@@ -116,10 +116,10 @@ class Comparison:
 
     @property
     def verdict(self) -> Verdict:
-        verdicts = {finding.verdict for finding in self.findings}
+        verdicts = {result.verdict for result in self.cases}
         if "fail" in verdicts:
             return "fail"
-        is_whole = not self.problems and any(finding.was_compared for finding in self.findings)
+        is_whole = not self.problems and any(result.was_compared for result in self.cases)
         return "pass" if is_whole and "incomplete" not in verdicts else "incomplete"
 
     def verdict_despite(self, problems: Sequence[str]) -> Verdict:

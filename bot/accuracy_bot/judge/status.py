@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from accuracy_bot.judge.differences import has_other_install
-from accuracy_bot.judge.findings import Defect, fails_rule, find_defects
+from accuracy_bot.judge.findings import Finding, fails_rule, findings_in
 from accuracy_bot.judge.rounding import bug_excess, steady_excess
 from accuracy_bot.judge.rule import Check, Rule
 from accuracy_bot.judge.unchecked import Unchecked, find_unchecked
@@ -44,8 +44,8 @@ class Assessment:
         return self.status in PASSING or self.is_adams_noise
 
     @cached_property
-    def defects(self) -> tuple[Defect, ...]:
-        return find_defects(self.attempt, self.limits)
+    def findings(self) -> tuple[Finding, ...]:
+        return findings_in(self.attempt, self.limits)
 
     @cached_property
     def unchecked(self) -> tuple[Unchecked, ...]:
@@ -69,7 +69,7 @@ class Assessment:
             attempt.settings.optimizer != "sgd"
             and {each.call for each in steps} >= {"first", "second", "optimizer"}
             and not any(fails_rule(each, attempt, self.limits) for each in steps)
-            and not (self.defects or self.unchecked)
+            and not (self.findings or self.unchecked)
         )
 
     @property
@@ -113,9 +113,9 @@ class Outcome:
         return self.shown.passed
 
     @property
-    def defect(self) -> Defect | None:
+    def finding(self) -> Finding | None:
         """The worst finding that needs no baseline. No other attempt outvotes one."""
-        return next((each.defects[0] for each in self.assessments if each.defects), None)
+        return next((each.findings[0] for each in self.assessments if each.findings), None)
 
     @property
     def timeouts(self) -> int:
@@ -237,9 +237,9 @@ def _summarise_look(attempt: Attempt, look: CloseLook, limits: Limits) -> CloseL
     noise = sensitivity(attempt.case.dtype)
     ranked = sorted(look.tensors, key=noise.steady_ratio, reverse=True)
     kept: dict[object, Figures] = {}
-    for defect in find_defects(attempt, Limits(tolerance=limits.tolerance)):
-        if defect.tensor:
-            kept.setdefault((defect.kind, defect.tensor.call), defect.tensor)
+    for finding in findings_in(attempt, Limits(tolerance=limits.tolerance)):
+        if finding.tensor:
+            kept.setdefault((finding.kind, finding.tensor.call), finding.tensor)
     for tensor in ranked:
         is_needed = tensor.call == look.main_call or attempt.status != "pass"
         if is_needed or noise.steady_ratio(tensor) > noise.factor:

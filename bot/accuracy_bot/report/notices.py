@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from accuracy_bot.judge import graph_breaks
-from accuracy_bot.judge.compare import NOT_IMPORTED, Comparison, Finding
+from accuracy_bot.judge.compare import NOT_IMPORTED, CaseResult, Comparison
 from accuracy_bot.judge.differences import Difference, environment_differences, setting_differences
 from accuracy_bot.judge.gate import MAIN_IS_UNKNOWN
 from accuracy_bot.judge.status import UNRELATED_RUNS, Assessment
@@ -31,33 +31,33 @@ def environment(comparison: Comparison) -> list[str]:
 def settings(comparison: Comparison) -> list[str]:
     """A case under a new or renamed profile is held against main's nearest one."""
     relatives = [
-        (finding.relative.shown.attempt, finding.outcome.shown.attempt)
-        for finding in comparison.findings
-        if finding.relative and finding.outcome
+        (result.relative.shown.attempt, result.outcome.shown.attempt)
+        for result in comparison.cases
+        if result.relative and result.outcome
     ]
     return _tally([*_pairs(comparison), *relatives], setting_differences)
 
 
 def general(comparison: Comparison) -> list[str]:
-    findings = comparison.findings
+    case_results = comparison.cases
     notices = []
-    if not any(finding.was_checked for finding in findings):
+    if not any(result.was_checked for result in case_results):
         notices.append("This run checked nothing.")
     if dropped := comparison.dropped_targets:
         notices.append(
             f"Dropped: main also runs on {', '.join(dropped[:10])}, and this run did not."
         )
-    if unmatched := [finding for finding in findings if finding.change == "no_baseline"]:
+    if unmatched := [result for result in case_results if result.change == "no_baseline"]:
         notices.append(
             f"Main has no comparable result for {count(len(unmatched), 'case')}."
             if comparison.has_baseline
             else "There is no baseline to compare with."
         )
-        if any(finding.verdict != "pass" for finding in unmatched):
+        if any(result.verdict != "pass" for result in unmatched):
             notices[-1] += " A failure without one is not known to come from this change."
-    if mixed := sum(finding.reason == UNRELATED_RUNS for finding in findings):
+    if mixed := sum(result.reason == UNRELATED_RUNS for result in case_results):
         notices.append(f"{count(mixed, 'imported case')} both passed and failed. {UNRELATED_RUNS}")
-    if any(finding.reason == NOT_IMPORTED for finding in findings):
+    if any(result.reason == NOT_IMPORTED for result in case_results):
         notices.append(
             "If the harness skips a model that is not in the import, convert its YAML file with "
             "'accuracy-bot init --config-only --harness-yaml FILE', and give the report "
@@ -65,7 +65,7 @@ def general(comparison: Comparison) -> list[str]:
         )
     if any(None in (main.case.target, here.case.target) for main, here in _pairs(comparison)):
         notices.append("One side does not name its hardware, so the targets may differ.")
-    if unchecked := sum(finding.drift_unchecked for finding in findings):
+    if unchecked := sum(result.drift_unchecked for result in case_results):
         notices.append(
             f"Drift was not checked for {count(unchecked, 'case')}: "
             "that needs main's figures for the same weights and inputs."
@@ -79,37 +79,37 @@ def general(comparison: Comparison) -> list[str]:
     return notices
 
 
-def warnings(finding: Finding) -> list[str]:
+def warnings(result: CaseResult) -> list[str]:
     """What is worth knowing about one case, whether or not it passes."""
-    if finding.outcome is None:
+    if result.outcome is None:
         return []
-    assessments = finding.outcome.assessments
+    assessments = result.outcome.assessments
     found = [warning for each in assessments for warning in warnings_of(each.attempt)]
-    if finding.outcome.passed and (timeouts := finding.outcome.timeouts):
+    if result.outcome.passed and (timeouts := result.outcome.timeouts):
         found.append(f"{timeouts} of its {len(assessments)} attempts timed out. Read their logs.")
-    if finding.defect and finding.waived:
-        found.append(f"{finding.defect.message} This is only a warning, since {finding.waived}.")
-    if finding.reason == MAIN_IS_UNKNOWN:
+    if result.finding and result.waived:
+        found.append(f"{result.finding.message} This is only a warning, since {result.waived}.")
+    if result.reason == MAIN_IS_UNKNOWN:
         found.append(MAIN_IS_UNKNOWN)
     for each in assessments:
         if each.is_adams_noise:
             found.append(ADAMS_NOISE)
-        if each.status in SUPERSEDED and finding.outcome.passed and each.status != "timeout":
+        if each.status in SUPERSEDED and result.outcome.passed and each.status != "timeout":
             found.append(f"One attempt ended as {each.status}, and another got further.")
         failed = sum(not each.rule.check(tensor).passed for tensor in each.attempt.first_call)
-        if failed and each.status == "pass" and not (each.failing or finding.defect):
+        if failed and each.status == "pass" and not (each.failing or result.finding):
             found.append(f"The first compiled call fails on {count(failed, 'tensor')}.")
         if each.status == "pass" and (each.failing or each.attempt.eager_runs_differ):
             found.append("It passes only because it is marked non_deterministic.")
     if len({repr(each.attempt.settings) for each in assessments if each.attempt.settings}) > 1:
         found.append("Its attempts were measured with different settings.")
-    if graph_breaks.have_risen(finding) and finding.change != "more_graph_breaks":
-        found.append(graph_break_rise(finding))
+    if graph_breaks.have_risen(result) and result.change != "more_graph_breaks":
+        found.append(graph_break_rise(result))
     return list(dict.fromkeys(found))
 
 
-def graph_break_rise(finding: Finding) -> str:
-    return "Graph breaks rose from {} to {}.".format(*graph_breaks.counts(finding))
+def graph_break_rise(result: CaseResult) -> str:
+    return "Graph breaks rose from {} to {}.".format(*graph_breaks.counts(result))
 
 
 def warnings_of(attempt: Attempt) -> list[str]:
@@ -139,7 +139,7 @@ def warnings_of(attempt: Attempt) -> list[str]:
 def notes(shown: Assessment) -> list[str]:
     """How a case was compiled and called, where its settings do not say."""
     attempt, found = shown.attempt, []
-    tensors = [*shown.failing, *(each.tensor for each in shown.defects if each.tensor)]
+    tensors = [*shown.failing, *(each.tensor for each in shown.findings if each.tensor)]
     if calls := sorted({number for each in tensors if (number := split_call(each.name)[1])}):
         others = f", followed by {len(calls) - 1} more" if calls[1:] else ""
         found.append(f"The first call that fails is call {calls[0]}{others}.")
@@ -174,9 +174,9 @@ def describe(difference: Difference) -> str:
 
 
 def _pairs(comparison: Comparison) -> Iterator[tuple[Attempt, Attempt]]:
-    for finding in comparison.findings:
-        if finding.baseline and finding.outcome:
-            yield finding.baseline.shown.attempt, finding.outcome.shown.attempt
+    for result in comparison.cases:
+        if result.baseline and result.outcome:
+            yield result.baseline.shown.attempt, result.outcome.shown.attempt
 
 
 def _tally(

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from accuracy_bot.judge.names import own_name
-from accuracy_bot.judge.result import Finding
+from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.judge.status import Assessment, recorded_limits
 from accuracy_bot.records.config import Config
 from accuracy_bot.records.settings import UNNAMED, suite_limits
@@ -17,11 +17,11 @@ _OWN_FLAGS = ("backend", "weights", "seed", "setup")
 _NOT_SET = {*_OWN_FLAGS, "mode", "dtype", "inductor_options", "accept"}
 
 
-def command_for(finding: Finding) -> str:
+def command_for(result: CaseResult) -> str:
     """With main's results too, where only they show the problem."""
-    assert finding.outcome
-    shown = finding.outcome.shown
-    needs_main = shown.passed and (finding.growth or finding.defect) and not finding.outcome.defect
+    assert result.outcome
+    shown = result.outcome.shown
+    needs_main = shown.passed and (result.growth or result.finding) and not result.outcome.finding
     return command(shown, "main.json" if needs_main else None)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from accuracy_bot.judge.calls import Calls
-from accuracy_bot.judge.compare import Finding
+from accuracy_bot.judge.compare import CaseResult
 from accuracy_bot.judge.graph_breaks import have_risen
 from accuracy_bot.judge.status import Assessment
 from accuracy_bot.judge.suggest import BUG, Refusal
@@ -61,21 +61,21 @@ class Row:
     script_file: File | None = None
 
 
-def figures_here(finding: Finding) -> Figures | None:
+def figures_here(result: CaseResult) -> Figures | None:
     """The tensor that stands for a case: a finding's, the one that grew most, or the worst."""
-    if finding.defect and finding.outcome and finding.outcome.passed:
-        return finding.defect.tensor
-    if finding.growth:
-        return finding.growth.tensor
-    return finding.outcome.shown.worst if finding.outcome else None
+    if result.finding and result.outcome and result.outcome.passed:
+        return result.finding.tensor
+    if result.growth:
+        return result.growth.tensor
+    return result.outcome.shown.worst if result.outcome else None
 
 
-def figures_on_main(finding: Finding) -> Figures | None:
+def figures_on_main(result: CaseResult) -> Figures | None:
     """Main's figures for the same tensor, if it kept them."""
-    worst = figures_here(finding)
-    if finding.baseline is None or worst is None:
+    worst = figures_here(result)
+    if result.baseline is None or worst is None:
         return None
-    main = finding.baseline.shown.attempt
+    main = result.baseline.shown.attempt
     return Calls(main).find(worst.call, worst.name) if worst.call else main.tensors.find(worst.name)
 
 
@@ -83,21 +83,23 @@ def remedy_of(diagnosis: Diagnosis) -> str:
     return ", ".join(f"{key}: {str(value).lower()}" for key, value in diagnosis.remedy.items())
 
 
-def build_row(finding: Finding, show_target: bool, files: Mapping[str, File] | None = None) -> Row:
-    case, outcome = finding.case, finding.outcome
+def build_row(
+    result: CaseResult, show_target: bool, files: Mapping[str, File] | None = None
+) -> Row:
+    case, outcome = result.case, result.outcome
     shown = outcome.shown if outcome else None
-    here = figures_here(finding) or Figures("")
-    main = figures_on_main(finding) or Figures("")
+    here = figures_here(result) or Figures("")
+    main = figures_on_main(result) or Figures("")
 
     def change(before: str, after: str) -> str:
         return (
             after
-            if finding.baseline is None or before == after == UNKNOWN
+            if result.baseline is None or before == after == UNKNOWN
             else (f"{before} → {after}")
         )
 
-    statuses = [side.status for side in (finding.baseline, outcome) if side]
-    statuses += ["pass_due_to_skip"] * (finding.change == "skipped")
+    statuses = [side.status for side in (result.baseline, outcome) if side]
+    statuses += ["pass_due_to_skip"] * (result.change == "skipped")
     assessments = outcome.assessments if outcome else ()
     needed = outcome.passes_needed if outcome else None
     return Row(
@@ -106,71 +108,69 @@ def build_row(finding: Finding, show_target: bool, files: Mapping[str, File] | N
             filter(None, [case.way or UNKNOWN, case.target if show_target else ""])
         ),
         status=" → ".join(dict.fromkeys(statuses))
-        + ", with a finding" * bool(finding.defect and outcome and outcome.passed)
-        + _REMARKS.get(finding.change, ""),
+        + ", with a finding" * bool(result.finding and outcome and outcome.passed)
+        + _REMARKS.get(result.change, ""),
         ratios=change(wording.ratio(main.ratio), wording.ratio(here.ratio)),
         load=wording.percent(shown.load if shown else None),
         tensor=here.name,
-        failed=_failed(finding),
-        suggestion=_advice(finding),
-        next_step=_next_step(finding),
+        failed=_failed(result),
+        suggestion=_advice(result),
+        next_step=_next_step(result),
         compiled_errors=change(*(wording.error(side.compiled_rmse) for side in (main, here))),
         eager_errors=change(*(wording.error(side.eager_rmse) for side in (main, here))),
         attempts=", ".join(map(_attempt, assessments)),
         vote=wording.count(needed, "more pass", "more passes")
-        if needed and _could_be_luck(finding)
+        if needed and _could_be_luck(result)
         else "",
         error=((shown and shown.attempt.error) or here.mismatch or "")[:MAX_ERROR_CHARACTERS],
         log=(shown and shown.attempt.log) or "",
-        reason=finding.reason or "",
-        loosened=", ".join(map(notices.describe, finding.loosened)),
-        needs_loosening=finding.needs_loosening,
+        reason=result.reason or "",
+        loosened=", ".join(map(notices.describe, result.loosened)),
+        needs_loosening=result.needs_loosening,
         relative_errors=change(*map(_relative_error, (main, here))),
-        growth=_growth(finding),
-        cause=finding.diagnosis.cause if finding.diagnosis else "",
-        evidence=finding.diagnosis.evidence[:MAX_EVIDENCE] if finding.diagnosis else [],
-        warnings=notices.warnings(finding),
-        command=reproduce.command_for(finding) if shown else "",
-        finding=finding.defect.message if finding.defect else "",
-        waived=finding.waived or "",
+        growth=_growth(result),
+        cause=result.diagnosis.cause if result.diagnosis else "",
+        evidence=result.diagnosis.evidence[:MAX_EVIDENCE] if result.diagnosis else [],
+        warnings=notices.warnings(result),
+        command=reproduce.command_for(result) if shown else "",
+        finding=result.finding.message if result.finding else "",
+        waived=result.waived or "",
         notes=notices.notes(shown) if shown else [],
-        graph_break_rise=notices.graph_break_rise(finding) if have_risen(finding) else "",
+        graph_break_rise=notices.graph_break_rise(result) if have_risen(result) else "",
         log_file=files.get(shown.attempt.id) if files and shown else None,
-        script_file=files.get(finding.diagnosis.id) if files and finding.diagnosis else None,
+        script_file=files.get(result.diagnosis.id) if files and result.diagnosis else None,
     )
 
 
-def _failed(finding: Finding) -> str:
-    outcome = finding.outcome
+def _failed(result: CaseResult) -> str:
+    outcome = result.outcome
     if outcome is None:
         return UNKNOWN
     failures = outcome.failures
-    if finding.has_failed and outcome.passed:
+    if result.has_failed and outcome.passed:
         # A finding that takes main's figures or a diagnosis holds for every attempt.
-        with_own = sum(each.passed and bool(each.defects) for each in outcome.assessments)
+        with_own = sum(each.passed and bool(each.findings) for each in outcome.assessments)
         failures += with_own or outcome.passes
     return f"{failures}/{outcome.passes + outcome.failures}"
 
 
-def _next_step(finding: Finding) -> str:
-    if finding.unchecked:
-        return finding.unchecked.next_step
-    if isinstance(finding.advice, Refusal):
-        return finding.advice.next_step
-    is_explained = finding.diagnosis is not None and finding.diagnosis.cause == "rounding"
-    if finding.suggestion:
+def _next_step(result: CaseResult) -> str:
+    if result.unchecked:
+        return result.unchecked.next_step
+    if isinstance(result.advice, Refusal):
+        return result.advice.next_step
+    is_explained = result.diagnosis is not None and result.diagnosis.cause == "rounding"
+    if result.suggestion:
         return "Apply the suggestion." if is_explained else "Diagnose it before you bump."
-    if finding.change == "drift" or finding.waived:
+    if result.change == "drift" or result.waived:
         return "Check that the loss is intended." if is_explained else "Diagnose it."
     return ""
 
 
-def _could_be_luck(finding: Finding) -> bool:
+def _could_be_luck(result: CaseResult) -> bool:
     """Whether it makes sense to suggest measuring again."""
-    has_passed = finding.outcome is not None and finding.outcome.passes > 0
-    return (has_passed or finding.change == "flaky") and not (
-        finding.defect or finding.advice == BUG
-    )
+    has_passed = result.outcome is not None and result.outcome.passes > 0
+    return (has_passed or result.change == "flaky") and not (result.finding or result.advice == BUG)
 
 
 def _relative_error(tensor: Figures) -> str:
@@ -179,11 +179,11 @@ def _relative_error(tensor: Figures) -> str:
     return f"{tensor.compiled_rmse / tensor.reference_rms:.2g}"
 
 
-def _growth(finding: Finding) -> str:
-    if finding.growth is None:
+def _growth(result: CaseResult) -> str:
+    if result.growth is None:
         return ""
-    tensors = wording.count(finding.growth.tensors, "tensor")
-    return f"{wording.ratio(finding.growth.factor)}×, in {tensors}"
+    tensors = wording.count(result.growth.tensors, "tensor")
+    return f"{wording.ratio(result.growth.factor)}×, in {tensors}"
 
 
 def _attempt(assessment: Assessment) -> str:
@@ -192,22 +192,22 @@ def _attempt(assessment: Assessment) -> str:
     return f"{assessment.status} ({wording.percent(assessment.load)})"
 
 
-def _advice(finding: Finding) -> str:
-    if finding.diagnosis and finding.diagnosis.cause == "rounding" and finding.diagnosis.remedy:
-        bump = f", or {_bump(finding)}" if finding.suggestion else ", diagnosed as rounding"
-        return f"Set {remedy_of(finding.diagnosis)}{bump}"
-    return _bump(finding)
+def _advice(result: CaseResult) -> str:
+    if result.diagnosis and result.diagnosis.cause == "rounding" and result.diagnosis.remedy:
+        bump = f", or {_bump(result)}" if result.suggestion else ", diagnosed as rounding"
+        return f"Set {remedy_of(result.diagnosis)}{bump}"
+    return _bump(result)
 
 
-def _bump(finding: Finding) -> str:
-    advice = finding.advice
-    if advice is None or finding.outcome is None:
+def _bump(result: CaseResult) -> str:
+    advice = result.advice
+    if advice is None or result.outcome is None:
         return UNKNOWN
     if isinstance(advice, Refusal):
         return f"No bump: {advice.reason}"
     if advice.tolerance is None:
         return f"Small-tensor multiplier, {advice.basis}"
     step = " (a large step)" if advice.large_step else ""
-    current = finding.outcome.shown.limits.tolerance
-    assumed = "" if finding.outcome.shown.attempt.limits else " (assumed)"
+    current = result.outcome.shown.limits.tolerance
+    assumed = "" if result.outcome.shown.attempt.limits else " (assumed)"
     return f"{current:g}{assumed} → {advice.tolerance:g}{step}, {advice.basis}"

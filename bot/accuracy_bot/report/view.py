@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from accuracy_bot.judge.compare import Comparison, Finding, Verdict
+from accuracy_bot.judge.compare import CaseResult, Comparison, Verdict
 from accuracy_bot.judge.suggest import override_for
 from accuracy_bot.report import notices, reproduce
 from accuracy_bot.report.escape import one_line
@@ -158,9 +158,9 @@ def verdict_of(comparison: Comparison, context: Context) -> Verdict:
 
 def headline(comparison: Comparison, context: Context) -> str:
     """A few words on the outcome, with no text from the results in them."""
-    findings = comparison.findings
-    changes = Counter(finding.change for finding in findings if finding.verdict != "pass")
-    calm = Counter(finding.change for finding in findings if finding.verdict == "pass")
+    case_results = comparison.cases
+    changes = Counter(result.change for result in case_results if result.verdict != "pass")
+    calm = Counter(result.change for result in case_results if result.verdict == "pass")
     parts = [
         (changes["new_failure"], count(changes["new_failure"], "new failure")),
         (changes["flaky"], count(changes["flaky"], "flaky failure")),
@@ -170,10 +170,12 @@ def headline(comparison: Comparison, context: Context) -> str:
         (changes["not_measured"], f"{changes['not_measured']:,} not measured"),
         (changes["not_checked"], f"{changes['not_checked']:,} not checked"),
     ]
-    if comparison.verdict == "pass" or (not changes and any(f.was_checked for f in findings)):
+    if comparison.verdict == "pass" or (not changes and any(f.was_checked for f in case_results)):
         targets = len(comparison.dropped_targets)
-        hung = sum(bool(f.outcome and f.outcome.passed and f.outcome.timeouts) for f in findings)
-        passes = sum(f.was_checked and not f.has_failed for f in findings)
+        hung = sum(
+            bool(f.outcome and f.outcome.passed and f.outcome.timeouts) for f in case_results
+        )
+        passes = sum(f.was_checked and not f.has_failed for f in case_results)
         parts += [
             (bool(context.problems or comparison.problems), "incomplete run"),
             (True, count(passes, "case passes", "cases pass")),
@@ -186,7 +188,7 @@ def headline(comparison: Comparison, context: Context) -> str:
             (calm["dropped"], f"{calm['dropped']:,} dropped"),
             (targets, f"{count(targets, 'target')} dropped"),
         ]
-    waived = sum(bool(finding.waived) for finding in findings)
+    waived = sum(bool(result.waived) for result in case_results)
     parts.append((waived, f"{count(waived, 'finding')} as a warning"))
     drifts = changes["drift"] + calm["drift"]
     parts.append((drifts, f"{drifts:,} less accurate than main"))
@@ -194,15 +196,15 @@ def headline(comparison: Comparison, context: Context) -> str:
 
 
 def build_view(comparison: Comparison, context: Context) -> View:
-    findings = sorted(comparison.findings, key=_severity, reverse=True)
-    show_target = len({finding.case.target for finding in findings} - {None}) > 1
-    pairs = [(finding, build_row(finding, show_target, context.files)) for finding in findings]
+    case_results = sorted(comparison.cases, key=_severity, reverse=True)
+    show_target = len({result.case.target for result in case_results} - {None}) > 1
+    pairs = [(result, build_row(result, show_target, context.files)) for result in case_results]
 
-    def rows(wanted: Callable[[Finding], object]) -> list[Row]:
-        return [row for finding, row in pairs if wanted(finding)]
+    def rows(wanted: Callable[[CaseResult], object]) -> list[Row]:
+        return [row for result, row in pairs if wanted(result)]
 
-    def is_to_blame(finding: Finding) -> bool:
-        return finding.verdict != "pass" and finding.change != "more_graph_breaks"
+    def is_to_blame(result: CaseResult) -> bool:
+        return result.verdict != "pass" and result.change != "more_graph_breaks"
 
     failing = rows(lambda f: is_to_blame(f) and f.has_failed and not f.unchecked)
     waived = rows(lambda f: f.waived)
@@ -218,7 +220,7 @@ def build_view(comparison: Comparison, context: Context) -> View:
         "shared_errors": shared_errors,
         "findings": rows(
             lambda f: (
-                is_to_blame(f) and f.defect and f.outcome and f.outcome.passed and not f.waived
+                is_to_blame(f) and f.finding and f.outcome and f.outcome.passed and not f.waived
             )
         ),
         "waived": waived,
@@ -234,7 +236,7 @@ def build_view(comparison: Comparison, context: Context) -> View:
         "newly_skipped": rows(lambda f: f.is_newly_skipped and not f.loosened),
         "patches": [
             override_for(f.case, f.outcome, f.suggestion)
-            for f in findings
+            for f in case_results
             if f.outcome and f.suggestion and is_to_blame(f)
         ],
         "details": failing + waived + drifting,
@@ -277,14 +279,14 @@ def shrink(view: View, open_entries: int, folded_entries: int) -> View:
     return replace(view, cut=", ".join(cuts), **kept)
 
 
-def _severity(finding: Finding) -> tuple[bool, float]:
-    shown = finding.outcome.shown if finding.outcome else None
-    growth = finding.growth.factor if finding.growth else 0.0
+def _severity(result: CaseResult) -> tuple[bool, float]:
+    shown = result.outcome.shown if result.outcome else None
+    growth = result.growth.factor if result.growth else 0.0
     load = 0.0 if shown is None else math.inf if shown.load is None else shown.load
-    if finding.defect and shown and shown.passed:
+    if result.finding and shown and shown.passed:
         # Among failures, which are all at 1 or more, by how far beyond rounding it is.
-        load = 1 + finding.defect.size / 1000
-    return finding.verdict == "fail", load if finding.change != "drift" else growth
+        load = 1 + result.finding.size / 1000
+    return result.verdict == "fail", load if result.change != "drift" else growth
 
 
 def _group_by_error(rows: list[Row]) -> tuple[list[Row], list[SharedError]]:
@@ -298,16 +300,16 @@ def _group_by_error(rows: list[Row]) -> tuple[list[Row], list[SharedError]]:
 
 
 def _facts(comparison: Comparison) -> list[str]:
-    findings = [f for f in comparison.findings if f.change not in ("dropped", "skipped")]
-    attempts = [finding.outcome.shown.attempt for finding in findings if finding.outcome]
+    case_results = [f for f in comparison.cases if f.change not in ("dropped", "skipped")]
+    attempts = [result.outcome.shown.attempt for result in case_results if result.outcome]
     targets = sorted({attempt.case.target or "" for attempt in attempts} - {""})
     versions = sorted({attempt.environment.get("torch", "") for attempt in attempts} - {""})
     where = [*targets[:3], *(f"torch {version}" for version in versions[:3])]
-    measured = f"{len(attempts):,} of {count(len(findings), 'case')} measured"
-    shown = [finding.outcome.shown for finding in findings if finding.outcome]
+    measured = f"{len(attempts):,} of {count(len(case_results), 'case')} measured"
+    shown = [result.outcome.shown for result in case_results if result.outcome]
     blind = sum(each.blind_tensors for each in shown)
     tensors = count(sum(len(attempt.tensors) for attempt in attempts), "tensor")
     unseen = f"{blind:,} of {tensors} too small for the tolerance to see" if blind else ""
-    compared = [finding.identical for finding in findings if finding.identical is not None]
+    compared = [result.identical for result in case_results if result.identical is not None]
     same = f"{sum(compared):,} of {len(compared):,} bit-identical" if compared else ""
     return list(filter(None, [measured, same, one_line(", ".join(where)), unseen]))

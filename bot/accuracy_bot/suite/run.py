@@ -7,7 +7,7 @@ from typing import Protocol
 
 from accuracy_bot.diagnose.flow import investigate
 from accuracy_bot.diagnose.symptom import symptom_of
-from accuracy_bot.judge.compare import Comparison, Finding, compare, policy_of
+from accuracy_bot.judge.compare import CaseResult, Comparison, compare, policy_of
 from accuracy_bot.records.results import Attempt, Planned, Policy, Results
 from accuracy_bot.records.results_file import check_replaceable
 from accuracy_bot.report.wording import count
@@ -71,7 +71,7 @@ def judge_own_part(
     if shard is None:
         return comparison
     own = {planned.case for planned in results.plan if planned.shard == _shard_name(shard)}
-    return replace(comparison, findings=tuple(f for f in comparison.findings if f.case in own))
+    return replace(comparison, cases=tuple(f for f in comparison.cases if f.case in own))
 
 
 def needs_attention(
@@ -81,7 +81,7 @@ def needs_attention(
     comparison = judge_own_part(results, shard, baseline)
     if shard is None:
         return comparison.verdict != "pass"
-    return any(finding.verdict != "pass" for finding in comparison.findings)
+    return any(result.verdict != "pass" for result in comparison.cases)
 
 
 def _split(session: Session) -> tuple[list[Planned], list[Task]]:
@@ -97,20 +97,20 @@ def _split(session: Session) -> tuple[list[Planned], list[Task]]:
     return plan, [tasks[each] for each in shards.longest_first(seconds) if assigned[each] == index]
 
 
-def _new_failures(session: Session, journal: Journal) -> list[Finding]:
-    findings = compare(journal.results, session.request.baseline).findings
-    return [finding for finding in findings if finding.change in ("new_failure", "flaky")]
+def _new_failures(session: Session, journal: Journal) -> list[CaseResult]:
+    case_results = compare(journal.results, session.request.baseline).cases
+    return [result for result in case_results if result.change in ("new_failure", "flaky")]
 
 
 def _confirm_failures(session: Session, journal: Journal, progress: Progress) -> None:
     """Measure each new failure again in a fresh process, and once more if that ties the vote."""
     for attempts_so_far in (1, 2):
         doubtful = {
-            finding.case
-            for finding in _new_failures(session, journal)
-            if (outcome := finding.outcome)
+            result.case
+            for result in _new_failures(session, journal)
+            if (outcome := result.outcome)
             # No attempt outvotes a finding, which further inputs have confirmed already.
-            and not (outcome.passed and finding.defect)
+            and not (outcome.passed and result.finding)
             and len(outcome.assessments) == attempts_so_far
             and (attempts_so_far == 1 or outcome.passes_needed == 1)
         }
@@ -120,21 +120,21 @@ def _confirm_failures(session: Session, journal: Journal, progress: Progress) ->
 
 
 def _diagnose_failures(session: Session, journal: Journal, progress: Progress) -> None:
-    findings = compare(journal.results, session.request.baseline).findings
+    case_results = compare(journal.results, session.request.baseline).cases
     changed = ("new_failure", "flaky", "worse")
     suspects = [
-        finding
-        for finding in findings
-        if (finding.change == "drift" or (finding.change in changed and finding.verdict == "fail"))
-        and symptom_of(finding)
+        result
+        for result in case_results
+        if (result.change == "drift" or (result.change in changed and result.verdict == "fail"))
+        and symptom_of(result)
     ]
     # First where it decides whether to offer a bump, then where it decides whether drift is a bug.
     suspects.sort(key=lambda each: (each.suggestion is None, each.change != "drift"))
-    for finding in suspects[:DIAGNOSED_FAILURES]:
-        progress.say(f"Diagnosing {finding.case.label}.")
-        diagnosis, _ = investigate(session, finding, DIAGNOSIS_SECONDS, thorough=False)
+    for result in suspects[:DIAGNOSED_FAILURES]:
+        progress.say(f"Diagnosing {result.case.label}.")
+        diagnosis, _ = investigate(session, result, DIAGNOSIS_SECONDS, thorough=False)
         journal.add_diagnosis(diagnosis)
-        progress.say(f"{finding.case.label}: {diagnosis.cause}. {diagnosis.evidence[0]}")
+        progress.say(f"{result.case.label}: {diagnosis.cause}. {diagnosis.evidence[0]}")
 
 
 def _shard_name(shard: tuple[int, int] | None) -> str | None:

@@ -31,23 +31,23 @@ def accept(job: Job, pull: Pull, judged: Review, model: str, reason: str, login:
 
 def _cases_to_accept(judged: Review, model: str, reason: str) -> list[Case]:
     cases, mention = [], judged.context.mention
-    for finding in judged.comparison.findings:
-        if finding.case.model != model or finding.verdict == "pass" or not finding.outcome:
+    for result in judged.comparison.cases:
+        if result.case.model != model or result.verdict == "pass" or not result.outcome:
             continue
-        label, outcome = finding.case.label, finding.outcome
+        label, outcome = result.case.label, result.outcome
         if outcome.status not in PASSING:
             raise InputError(
                 f"Not accepted: {label} also fails PyTorch's rule, with {outcome.status}. Fix "
                 f"that first. '{mention} diagnose accuracy {model}' tells a bug from rounding."
             )
-        if finding.defect is None or finding.waived:
+        if result.finding is None or result.waived:
             continue
-        if finding.baseline and finding.baseline.shown.attempt.accept_reason == reason:
+        if result.baseline and result.baseline.shown.attempt.accept_reason == reason:
             raise InputError(
                 f"Main accepts a smaller finding in {label} for this same reason. "
                 "Give a new reason, which says why it may grow."
             )
-        cases.append(finding.case)
+        cases.append(result.case)
     if not cases:
         raise InputError(
             f"Nothing to accept: {model} has no finding that blocks this pull request. "

@@ -21,8 +21,10 @@ def what_to_bisect(job: Job, pull: Pull, main: ConfigFile, model: str) -> Sought
             "Bisecting is off: the command workflow sets no `budget`. If it has no `probe` job "
             "either, write it again with `accuracy-bot init --force`."
         )
-    findings = review(job, pull, main).comparison.findings
-    cases = [each.case for each in findings if each.case.model == model and shows_regression(each)]
+    case_results = review(job, pull, main).comparison.cases
+    cases = [
+        each.case for each in case_results if each.case.model == model and shows_regression(each)
+    ]
     if not cases:
         raise InputError(
             f"Nothing to bisect: {model} has no failure, finding or drift on {pull.head.sha[:7]}."

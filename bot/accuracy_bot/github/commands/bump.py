@@ -36,8 +36,8 @@ class Bump:
 def bump(job: Job, pull: Pull, judged: Review, models: Sequence[str], login: str) -> Bump:
     if problems := judged.context.problems:
         raise InputError(f"No bump while results may be missing. {problems[0]}")
-    findings = judged.comparison.findings
-    overrides = [each for model in models for each in overrides_for(model, findings)]
+    case_results = judged.comparison.cases
+    overrides = [each for model in models for each in overrides_for(model, case_results)]
     subject = one_line(f"Loosen the accuracy limits of {', '.join(models)}", 72)
     message = f"{subject}\n\nRequested by {login}, on the results of {pull.head.sha}."
     return propose_overrides(job, pull, judged, overrides, message)

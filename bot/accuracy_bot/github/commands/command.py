@@ -95,7 +95,7 @@ def _carry_out(request: Request, parsed: Command, login: str) -> None:
 def _change_config(request: Request, parsed: Command, pull: Pull, login: str) -> None:
     job = request.job
     judged = review(job, pull, request.main)
-    known = [finding.case.model for finding in judged.comparison.findings]
+    known = [result.case.model for result in judged.comparison.cases]
     if not known:
         raise InputError(f"Commit {pull.head.sha[:7]} has no results yet. Wait for them.")
     models = _resolve(parsed.models, known)
@@ -152,7 +152,7 @@ def _what_failed(request: Request, pull: Pull) -> tuple[list[str], list[str]]:
     """The models and profiles to measure again. None of either means the whole suite."""
     judged = review(request.job, pull, request.main)
     gaps = [gap for gap in judged.evidence.gaps if not gap.is_running]
-    cases = {finding.case for finding in judged.comparison.findings if finding.verdict != "pass"}
+    cases = {result.case for result in judged.comparison.cases if result.verdict != "pass"}
     cases |= {case for gap in gaps for case in gap.cases or ()} | {*judged.left_out}
     if any(gap.cases is None for gap in gaps) or ((gaps or judged.skip) and not cases):
         return [], []

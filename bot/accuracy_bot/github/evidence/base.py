@@ -12,7 +12,7 @@ from accuracy_bot.github.evidence.ancestors import recorded_ancestors
 from accuracy_bot.github.evidence.measured import Evidence
 from accuracy_bot.github.evidence.policy import ConfigFile
 from accuracy_bot.init import SETUP_PATH
-from accuracy_bot.judge.compare import Comparison, Finding, compare
+from accuracy_bot.judge.compare import CaseResult, Comparison, compare
 from accuracy_bot.judge.differences import has_other_install
 from accuracy_bot.judge.status import SUPERSEDED, as_on_main
 from accuracy_bot.records.errors import InputError
@@ -43,7 +43,7 @@ class Base:
 
     def doubtful(self, comparison: Comparison) -> list[Case]:
         """The cases to measure at the merge base, with those that block first."""
-        amiss = [f for f in comparison.findings if _is_amiss(f) and f.case not in self.settled]
+        amiss = [f for f in comparison.cases if _is_amiss(f) and f.case not in self.settled]
         return [each.case for each in sorted(amiss, key=lambda each: each.verdict == "pass")]
 
     def judge(self, results: Results, main: ConfigFile, head: ConfigFile) -> Comparison:
@@ -99,11 +99,11 @@ def _base_in_queue(job: Job, commit: str, evidence: Evidence) -> str:
     return probed if is_older else commit
 
 
-def _is_amiss(finding: Finding) -> bool:
+def _is_amiss(result: CaseResult) -> bool:
     """A failure that an older baseline has too counts, since it may have been fixed meanwhile."""
-    if finding.outcome is None or finding.change in ("accepted", "skipped"):
+    if result.outcome is None or result.change in ("accepted", "skipped"):
         return False
-    return finding.verdict != "pass" or shows_regression(finding)
+    return result.verdict != "pass" or shows_regression(result)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from accuracy_bot.github.evidence.measured import Evidence, gather, links
 from accuracy_bot.github.evidence.policy import ConfigFile, read_config
 from accuracy_bot.github.evidence.runs import Runs
 from accuracy_bot.github.evidence.skips import Skip, why_skipped, why_too_old
-from accuracy_bot.judge.compare import Comparison, Finding, Verdict
+from accuracy_bot.judge.compare import CaseResult, Comparison, Verdict
 from accuracy_bot.judge.differences import loosened_limits
 from accuracy_bot.records.config import CONFIG_PATH, Config
 from accuracy_bot.records.settings import Case
@@ -87,7 +87,7 @@ def review(job: Job, pull: Pull, main: ConfigFile, runs: Runs | None = None) -> 
     problems += base.problems
     notices += base.notices
     comparison = base.judge(results, main, head)
-    if merge_base and head.config and any(f.baseline is None for f in comparison.findings):
+    if merge_base and head.config and any(f.baseline is None for f in comparison.cases):
         comparison = _with_loosening(comparison, read_config(job, merge_base).config, head.config)
     if comparison.dropped_targets and not (evidence.has_whole_suite or evidence.gaps):
         problems.append(
@@ -117,13 +117,13 @@ def review(job: Job, pull: Pull, main: ConfigFile, runs: Runs | None = None) -> 
 def _with_loosening(comparison: Comparison, before: Config | None, after: Config) -> Comparison:
     """Where no baseline recorded main's limits, the merge base's config gives them."""
 
-    def marked(finding: Finding) -> Finding:
-        if finding.baseline or before is None:
-            return finding
-        limits = before.limits_for(finding.case), after.limits_for(finding.case)
-        return replace(finding, loosened=tuple(loosened_limits(*limits)) or finding.loosened)
+    def marked(result: CaseResult) -> CaseResult:
+        if result.baseline or before is None:
+            return result
+        limits = before.limits_for(result.case), after.limits_for(result.case)
+        return replace(result, loosened=tuple(loosened_limits(*limits)) or result.loosened)
 
-    return replace(comparison, findings=tuple(map(marked, comparison.findings)))
+    return replace(comparison, cases=tuple(map(marked, comparison.cases)))
 
 
 def _config_problems(job: Job, pull: Pull, head: ConfigFile, evidence: Evidence) -> list[str]:

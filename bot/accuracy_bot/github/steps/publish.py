@@ -114,10 +114,10 @@ def _is_news(pull: Pull, judged: Review, is_shared: bool) -> bool:
 
 def _new_notes(reviews: _Reviews, known: Notes) -> Notes:
     blocking = {
-        finding.case
+        result.case
         for _, each in reviews
-        for finding in each.comparison.findings
-        if finding.verdict != "pass" and finding.change != "not_measured"
+        for result in each.comparison.cases
+        if result.verdict != "pass" and result.change != "not_measured"
     }
     notes: dict[tuple[int, int], Note] = {}
     for _, each in reviews:

@@ -66,17 +66,17 @@ def find_regressions(history: Sequence[Results], known: Sequence[Regression]) ->
                     last_good[case] = commit, outcome
                     found.pop(case, None)
             elif good and now.change != "known_failure":
-                finding = now.defect.message if now.defect and outcome.passed else None
+                finding = now.finding.message if now.finding and outcome.passed else None
                 found[case] = Regression(
                     case=case,
                     status=outcome.status,
                     last_good=good,
                     first_bad=commit,
                     finding=finding,
-                    ratio=_highest_ratio(outcome) if finding and not outcome.defect else None,
+                    ratio=_highest_ratio(outcome) if finding and not outcome.finding else None,
                 )
             elif case in found:
-                finding = now.defect.message if now.defect and outcome.passed else None
+                finding = now.finding.message if now.finding and outcome.passed else None
                 changes = {"status": outcome.status, "finding": finding}
                 found[case] = found[case].model_copy(update=changes)
         if run.scope == "suite":
