@@ -14,7 +14,7 @@ from accuracy_bot.harness.model_list import read_model_list
 from accuracy_bot.harness.presets import PRESETS
 from accuracy_bot.judge.rule import Rule
 from accuracy_bot.runner.recipe import recipe_for
-from accuracy_bot.worker.checks import figures
+from accuracy_bot.worker.runs import figures
 from accuracy_bot.worker.runs.subject import build
 from accuracy_bot.worker.runs.trial import Call, Trial
 from benchmarks.detection import task_for

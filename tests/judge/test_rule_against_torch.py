@@ -12,8 +12,8 @@ from torch._dynamo.utils import same
 
 from accuracy_bot.judge.rule import Rule
 from accuracy_bot.records.tensors import TensorTable
-from accuracy_bot.worker.checks import figures
-from accuracy_bot.worker.runs import snapshot
+from accuracy_bot.worker.copies import snapshot
+from accuracy_bot.worker.runs import figures
 
 FLOATS = [torch.float32, torch.bfloat16, torch.float16, torch.float64]
 SHAPES = [

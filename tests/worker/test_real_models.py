@@ -10,7 +10,7 @@ import torch
 
 from accuracy_bot.records.results_file import load_results
 from accuracy_bot.runner.recipe import recipe_for
-from accuracy_bot.worker.runs import snapshot
+from accuracy_bot.worker.copies import snapshot
 from accuracy_bot.worker.sources import timm
 from benchmarks.detection import task_for
 from tests import needs

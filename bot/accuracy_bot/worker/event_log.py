@@ -16,7 +16,6 @@ from ..wire import codec
 from ..wire.events import Event, Raised, Stage, Step
 from ..wire.machine_faults import MachineFault, fault_in
 from ..wire.masking import Secrets
-from .sources import FactoryMistake, WeightsUnavailable
 
 MAX_ERROR_CHARACTERS = 4000
 _OUT_OF_MEMORY = re.compile(
@@ -27,6 +26,14 @@ _DOWNLOADERS = ("huggingface_hub", "httpx", "httpcore", "requests", "urllib", "s
 
 class Stop(Exception):
     """The job cannot go on, and has sent the reason."""
+
+
+class FactoryMistake(Exception):
+    """The user's factory is wrong, which says nothing about the compiler."""
+
+
+class WeightsUnavailable(Exception):
+    """Pretrained weights could not be fetched, which says nothing about the compiler."""
 
 
 class NothingCompiled(RuntimeError):

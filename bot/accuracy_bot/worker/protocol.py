@@ -23,20 +23,20 @@ from .checks import (
     blind_spots,
     eager_runs,
     envelope,
-    memory,
     quantization,
     references,
     saved_outputs,
 )
 from .checks.close_look import CloseLook
 from .checks.further_calls import STAGE as CLOSE_LOOK
-from .event_log import EventLog, NothingCompiled, some
+from .copies import memory, snapshot
+from .copies.snapshot import Snapshot
+from .event_log import EventLog, FactoryMistake, NothingCompiled, some
+from .example import Example
 from .hooks import dynamo_hooks, torch_internals
-from .runs import loss, snapshot, subject, transcript
+from .runs import loss, subject, transcript
 from .runs.prepared import PreparedCase
-from .runs.snapshot import Snapshot
 from .runs.trial import Trial, named_inputs, numbered, of_call
-from .sources import Example, FactoryMistake
 
 EAGER, REFERENCE, COMPILED = "eager runs", "float64 reference", "compiled run"
 _NOT_THE_MODEL = (loss.FILE, "/torch/optim/")

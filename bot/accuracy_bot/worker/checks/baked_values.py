@@ -12,10 +12,10 @@ from typing import Any
 
 import torch
 
+from ..example import Inputs
 from ..hooks import torch_internals
 from ..runs.prepared import PreparedCase
 from ..runs.trial import Call
-from ..sources import Inputs
 from . import other_inputs
 
 _READS = {"__bool__", "__int__", "__float__", "__index__", "item", "tolist", "numpy"}

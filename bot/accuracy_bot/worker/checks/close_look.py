@@ -16,10 +16,10 @@ from torch import nn
 
 from ...wire.events import Unfinished
 from ...wire.figures import OTHER_SIZES, CallName, Figures
+from ..copies import snapshot
+from ..copies.snapshot import Snapshot
 from ..event_log import describe, is_out_of_memory, machine_fault
-from ..runs import snapshot
 from ..runs.prepared import PreparedCase
-from ..runs.snapshot import Snapshot
 from ..runs.trial import Call, Trial
 from . import deviation, envelope, further_inputs, optimizer_step, other_inputs
 from .deviation import Deviation

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ...wire.figures import Figures
-from . import figures
+from ..runs import figures
 
 # Logits are masked with -1e4 or less as often as with -inf. Values this large, where they are this
 # many times the rest, would swamp every other error, and are left to PyTorch's rule.

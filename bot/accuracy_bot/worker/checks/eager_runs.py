@@ -11,11 +11,11 @@ import torch
 from ...wire.events import EagerDiffers
 from ...wire.paths import PATHS
 from .. import environment
+from ..copies import snapshot
 from ..event_log import Stop, some
 from ..hooks import torch_internals
-from ..runs import snapshot
+from ..runs import figures, wiring
 from ..runs.prepared import PreparedCase
-from . import figures, wiring
 
 
 def run_first(case: PreparedCase) -> None:

@@ -15,12 +15,12 @@ from typing import Any
 import torch
 from torch import nn
 
+from ..copies import copying
+from ..copies.snapshot import Snapshot
 from ..hooks import torch_internals
-from ..runs import copying, quantized
+from ..runs import figures, quantized
 from ..runs.prepared import PreparedCase
-from ..runs.snapshot import Snapshot
 from ..runs.trial import Call, Role
-from . import figures
 from .deviation import as_reals
 
 SAMPLES = 3

@@ -11,13 +11,13 @@ from torch import nn
 
 from ...wire.events import OtherSize, Stage
 from ...wire.figures import OTHER_SIZES, CallName
+from ..copies.snapshot import Snapshot
 from ..event_log import describe, is_out_of_memory, machine_fault, some
+from ..example import Inputs
 from ..hooks import dynamo_hooks, torch_internals
 from ..runs import transcript
 from ..runs.prepared import PreparedCase
-from ..runs.snapshot import Snapshot
 from ..runs.trial import Call, Trial
-from ..sources import Inputs
 from . import other_inputs, other_sizes
 
 STAGE = "close look"

@@ -13,10 +13,10 @@ from dataclasses import replace
 import torch
 
 from ...wire.figures import Figures
+from ..copies.snapshot import Snapshot
+from ..runs import figures
 from ..runs.prepared import PreparedCase
-from ..runs.snapshot import Snapshot
 from ..runs.trial import LEARNING_RATE, make_optimizer
-from . import figures
 
 # A capturable or compiled Adam works out 1 - 0.999**step in float32, which loses ten bits. After
 # the square root, and over two steps, that typically moves a weight this far.

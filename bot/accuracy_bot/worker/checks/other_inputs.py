@@ -7,8 +7,8 @@ from functools import partial
 
 import torch
 
-from ..runs import copying
-from ..sources import Inputs
+from ..copies import copying
+from ..example import Inputs
 
 # Enough to draw every rounding anew in bfloat16, and little enough to stay the same kind of input.
 NEAR = (0.97, 1.03)

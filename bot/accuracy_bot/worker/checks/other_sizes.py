@@ -7,10 +7,10 @@ from collections.abc import Callable
 import torch
 
 from ...wire.figures import CallName
+from ..copies import copying, snapshot
 from ..event_log import some
-from ..runs import copying, snapshot
+from ..example import Inputs
 from ..runs.trial import named_inputs
-from ..sources import Inputs
 from . import other_inputs
 
 # A tensor's id, and one of its dimensions.

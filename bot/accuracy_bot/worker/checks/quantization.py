@@ -9,11 +9,10 @@ from dataclasses import replace
 import torch
 
 from ...wire.events import Quantization
-from ..runs import quantized
+from ..copies.snapshot import Snapshot
+from ..runs import figures, quantized
 from ..runs.prepared import PreparedCase
-from ..runs.snapshot import Snapshot
 from ..runs.trial import Trial
-from . import figures
 
 UNUSED = (
     "Quantising changed no output, so this case says nothing about quantised kernels. "

@@ -7,8 +7,9 @@ import traceback
 import torch
 
 from ...wire.events import NoReference
+from ..copies.attributes import plain_tensors
 from ..event_log import describe, is_out_of_memory
-from ..runs import draws, faithful, quantized
+from ..runs import draws, quantized
 from ..runs.prepared import PreparedCase
 from ..runs.trial import ITERATIONS, Call
 
@@ -41,5 +42,5 @@ def run_references(case: PreparedCase) -> None:
 
 def _has_narrow_attribute(case: PreparedCase) -> bool:
     model = case.subject.model
-    held = [each for each in faithful.plain_tensors(model) if each.is_floating_point()]
+    held = [each for each in plain_tensors(model) if each.is_floating_point()]
     return any(not isinstance(each, torch.nn.Parameter) for each in held)

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from ..runs.snapshot import Snapshot, raw_bytes
+from ..copies.snapshot import Snapshot, raw_bytes
 
 MAX_HEADER_BYTES = 100 * 2**20
 _METADATA = "__metadata__"

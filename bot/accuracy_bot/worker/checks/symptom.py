@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from ...wire.figures import Figures
 from ...wire.jobs import Symptom
+from ..copies import memory
+from ..runs import figures
 from ..runs.prepared import PreparedCase
-from . import figures, memory
 from .close_look import CloseLook
 
 

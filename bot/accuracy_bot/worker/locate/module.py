@@ -15,12 +15,12 @@ from ...wire.jobs import Bisect, FindModule, FindOperator
 from .. import protocol
 from ..checks import deviation, symptom
 from ..checks.further_calls import FurtherCalls
+from ..copies import snapshot
+from ..copies.functions import as_given
+from ..copies.snapshot import Snapshot
 from ..event_log import EventLog, machine_fault
 from ..hooks import torch_internals
-from ..runs import snapshot
-from ..runs.functions import as_given
 from ..runs.prepared import PreparedCase
-from ..runs.snapshot import Snapshot
 from ..runs.trial import Call, Role
 
 # Of a larger activation only a regular sample is kept, to bound the memory.

@@ -11,7 +11,7 @@ from typing import Any
 from torch import nn
 
 from ...wire.jobs import Recipe
-from ..sources import Arguments, Example
+from ..example import Arguments, Example
 
 # Takes one call's arguments, and in training the weights of the loss.
 Step = Callable[..., Any]

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
+from ..copies.functions import Function, as_given
 from ..hooks import torch_internals
-from ..runs.functions import Function, as_given
 from . import Step, Uncompiled
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import nn
 
+from ..copies import copying
+from ..example import Arguments
 from ..hooks import torch_internals
-from ..runs import copying
-from ..sources import Arguments
 from . import Step, Uncompiled
 
 

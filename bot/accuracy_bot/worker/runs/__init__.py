@@ -1,1 +1,1 @@
-"""Copies of the model, calls of them, and snapshots of what they gave."""
+"""Calls of the model in float64, in eager and compiled, and the figures of what they gave."""

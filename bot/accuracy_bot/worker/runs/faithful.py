@@ -9,34 +9,19 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import nn
 
+from ..copies.attributes import change_attributes
 from ..hooks import torch_internals
 from . import draws
-
-_MODULE_INTERNALS = frozenset(vars(nn.Module()))
-
-
-def plain_tensors(model: nn.Module) -> list[torch.Tensor]:
-    """Tensors that modules hold, alone or in containers, and have not registered."""
-    return torch_internals.tensors_in([value for _, _, value in _attributes(model)])
 
 
 def widen_attributes(model: nn.Module) -> None:
     change_attributes(model, _widened)
-
-
-def change_attributes(model: nn.Module, change: Callable[[torch.Tensor], torch.Tensor]) -> None:
-    """Of each plain tensor. One that two modules hold stays one."""
-    held = plain_tensors(model)
-    changed = {id(each): change(each) for each in held}
-    for module, key, value in list(_attributes(model)):
-        if any(changed[id(each)] is not each for each in torch_internals.tensors_in(value)):
-            vars(module)[key] = torch_internals.map_tensors(lambda each: changed[id(each)], value)
 
 
 @contextlib.contextmanager
@@ -57,15 +42,6 @@ class _WideningOnDemand(torch.overrides.TorchFunctionMode):  # type: ignore[misc
                 raise
         args, kwargs = torch_internals.map_tensors(_widened, (args, kwargs or {}))
         return function(*args, **kwargs)
-
-
-def _attributes(model: nn.Module) -> Iterator[tuple[nn.Module, str, Any]]:
-    for module in model.modules():
-        for key, value in vars(module).items():
-            if key not in _MODULE_INTERNALS and isinstance(
-                value, torch.Tensor | list | tuple | dict
-            ):
-                yield module, key, value
 
 
 def _is_narrow(tensor: torch.Tensor) -> bool:

@@ -15,14 +15,14 @@ from ...wire.figures import Figures
 from ...wire.jobs import Recipe
 from ...wire.switches import CUDA_GRAPHS
 from .. import device as devices
-from ..checks import figures
-from ..checks.memory import Layout
+from ..copies import snapshot
+from ..copies.memory import Layout
+from ..copies.snapshot import Snapshot
 from ..event_log import EventLog
+from ..example import Example
 from ..hooks import torch_internals
-from ..sources import Example
-from . import snapshot
+from . import figures
 from .draws import Draws
-from .snapshot import Snapshot
 from .trial import ITERATIONS, Call, Role, Trial
 
 

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from ...wire.jobs import Recipe, Scheme
+from ..event_log import FactoryMistake
 from ..hooks import torch_internals
-from ..sources import FactoryMistake
 
 INT4_GROUP = 32
 

@@ -10,8 +10,11 @@ from torch import nn
 
 from ...wire.jobs import Recipe
 from .. import environment
-from ..sources import Example, Inputs, source_for
-from . import copying, faithful, quantized
+from ..copies import copying
+from ..copies.attributes import change_attributes
+from ..example import Example, Inputs
+from ..sources import source_for
+from . import quantized
 
 
 def build(recipe: Recipe) -> Example:
@@ -52,7 +55,7 @@ def move_model(model: nn.Module, home: torch.device, device: torch.device) -> nn
     model.to(device)
     # An attribute may be another name for a buffer, which `to` has replaced.
     moved = {id(before[name]): each for name, each in model.named_buffers()}
-    faithful.change_attributes(
+    change_attributes(
         model, lambda each: moved.get(id(each), each.to(device) if each.device == home else each)
     )
     return model

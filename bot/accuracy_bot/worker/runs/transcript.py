@@ -10,9 +10,9 @@ import torch
 
 from .. import device as devices
 from .. import fingerprint
-from . import snapshot
+from ..copies import snapshot
+from ..copies.snapshot import Snapshot
 from .prepared import PreparedCase
-from .snapshot import Snapshot
 
 
 def of_start(case: PreparedCase) -> str:

@@ -15,17 +15,17 @@ from torch import nn
 from ...wire.figures import on_call
 from ...wire.jobs import Recipe
 from .. import environment
-from ..checks import memory, wiring
+from ..copies import copying, memory, snapshot
+from ..copies.functions import as_given
+from ..copies.snapshot import Snapshot
 from ..event_log import CallFailed, describe
+from ..example import Arguments, Example, Inputs
 from ..hooks import dynamo_hooks, torch_internals
 from ..paths import Step, Uncompiled, compile_step
-from ..sources import Arguments, Example, Inputs
-from . import copying, faithful, quantized, snapshot
+from . import faithful, quantized, wiring
 from .draws import Draws
-from .functions import as_given
 from .loss import FILE as LOSS_FILE
 from .loss import gradient_weights, returned_tensors, take_loss
-from .snapshot import Snapshot
 from .subject import cast_inputs, cast_model, home_of, move_model
 
 # `reference` is the float64 run of PyTorch's harness, and `exact` is a faithful one.

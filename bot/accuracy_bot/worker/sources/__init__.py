@@ -3,55 +3,17 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
 from typing import Any, Protocol, cast
 
-import torch
 from torch import nn
 
 from ...wire.events import Problem
 from ...wire.jobs import Recipe
 from ...wire.sources import source_of
+from ..example import Arguments, Example
 
-# Positional and keyword arguments.
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
-# The arguments of each call, in order.
-Inputs = tuple[Arguments, ...]
 _DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout)
-
-
-class FactoryMistake(Exception):
-    """The user's factory is wrong, which says nothing about the compiler."""
-
-
-class WeightsUnavailable(Exception):
-    """Pretrained weights could not be fetched, which says nothing about the compiler."""
-
-
-@dataclass(frozen=True)
-class Example:
-    """A model with dropout off, before any cast."""
-
-    model: nn.Module
-    inputs: Inputs
-    loss: Callable[[Any], torch.Tensor] | None = None
-    # From the model to what is called, where its owner compiles it.
-    compile: Callable[[Any], Any] | None = None
-    # Is given the model and a call's arguments, and makes the call.
-    step: Callable[..., Any] | None = None
-    # Its owner has written out the calls, so they are made once and no optimiser comes between.
-    is_scripted: bool = False
-    # The modules that `step` calls itself, by name, which are then the ones to compile.
-    stepped_modules: tuple[str, ...] = ()
-    # It stays in eval mode while it trains.
-    trains_in_eval_mode: bool = False
-    # For the call with other values, where small changes to `inputs` would leave it blind.
-    other_inputs: Inputs | None = None
-    # Recorded with the environment.
-    facts: dict[str, str] = field(default_factory=dict)
-    # The model as it was before `quantize`.
-    unquantized: nn.Module | None = None
 
 
 class Source(Protocol):

@@ -18,9 +18,11 @@ from ...wire.jobs import Recipe
 from ...wire.paths import PATHS
 from ...wire.sources import function_of
 from .. import environment
+from ..copies.functions import Function
+from ..event_log import FactoryMistake
+from ..example import Example
 from ..hooks import torch_internals
-from ..runs.functions import Function
-from . import Example, FactoryMistake, as_arguments, turn_dropout_off
+from . import as_arguments, turn_dropout_off
 
 MAX_CALLS = 256
 _HOOKS = ("loss", "compile", "step")

@@ -15,8 +15,9 @@ from ...wire.events import Problem
 from ...wire.jobs import Recipe
 from ...wire.sources import HUGGING_FACE, bare_name
 from .. import seeded_weights
-from ..event_log import describe, is_failed_download
-from . import Example, FactoryMistake, WeightsUnavailable, turn_dropout_off
+from ..event_log import FactoryMistake, WeightsUnavailable, describe, is_failed_download
+from ..example import Example
+from . import turn_dropout_off
 
 # The harness's own names, for seeded weights in a config from the Hub.
 _ALIASES = {

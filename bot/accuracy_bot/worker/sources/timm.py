@@ -17,8 +17,8 @@ from torch import nn
 from ...wire.events import Problem
 from ...wire.jobs import Recipe
 from .. import fingerprint, seeded_weights
-from ..event_log import describe, is_failed_download
-from . import Example, WeightsUnavailable
+from ..event_log import WeightsUnavailable, describe, is_failed_download
+from ..example import Example
 
 
 def problems(name: str, pretrained: bool) -> Iterator[Problem]:

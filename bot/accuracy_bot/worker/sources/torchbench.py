@@ -14,9 +14,11 @@ import torchbenchmark
 from ...wire.events import Problem
 from ...wire.jobs import Recipe
 from ...wire.sources import TORCHBENCH, bare_name
+from ..copies import copying
+from ..event_log import FactoryMistake
+from ..example import Example
 from ..hooks import torch_internals
-from ..runs import copying
-from . import Example, FactoryMistake, as_arguments, turn_dropout_off
+from . import as_arguments, turn_dropout_off
 
 # What PyTorch's harness knows of single models.
 _FIXED_BATCH = ("demucs", "pytorch_struct", "pyhpc_turbulent_kinetic_energy", "vision_maskrcnn")

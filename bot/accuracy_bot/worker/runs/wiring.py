@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..runs import snapshot
+from ..copies import snapshot
 
 
 def foreign_weights(output: Any, own: list[torch.Tensor]) -> int:

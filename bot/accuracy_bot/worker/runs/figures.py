@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ...wire.figures import Figures
-from ..runs.snapshot import Snapshot, identical
+from ..copies.snapshot import Snapshot, identical
 
 BETTER_THAN_EAGER_TOLERANCE = 0.04
 

@@ -14,7 +14,7 @@ from ...wire.events import Alias
 from ...wire.figures import on_call
 from ...wire.jobs import Recipe
 from ...wire.paths import PATHS
-from ..runs import snapshot
+from . import snapshot
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,17 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..checks import memory
+from ..example import Inputs
 from ..hooks import torch_internals
-from ..sources import Inputs
-from . import faithful, snapshot
+from . import memory, snapshot
+from .attributes import plain_tensors
 from .functions import Function, held_by, rebind
 
 
 def copy_model(model: nn.Module, copied_already: Mapping[int, Any] | None = None) -> nn.Module:
     """A part that is compiled stays so, and runs on the copy's own weights."""
     # deepcopy refuses an activation that a model has kept.
-    kept = [*faithful.plain_tensors(model), *model.buffers()]
+    kept = [*plain_tensors(model), *model.buffers()]
     memo: dict[int, Any] = {id(each): each.detach().clone() for each in kept if each.grad_fn}
     memo |= {id(each): each for each in torch_internals.compile_settings_in(model)}
     functions = [
