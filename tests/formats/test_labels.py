@@ -212,6 +212,65 @@ def test_no_order_or_column_lets_other_runs_outvote_a_failure(imported, rows, co
     assert compare(imported({"a.csv": text}), imported(MAIN)).verdict == "fail"
 
 
+@pytest.mark.parametrize(
+    ("heading", "verdict"),
+    [
+        *((each, "fail") for each in ("# freezing", "=== no cudagraphs ===", "**H100**")),
+        *((each, "fail") for each in ("##[group]freezing", "Running int8 training", "# fp8")),
+        *((each, "pass") for each in ("# attempt 2", "==========", "Downloading weights")),
+    ],
+)
+def test_runs_do_not_vote_across_a_heading_that_is_not_understood(imported, heading, verdict):
+    log = f"# float16 training\n{runs(FAIL)}{heading}\n{runs('pass', 'pass')}"
+    assert compare(imported(log), imported(MAIN)).verdict == verdict
+
+
+@pytest.mark.parametrize(("comment", "verdict"), [("# freezing", "fail"), ("# rerun 2", "pass")])
+def test_nor_do_rows(imported, comment, verdict):
+    text = f"# float16 training\nname,accuracy\nm,{FAIL}\n{comment}\nm,pass\nm,pass\n"
+    assert compare(imported({"a.csv": text}), imported(MAIN)).verdict == verdict
+
+
+def test_nor_does_a_label_below_such_a_heading_or_another_job(imported):
+    parts = {"freezing": runs(FAIL), "plain": runs("pass", "pass")}
+    jobs = [f"# {way}\n# float16 training\n{part}" for way, part in parts.items()]
+    assert compare(imported("".join(jobs)), imported(MAIN)).verdict == "fail"
+    assert compare(merge(map(imported, jobs)), imported(MAIN)).verdict == "fail"
+
+
+def test_a_banner_above_all_runs_or_within_one_leaves_them_repeats(imported):
+    log = "# float16 training\n=== start ===\n" + runs(f"=== dump ===\n{FAIL}", "pass", "pass")
+    assert compare(imported(log), imported(MAIN)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.csv": f"name,dtype,accuracy\nm,int8,{FAIL}\n"},
+        {"a.csv": f"name,precision,mode,accuracy\nm,w4a16,train,{FAIL}\n"},
+        {"a.csv": f"name,category,accuracy\nm,timm_fp8_training,{FAIL}\n"},
+        {"a.csv": f"name,category,accuracy\nm,float32_int8_training,{FAIL}\n"},
+        {"a.csv": f"name,dtype,accuracy\nm,amp,{FAIL}\n"},
+        {"a.log": f"# int8 training\n{runs(FAIL)}"},
+    ],
+    ids=range(6),
+)
+def test_a_dtype_that_no_run_has_compares_only_with_itself(imported, files):
+    here = imported(files, dtype="float32")
+    for dtype, status in [("float32", FAIL), ("float32", "pass"), ("int4", FAIL)]:
+        main = imported({"main.csv": f"name,dtype,mode,accuracy\nm,{dtype},train,{status}\n"})
+        assert compare(here, main).verdict == "incomplete"
+    assert compare(here, here).verdict == "pass"
+    assert compare(here, imported(MAIN)).verdict == "fail"
+
+
+def test_amp_alone_is_what_the_harness_takes_on_that_device(imported):
+    text = "dev,name,dtype,accuracy\ncuda,m,amp,pass\ncpu,m,AMP,pass\nxpu,m,amp,pass\n"
+    ways = [each.case.way for each in imported({"a.csv": text}).attempts]
+    assert ways == ["amp_fp16", "amp_bf16", "amp"]
+    assert {each[2] for each in read(imported({"a.csv": text}, dtype="amp_bf16"))} == {"amp_bf16"}
+
+
 SIDE_BY_SIDE = """\
 category | name | {} | {} | result
 -- | -- | -- | -- | --

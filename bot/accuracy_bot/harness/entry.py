@@ -30,7 +30,8 @@ class Entry:
     model: str | None = None
     device: str | None = None
     mode: Mode | None = None
-    dtype: Dtype | None = None
+    # "other" is one that the file names and no run has. The labels say which.
+    dtype: Dtype | Literal["other"] | None = None
     status: Status | None = None
     tensors: list[Figures] = field(default_factory=list)
     limits: Limits | None = None
@@ -51,6 +52,8 @@ class Entry:
     # What the file itself says. The fields above may also come from options and guesses.
     labels: Labels = field(default_factory=Labels)
     variant: str | None = None
+    # A digest of the headings above it that give no label.
+    section: str = ""
 
     def label(self, labels: Labels) -> "Entry":
         """Fill in what is not known yet."""
@@ -58,6 +61,10 @@ class Entry:
         self.suite = self.suite or labels.suite
         self.mode, self.dtype = self.mode or labels.mode, self.dtype or labels.dtype
         return self
+
+    @property
+    def dtype_name(self) -> str | None:
+        return self.labels.other_dtype if self.dtype == "other" else self.dtype
 
     @property
     def outcome(self) -> Status:

@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from accuracy_bot.harness.entry import Entry, check_count, mode_in_name
+from accuracy_bot.harness.entry import MAX_NAME, Entry, check_count, mode_in_name
 from accuracy_bot.harness.join import join
+from accuracy_bot.harness.log_lines import AMP_DTYPES
 from accuracy_bot.harness.model_list import ModelList
 from accuracy_bot.harness.repeats import name_variants, series_of
 from accuracy_bot.harness.sources import read_source
@@ -81,7 +82,7 @@ def import_files(paths: Sequence[Path], stated: Stated | None = None) -> Importe
     logged = [entry for entries in logs.values() for entry in entries]
     rows = [row for table in tables.values() for row in table.entries]
     for entry in [*logged, *rows]:
-        entry.mode, entry.dtype = entry.mode or stated.mode, entry.dtype or stated.dtype
+        entry.mode, entry.dtype = entry.mode or stated.mode, _dtype(entry, stated)
     unmeasured = [entry for entry in logged if entry.unmeasured]
     unmeasured += [Entry(name, None, stated.mode, stated.dtype) for name in listed]
     logged = [entry for entry in logged if not entry.unmeasured]
@@ -120,6 +121,15 @@ def import_files(paths: Sequence[Path], stated: Stated | None = None) -> Importe
     ]
     results = Results(scope="import", commit=stated.commit, plan=plan, attempts=attempts)
     return Imported(results, notes + _unrelated_runs(results))
+
+
+def _dtype(entry: Entry, stated: Stated) -> Dtype | Literal["other"] | None:
+    """An unknown dtype compares with any. One that the file names, and no run has, must not."""
+    other = entry.labels.other_dtype
+    if other == "amp":
+        is_stated = stated.dtype in AMP_DTYPES.values()
+        return (stated.dtype if is_stated else AMP_DTYPES.get(entry.device)) or "other"
+    return "other" if other else entry.dtype or stated.dtype
 
 
 def _unrelated_runs(results: Results) -> list[str]:
@@ -181,9 +191,9 @@ def _check_modes(tables: Sequence[Table], entries: Sequence[Entry]) -> list[str]
 def _contradictions(entries: Sequence[Entry], stated: Stated) -> list[str]:
     return [
         f"--{field} {value} was not applied where the file says {other}."
-        for field in ("mode", "dtype")
+        for field, said in (("mode", "mode"), ("dtype", "dtype_name"))
         if (value := getattr(stated, field))
-        for other in sorted({getattr(entry, field) for entry in entries} - {value})
+        for other in sorted({getattr(entry, said) for entry in entries} - {value})
     ]
 
 
@@ -204,13 +214,19 @@ def _name_fragments(entries: Sequence[Entry], labels: dict[str, str]) -> list[st
 
 
 def _case(entry: Entry, stated: Stated) -> Case:
-    automatic = profile_name(entry.mode, entry.dtype) if entry.mode and entry.dtype else None
+    mode, dtype = entry.mode, entry.dtype
+    if dtype == "other":
+        # A profile of its own keeps it from being compared with a case in any dtype.
+        name = entry.labels.other_dtype[:MAX_NAME].replace(" ", "_")
+        profile, dtype = "-".join(filter(None, [stated.profile or mode, name])), None
+    else:
+        profile = stated.profile or (profile_name(mode, dtype) if mode and dtype else "")
     return Case(
         model=entry.model or UNNAMED,
-        profile=stated.profile or automatic,
+        profile=profile or None,
         device=entry.device,
         mode=entry.mode,
-        dtype=entry.dtype,
+        dtype=dtype,
         variant=entry.variant,
     )
 

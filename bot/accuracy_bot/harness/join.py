@@ -103,6 +103,7 @@ def _merge(row: Entry, logged: Entry) -> Entry:
         dtype=row.dtype or logged.dtype,
         suite=row.labels.suite or logged.suite or row.suite,
         labels=row.labels.over(logged.labels),
+        section=row.section + logged.section,
         expected=row.expected or logged.expected,
         status=row.status,
         graph_breaks=logged.graph_breaks if row.graph_breaks is None else row.graph_breaks,

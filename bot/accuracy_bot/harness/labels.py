@@ -1,5 +1,6 @@
 """The suite, mode and dtype that a report gives a run: in a cell, a label or a heading."""
 
+import hashlib
 import re
 import unicodedata
 from typing import Any, NamedTuple
@@ -33,7 +34,19 @@ _FILLER = re.compile(
 )
 _BANNER = re.compile(r"==|--+ |\*\*|summary for ", re.IGNORECASE)
 # A line with none of these is no heading.
-HEADING_WORDS = ("float", "f16", "fp16", "fp32", "train", "infer", "timm", "hugging", "torchbench")
+HEADING_WORDS = (
+    *("float", "f16", "fp16", "fp32", "fp8", "int8", "int4"),
+    *("train", "infer", "timm", "hugging", "torchbench"),
+)
+HEADING_MARKS = ("#", "==", "-- ", "**")
+_DTYPE_COLUMNS = ("dtype", "precision", "data_type", "datatype")
+LABEL_COLUMNS = (
+    *("suite", "mode", *_DTYPE_COLUMNS),
+    *("category", "label", "config", "scenario", "profile", "tag"),
+)
+BLANK = ("", "nan", "n/a", "na", "none", "null", "-")
+# Not fp64, which is the harness's word for its reference.
+_OTHER_DTYPE = re.compile(r"\b(?:amp|u?int[48]|(?:mx|nv)?fp[468]|float(?:4|8|64)|tf32)\b")
 
 
 class Labels(NamedTuple):
@@ -49,6 +62,19 @@ class Labels(NamedTuple):
     def known(self) -> dict[str, Any]:
         fields = {"suite": self.suite, "mode": self.mode, "dtype": self.dtype}
         return {field: value for field, value in fields.items() if value}
+
+    @property
+    def other_dtype(self) -> str:
+        """What they say of a dtype that no run has, such as `int8`, or `amp` of either kind."""
+        words: list[str] = []
+        for column, text in self.other:
+            if column in _DTYPE_COLUMNS and text not in BLANK:
+                words.append(text)
+            elif column in (*LABEL_COLUMNS, "heading"):
+                words += _OTHER_DTYPE.findall(text.replace("_", " "))
+        if not words or (set(words) == {"amp"} and self.dtype in ("amp_bf16", "amp_fp16")):
+            return ""
+        return " ".join(dict.fromkeys(filter(None, [self.dtype, *words])))
 
     def agrees(self, labels: "Labels") -> bool:
         return all(labels.known.get(field, value) == value for field, value in self.known.items())
@@ -80,13 +106,22 @@ def parse_heading(text: str) -> Labels | None:
     if len(text) > _MAX_HEADING or not any(map(text.lower().__contains__, HEADING_WORDS)):
         return None
     labels = parse_label(text, "heading")
-    if labels.known and (not labels.other or _BANNER.match(text)):
+    unknown = _OTHER_DTYPE.sub("", dict(labels.other).get("heading", "")).strip()
+    if (labels.known and _BANNER.match(text)) or (labels != Labels() and not unknown):
         return labels
     if not (text.startswith("#") or _BANNER.match(text)):
         return None
     # It may be a remark, which labels nothing, or a heading, which ends the one above.
     is_terse = labels.mode and labels.dtype and len(dict(labels.other)["heading"].split()) <= 2
     return labels if is_terse else Labels(other=labels.other)
+
+
+def next_section(section: str, line: str) -> str:
+    """A heading with no label may still set another kind of run apart, as `# freezing` does."""
+    is_heading = len(line) <= _MAX_HEADING and (line.startswith("#") or _BANNER.match(line))
+    if is_heading and (words := parse_label(line, "heading").other):
+        return hashlib.sha256(ascii((section, words)).encode()).hexdigest()
+    return section
 
 
 def below(above: Labels, heading: Labels) -> Labels:

@@ -7,7 +7,15 @@ from collections.abc import Iterable
 from accuracy_bot.harness import log_lines
 from accuracy_bot.harness.checker import Checked, add_checked, add_unshown, parse_checked
 from accuracy_bot.harness.entry import Entry, check_count, parse_status
-from accuracy_bot.harness.labels import HEADING_WORDS, Labels, below, parse_heading, parse_label
+from accuracy_bot.harness.labels import (
+    HEADING_MARKS,
+    HEADING_WORDS,
+    Labels,
+    below,
+    next_section,
+    parse_heading,
+    parse_label,
+)
 from accuracy_bot.harness.log_lines import Command, Start
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.settings import Mode, Status
@@ -23,7 +31,7 @@ _WORDS = (
     *("train", "eval ", "accuracy", "--performance", "exit code", "x same", "x p=", "ok at "),
     *("graph break", "graph_breaks", "dynamo produced", "loading model", "summary"),
 )
-_WORDS_OR_LABELS = (*_WORDS, *HEADING_WORDS)
+_WORDS_OR_LABELS = (*_WORDS, *HEADING_WORDS, *HEADING_MARKS)
 
 
 def read_log(lines: Iterable[str], source: str) -> list[Entry]:
@@ -71,6 +79,7 @@ class _Reader:
         self.checked: dict[Checked, None] = {}
         # What the headings say of the runs that follow, and of a checker's lines.
         self.heading = self.summary = Labels()
+        self.section = ""
         # Whether summaries come after the runs that they are about. The first one tells.
         self.summaries_trail: bool | None = None
         # The most failed models that a summary counts, under each heading.
@@ -99,7 +108,10 @@ class _Reader:
             if status := parse_status(re.split(r"\s{2,}", text)[-1]):
                 self._close(status)
                 return
-        if not self._read_event(text, indent) and self.wrapped:
+        if self._read_event(text, indent):
+            return
+        self.section = next_section(self.section, f"# {text}" if "##[group]" in line else text)
+        if self.wrapped:
             self.wrapped = log_lines.unwrap(self.wrapped, text)
             self.wrapped_lines += bool(text)
             if self.wrapped_lines >= MAX_WRAPPED_LINES:
@@ -299,7 +311,8 @@ class _Reader:
 
     def _current(self, labels: Labels | None = None) -> Entry:
         if self.open is None:
-            self.open = Entry(error=self.loose_error).label(labels or self.heading)
+            self.open = Entry(error=self.loose_error, section=self.section)
+            self.open.label(labels or self.heading)
             self.is_loading = False
             self.loose_error = None
             self.entries.append(self.open)
@@ -330,6 +343,8 @@ class _Reader:
         is_repeat = bool(self.entries) and self.entries[-1].status == status
         if self.open or not (is_repeat or status in PASSING):
             self._current().status = status
+            # What looked like a heading within the run was the model's own output.
+            self.section = self._current().section
         self.open, self.is_loading, self.loose_error = None, False, None
 
     def _end_process(self) -> None:

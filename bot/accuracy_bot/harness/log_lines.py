@@ -47,6 +47,7 @@ _SAME_RUN = re.compile(
 )
 _PLAIN_DTYPES: tuple[Dtype, ...] = ("float32", "bfloat16", "float16")
 
+AMP_DTYPES: dict[str | None, Dtype] = {"cpu": "amp_bf16", "cuda": "amp_fp16"}
 NAME = re.compile(_MODEL)
 NO_REFERENCE = re.compile(
     rf"fp64 golden ref were not generated(?: for {_MODEL}(?<!\.)(?:(?P<whole>\.)(?!\S)|$))?",
@@ -101,8 +102,7 @@ class Command(NamedTuple):
     flags: str = ""
 
     def dtype_on(self, device: str | None) -> Dtype | None:
-        defaults: dict[str | None, Dtype] = {"cpu": "amp_bf16", "cuda": "amp_fp16"}
-        return self.dtype or (defaults.get(device) if self.amp else None)
+        return self.dtype or (AMP_DTYPES.get(device) if self.amp else None)
 
 
 def without_prefix(line: str) -> str:

@@ -15,7 +15,7 @@ def name_variants(entries: Sequence[Entry]) -> None:
     """Make cases of the runs that only their suite, or something not understood, tells apart."""
     groups: dict[object, list[Entry]] = defaultdict(list)
     for entry in entries:
-        groups[entry.model, entry.device, entry.mode, entry.dtype].append(entry)
+        groups[entry.model, entry.device, entry.mode, entry.dtype_name].append(entry)
     for group in groups.values():
         said = [
             dict(each.labels.other) | ({"suite": each.suite} if each.suite else {})
@@ -40,7 +40,7 @@ def name_variants(entries: Sequence[Entry]) -> None:
 def series_of(entry: Entry) -> str | None:
     """Equal for runs that their files show to be repeats. None if the file shows too little."""
     labels = entry.labels
-    return _digest(ascii(labels)) if labels.mode and labels.dtype else None
+    return _digest(ascii(labels) + entry.section) if labels.mode and labels.dtype else None
 
 
 def _digest(text: str) -> str:

@@ -7,18 +7,21 @@ from dataclasses import dataclass
 from typing import get_args
 
 from accuracy_bot.harness.entry import MAX_NAME, Entry, check_count, parse_status
-from accuracy_bot.harness.labels import Labels, below, parse_heading, parse_label
+from accuracy_bot.harness.labels import (
+    BLANK,
+    LABEL_COLUMNS,
+    Labels,
+    below,
+    next_section,
+    parse_heading,
+    parse_label,
+)
 from accuracy_bot.harness.sheet import DTYPES, LINE, Row, model_of, read_rows, require_header
 from accuracy_bot.records.errors import InputError, did_you_mean
 from accuracy_bot.records.results import Expected
 from accuracy_bot.records.settings import Status
 
-_UNKNOWN = ("", "nan", "n/a", "na", "none", "null", "-")
 _PADDING = ' \t,;|"'
-_LABELS = (
-    *("suite", "mode", "dtype", "precision", "data_type", "datatype"),
-    *("category", "label", "config", "scenario", "profile", "tag"),
-)
 # These say what came of a run, or number it, and not how it was run.
 _OUTCOMES = (
     *("name", "dev", "accuracy", "reference", "status", "result", "transition", *DTYPES),
@@ -41,7 +44,7 @@ def read_table(text: str, source: str) -> Table:
     sheet = require_header(text, source)
     entries: list[Entry] = []
     digest = hashlib.sha256()
-    heading, position = Labels(), 0
+    heading, section, position = Labels(), "", 0
     for row in read_rows(text, sheet, source):
         is_title = sum(bool(cell.text) for cell in row.cells) == 1
         is_title = is_title and parse_heading(text[row.start : row.end].strip(_PADDING)) is not None
@@ -50,10 +53,14 @@ def read_table(text: str, source: str) -> Table:
             if (found := parse_heading(line[1].strip(_PADDING))) is not None:
                 heading = below(heading, found)
                 digest.update(ascii(found).encode())
+            else:
+                section = next_section(section, line[1].strip(_PADDING))
         position = row.end
         if is_title:
             continue
-        entries += [entry.label(heading) for entry in row_entries(row, source)]
+        for entry in row_entries(row, source):
+            entry.section = section
+            entries.append(entry.label(heading))
         check_count(len(entries), source)
         digest.update(ascii([cell.text for cell in row.cells if cell.text]).encode())
     if not entries:
@@ -98,7 +105,7 @@ def _labels(row: Row, place: str) -> Labels:
                 "call the column `new`."
             )
         found = parse_label(text[:MAX_NAME], title)
-        if found.known and (title in _LABELS or not found.other):
+        if found.known and (title in LABEL_COLUMNS or not found.other):
             if not found.agrees(labels):
                 raise InputError(
                     f"{place}, {title}: {text[:80]!r} contradicts another column's "
@@ -117,7 +124,7 @@ def _entries(row: Row, model: str, place: str) -> Iterator[Entry]:
     device = row.get("dev").lower().partition(":")[0] or None
     if "accuracy" not in row.columns:
         for dtype in DTYPES:
-            if (word := row.get(dtype)).lower() not in _UNKNOWN:
+            if (word := row.get(dtype)).lower() not in BLANK:
                 entry = Entry(model, device, status=_status(word, dtype, place))
                 yield entry.label(Labels(dtype=dtype))
         return
@@ -129,9 +136,9 @@ def _entries(row: Row, model: str, place: str) -> Iterator[Entry]:
     if is_placeholder and parse_status(tag) and not parse_status(word):
         word, tag = tag, ""
     expected = None
-    if _has_reference(row) and (reference := row.get("reference")).lower() not in _UNKNOWN:
+    if _has_reference(row) and (reference := row.get("reference")).lower() not in BLANK:
         expected = Expected(status=_status(reference, "reference", place))
-    if expected and word.lower() in _UNKNOWN:
+    if expected and word.lower() in BLANK:
         yield Entry(model, device, unmeasured="missing")
     elif word:
         stated = {"batch_size": batch_size, "tag": tag}
@@ -156,7 +163,7 @@ def _status(word: str, column: str, place: str) -> Status:
 
 def _count(row: Row, column: str, place: str) -> int | None:
     text = row.get(column)
-    if text.lower() in _UNKNOWN:
+    if text.lower() in BLANK:
         return None
     # 1.000 and 1,000 are refused, since either may be a thousand.
     if match := re.fullmatch(r"([0-9]{1,9})(?:[.,]0{1,2})?(?:[eE]\+0([0-9]))?", text):
