@@ -19,7 +19,7 @@ from accuracy_bot.records.results import Attempt, Results
 from accuracy_bot.records.results_file import save_results
 from accuracy_bot.records.settings import Limits, Settings
 from accuracy_bot.records.tensors import TensorTable
-from accuracy_bot.store.shelves import Ref, Remote
+from accuracy_bot.store.storage import Ref, Remote
 from accuracy_bot.store.store import Store
 from tests.builders import case, results
 from tests.github.fake.hub import Hub

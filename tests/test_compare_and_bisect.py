@@ -14,8 +14,8 @@ import pytest
 
 from accuracy_bot.commits.origins import SameCode, check_commit, check_working_tree
 from accuracy_bot.commits.revisions import History
-from accuracy_bot.init import default_branch
 from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.git import default_branch
 from accuracy_bot.records.results_file import load_results, save_results
 from accuracy_bot.store.baseline import get_from_folder
 from accuracy_bot.store.store import Store

@@ -54,13 +54,6 @@ def find_root(folder: Path) -> Path:
     return Path(local_git("rev-parse", "--show-toplevel", folder=folder) or folder)
 
 
-def default_branch(root: Path) -> str:
-    remote = local_git("symbolic-ref", "--short", "refs/remotes/origin/HEAD", folder=root)
-    names = local_git("branch", "--list", "--format=%(refname:short)", folder=root).split()
-    local = "master" if "master" in names and "main" not in names else "main"
-    return remote.removeprefix("origin/") or local
-
-
 def device_for(labels: Sequence[str]) -> str:
     """The device that runners with these labels have."""
     words = set(re.findall("[a-z0-9]+", " ".join(labels).lower()))

@@ -12,7 +12,7 @@ from accuracy_bot.github.tracking.regressions import find_regressions
 from accuracy_bot.records.config import CONFIG_PATH
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.settings import Limits
-from accuracy_bot.store.shelves import Ref, Remote
+from accuracy_bot.store.storage import Ref, Remote
 from tests.builders import attempt, broken, case, crashed, passing, results, tensor
 from tests.github.fake.hub import NAME, Fault
 from tests.github.stage import CONFIG, plain, suite, workflow
@@ -169,7 +169,7 @@ def test_one_issue_tracks_a_regression_until_it_is_fixed(stage, hub):
 
 
 def test_a_regression_outlives_the_history_and_a_closed_issue_stays_closed(stage, hub, monkeypatch):
-    monkeypatch.setattr("accuracy_bot.github.steps.record.HISTORY", 2)
+    monkeypatch.setattr("accuracy_bot.github.steps.baseline.HISTORY", 2)
     stage.advance_main()
     for _ in range(3):
         stage.advance_main(broken())

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from accuracy_bot.github.client.errors import Outage
 from accuracy_bot.records.config import CONFIG_PATH
 from accuracy_bot.records.results import Diagnosis, Results
+from accuracy_bot.records.server_errors import Outage
 from tests.builders import broken, case, crashed, passing, results, rounding
 from tests.github.fake.hub import BOT, Fault
 from tests.github.stage import CONFIG, suite

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from accuracy_bot.github.commands.bump import Bump
-from accuracy_bot.github.steps.record import Span
+from accuracy_bot.github.tracking.issue import Span
 from accuracy_bot.github.tracking.regressions import Regression
 from accuracy_bot.judge.compare import compare
 from accuracy_bot.judge.history import Unneeded

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from accuracy_bot.github.client.errors import Outage
 from accuracy_bot.records.config import CONFIG_PATH
 from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.server_errors import Outage
 from accuracy_bot.records.settings import Limits
 from tests.builders import attempt, broken, case, crashed, passing, results, rounding, tensor
 from tests.github.fake.hub import BOT, Fault, archive

@@ -4,7 +4,7 @@ import pytest
 
 from accuracy_bot.github.client.job import FIGURES_REF
 from accuracy_bot.runner.reuse import with_figures_of
-from accuracy_bot.store.shelves import Remote
+from accuracy_bot.store.storage import Remote
 from tests.builders import broken, case, flawed, looked_at, passing, results, sound, steady
 from tests.github.fake.hub import Fault
 from tests.github.stage import suite

@@ -8,7 +8,7 @@ from itertools import product
 import pytest
 
 from accuracy_bot.github.client.artifacts import artifact_name
-from accuracy_bot.github.client.errors import Outage
+from accuracy_bot.records.server_errors import Outage
 from tests.builders import case, crashed, passing, results
 from tests.github.fake.hub import Fault
 from tests.github.stage import MODELS, Said, zipped

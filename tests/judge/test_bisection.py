@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from accuracy_bot.commits.bisection import Search, mark_of
+from accuracy_bot.commits.search import Search, mark_of
 from accuracy_bot.judge.compare import compare
 from tests.builders import attempt, broken, crashed, flawed, results, sound, tensor
 

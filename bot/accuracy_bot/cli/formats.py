@@ -12,9 +12,9 @@ import typer
 from accuracy_bot.cli.output import aside_from, output_name
 from accuracy_bot.records.errors import InputError, did_you_mean
 from accuracy_bot.records.files import write_atomically
+from accuracy_bot.records.results_file import load_merged
 from accuracy_bot.records.settings import Dtype, Mode
 from accuracy_bot.report.escape import one_line
-from accuracy_bot.report.files import load_merged
 from accuracy_bot.report.wording import count
 
 _LONGEST_LINE = 4000

@@ -13,6 +13,7 @@ from accuracy_bot.cli.options import parse_device, stop_on_sigterm
 from accuracy_bot.records.config import CONFIG_PATH
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.files import check_not_stdout
+from accuracy_bot.records.git import default_branch
 from accuracy_bot.report.escape import one_line
 
 NEXT_STEPS = """
@@ -107,7 +108,7 @@ def init(
             )
         # A program that calls this function may give one name.
         names = [branch] if isinstance(branch, str) else branch
-        first, *releases = names or [flow.default_branch(root)]
+        first, *releases = names or [default_branch(root)]
         choices = flow.Choices(action, labels, first, shards, releases)
         device = device or flow.device_for(labels)
     given = {"backend": backend, "setup": setup and flow.setup_name(root, setup)}

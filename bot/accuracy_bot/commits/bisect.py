@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from accuracy_bot.commits.bisection import Mark, Search, mark_of, shows_regression
 from accuracy_bot.commits.measure import Commits, open_commits
 from accuracy_bot.commits.revisions import History
+from accuracy_bot.commits.search import Mark, Search, mark_of, shows_regression
 from accuracy_bot.judge.compare import CaseResult, Comparison, compare
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import Results, merge

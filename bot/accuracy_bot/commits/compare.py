@@ -10,10 +10,10 @@ from typing import Any
 from accuracy_bot.commits.measure import open_commits
 from accuracy_bot.commits.origins import check_working_tree
 from accuracy_bot.commits.revisions import History
-from accuracy_bot.init import default_branch
 from accuracy_bot.judge.compare import CaseResult, Comparison, compare
 from accuracy_bot.records.config import Profile
 from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.git import default_branch
 from accuracy_bot.records.results import Results
 from accuracy_bot.records.results_file import check_replaceable, save_results
 from accuracy_bot.records.validation import validate

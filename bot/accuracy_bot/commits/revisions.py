@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from accuracy_bot.commits.bisection import MAX_COMMITS
+from accuracy_bot.commits.search import MAX_COMMITS
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.git import (
     GitFailed,

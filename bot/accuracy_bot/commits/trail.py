@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from accuracy_bot.commits.bisection import Mark, Search, mark_of, shows_regression
+from accuracy_bot.commits.search import Mark, Search, mark_of, shows_regression
 from accuracy_bot.judge.compare import CaseResult, compare
 from accuracy_bot.records.results import Results
 from accuracy_bot.records.settings import Case

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 Question = tuple[Callable[[Recipe], Job], dict[str, Any]]
 
 
-class Lab:
+class Experimenter:
     """An experiment gives None if it runs out of time or memory, or the machine fails it."""
 
     def __init__(self, session: Session, task: Task, budget: float) -> None:
@@ -51,7 +51,7 @@ class Lab:
             job_for, change = question
             task = variant(self.task, **change)
             job = job_for(self._session.recipe(task, device))
-            finished, _ = self._session.run_job(task, device, job, self.seconds_left)
+            finished, _ = self._session.run_job(task, job, self.seconds_left)
             return next((event for event in finished.events if isinstance(event, Answer)), None)
 
         return self._in_parallel(questions, answer)

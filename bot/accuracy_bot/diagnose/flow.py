@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from accuracy_bot.diagnose.experiments import Lab
+from accuracy_bot.diagnose.experiments import Experimenter
 from accuracy_bot.diagnose.investigation import Investigation
 from accuracy_bot.diagnose.symptom import symptom_of
 from accuracy_bot.judge.compare import CaseResult, compare
@@ -51,7 +51,7 @@ def investigate(
     task = _task_of(result, session.tasks)
     judged = next((each for each in result.outcome.assessments if each.findings), None)
     original = judged if judged and result.outcome.passed else result.outcome.shown
-    diagnosis = Investigation(Lab(session, task, budget), original, symptom).run(thorough)
+    diagnosis = Investigation(Experimenter(session, task, budget), original, symptom).run(thorough)
     script = session.logs / f"{task.slug}-reproduce.py"
     write_atomically(script, diagnosis.script or "")
     return diagnosis, script

@@ -6,7 +6,7 @@ from typing import Any
 
 from accuracy_bot.diagnose import cause
 from accuracy_bot.diagnose.cause import Excess, Experiments
-from accuracy_bot.diagnose.experiments import Lab, Question
+from accuracy_bot.diagnose.experiments import Experimenter, Question
 from accuracy_bot.diagnose.script import standalone_script
 from accuracy_bot.diagnose.symptom import Symptom
 from accuracy_bot.judge.calls import Calls
@@ -24,9 +24,9 @@ ROUNDING_SWITCHES = tuple(switch.setting for switch in SWITCHES if switch.only_r
 
 
 class Investigation:
-    def __init__(self, lab: Lab, original: Assessment, symptom: Symptom) -> None:
-        self._lab, self._original, self._symptom = lab, original, symptom
-        self._settings = lab.task.settings
+    def __init__(self, experimenter: Experimenter, original: Assessment, symptom: Symptom) -> None:
+        self._experimenter, self._original, self._symptom = experimenter, original, symptom
+        self._settings = experimenter.task.settings
         self._backend = original.attempt.own_backend or self._settings.backend
         self._evidence: list[str] = []
         self._found: dict[str, Any] = {}
@@ -41,17 +41,17 @@ class Investigation:
         self._find_backend()
         if thorough:
             self._locate()
-        if self._lab.seconds_left <= 1:
+        if self._experimenter.seconds_left <= 1:
             self._evidence.append("The time budget ran out, so some experiments did not run.")
-        for fault in sorted(self._lab.machine_faults):
+        for fault in sorted(self._experimenter.machine_faults):
             self._evidence.append(f"An experiment failed since {fault.reason}. {fault.next_step}")
         if verdict != "rounding":
             self._found.pop("remedy", None)
         return Diagnosis(
-            case=self._lab.task.case,
+            case=self._experimenter.task.case,
             cause=verdict,
             evidence=[line[:2000] for line in (reason, *self._evidence)],
-            script=standalone_script(self._lab.task, self._symptom.for_worker),
+            script=standalone_script(self._experimenter.task, self._symptom.for_worker),
             **self._found,
         )
 
@@ -60,14 +60,16 @@ class Investigation:
             return None
         if all(each.envelope is not None for each in suspects):
             return cause.excess(suspects, {each.name: each.envelope for each in suspects}, judged)
-        answer = self._lab.answers({"envelope": (jobs.MeasureEnvelope, change)})["envelope"]
+        answer = self._experimenter.answers({"envelope": (jobs.MeasureEnvelope, change)})[
+            "envelope"
+        ]
         if not isinstance(answer, Envelope):
             return None
         return cause.excess(suspects, answer.envelope, judged)
 
     def _try_switches(self, so_far: Experiments) -> Experiments:
         changes = self._switches()
-        tried = self._lab.measure(changes)
+        tried = self._experimenter.measure(changes)
         remedy = None
         for label, judged in tried.items():
             self._note(f"With {label}", judged)
@@ -93,7 +95,7 @@ class Investigation:
             return changes
         for switch in SWITCHES:
             name, option, value = switch.setting, switch.option, switch.safe_value
-            applies = switch.applies(settings.mode, self._lab.task.case.device)
+            applies = switch.applies(settings.mode, self._experimenter.task.case.device)
             in_use = applies and getattr(settings, name) != value
             if options.get(option) != value if option in options else in_use:
                 # Also as an Inductor option, which outranks a setup file.
@@ -105,7 +107,7 @@ class Investigation:
         own = self._backend
         earlier = LADDER[: LADDER.index(own)] if own in LADDER else LADDER
         plain = {"via": DEFAULT_VIA, "compile_mode": None}
-        tried = self._lab.measure({name: plain | {"backend": name} for name in earlier})
+        tried = self._experimenter.measure({name: plain | {"backend": name} for name in earlier})
         for name, judged in tried.items():
             self._note(f"With the backend {name}", judged)
             if judged is None:
@@ -131,7 +133,7 @@ class Investigation:
                 questions["operator"] = (partial(jobs.Bisect, symptom=symptom), change)
             elif not symptom.aliasing and symptom.call != "optimizer":
                 questions["node"] = (partial(jobs.FindOperator, symptom=symptom), change)
-        answers = self._lab.answers(questions)
+        answers = self._experimenter.answers(questions)
         if "operator" in answers:
             self._evidence.append(self._read_bisection(answers["operator"]))
         if "node" in answers:

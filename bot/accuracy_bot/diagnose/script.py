@@ -4,7 +4,6 @@ import ast
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from accuracy_bot.runner.plan import Task
 from accuracy_bot.runner.recipe import recipe_for
@@ -50,9 +49,9 @@ if __name__ == "__main__":
 """
 
 
-def standalone_script(task: Task, symptom: Symptom | dict[str, Any]) -> str:
+def standalone_script(task: Task, symptom: Symptom) -> str:
     recipe = recipe_for(task, task.case.device or "cpu")
-    job = Reproduce(recipe, Symptom(**symptom) if isinstance(symptom, dict) else symptom)
+    job = Reproduce(recipe, symptom)
     # The source and the path are imported by name, so no import statement leads to them.
     needed = [
         WORKER.with_name("reproduce.py"),

@@ -1,1 +1,1 @@
-"""GitHub: its API, events and comment commands, and the baseline store."""
+"""The Action: its steps, the comment commands, and the client that they share."""

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from accuracy_bot.harness.lists import ITS_NUMBER, MEANINGS, TELLTALES, WHY_NOT, Meanings
-from accuracy_bot.harness.lists import Values as Values
+from accuracy_bot.harness.lists import ITS_NUMBER, MEANINGS, TELLTALES, WHY_NOT, Meanings, Values
 from accuracy_bot.harness.suites import likely_suite
 from accuracy_bot.records.errors import InputError, nearest
 from accuracy_bot.records.validation import locate
@@ -30,11 +29,6 @@ class Section(NamedTuple):
 class Carried:
     sections: list[Section] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-
-
-def read_harness_yaml(text: str, source: str, models: Sequence[str]) -> Carried:
-    suite, lists = read_lists(text, source, likely_suite("", map(bare_name, models)))
-    return carry(suite, lists, source, models)
 
 
 def read_lists(text: str, source: str, otherwise: Source | None) -> tuple[Source, Lists]:

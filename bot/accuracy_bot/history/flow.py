@@ -14,7 +14,7 @@ from accuracy_bot.judge.status import summarise
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.files import STDOUT, write_atomically
 from accuracy_bot.records.results import merge
-from accuracy_bot.report.files import load_merged
+from accuracy_bot.records.results_file import load_merged
 from accuracy_bot.store.baseline import open_folder
 
 

@@ -37,6 +37,13 @@ def run_git(
     return done.stdout
 
 
+def default_branch(root: Path) -> str:
+    remote = local_git("symbolic-ref", "--short", "refs/remotes/origin/HEAD", folder=root)
+    names = local_git("branch", "--list", "--format=%(refname:short)", folder=root).split()
+    local = "master" if "master" in names and "main" not in names else "main"
+    return remote.removeprefix("origin/") or local
+
+
 def is_shallow(folder: Path | None = None) -> bool:
     return local_git("rev-parse", "--is-shallow-repository", folder=folder) == "true"
 

@@ -4,7 +4,7 @@ import contextlib
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from accuracy_bot.records.json_text import (
     check_piece,
     read_pieces,
 )
-from accuracy_bot.records.results import RESULTS_FORMAT, Attempt, Diagnosis, Planned, Results
+from accuracy_bot.records.results import RESULTS_FORMAT, Attempt, Diagnosis, Planned, Results, merge
 from accuracy_bot.records.results_limits import Tally
 from accuracy_bot.records.validation import Record, validate
 
@@ -30,6 +30,14 @@ _LISTS: dict[str, type[Record]] = {"plan": Planned, "diagnoses": Diagnosis, "att
 
 def load_results(path: Path) -> Results:
     return parse_results(read_bytes(path, MAX_RESULTS_BYTES), str(path))
+
+
+def load_merged(paths: Sequence[Path]) -> Results:
+    parts = [load_results(path) for path in paths]
+    try:
+        return merge(parts)
+    except InputError as error:
+        raise InputError(f"{', '.join(map(str, paths))}: {error}") from None
 
 
 def parse_results(data: bytes, source: str) -> Results:

@@ -7,18 +7,9 @@ from accuracy_bot.judge.compare import Comparison, compare
 from accuracy_bot.records.config import load_config
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.files import MIB, decode, read_bytes
-from accuracy_bot.records.results import Results, merge
-from accuracy_bot.records.results_file import load_results
+from accuracy_bot.records.results_file import load_merged, load_results
 
 MAX_TEMPLATE_BYTES = 1 * MIB
-
-
-def load_merged(paths: Sequence[Path]) -> Results:
-    parts = [load_results(path) for path in paths]
-    try:
-        return merge(parts)
-    except InputError as error:
-        raise InputError(f"{', '.join(map(str, paths))}: {error}") from None
 
 
 def judge_files(files: Sequence[Path], baseline: Path | None, config: Path | None) -> Comparison:

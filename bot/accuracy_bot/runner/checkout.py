@@ -6,11 +6,7 @@ from pathlib import Path
 
 from accuracy_bot.records.errors import InputError, did_you_mean
 from accuracy_bot.records.git import local_git
-from accuracy_bot.wire.sources import function_of, source_of
-
-
-def is_factory(model: str) -> bool:
-    return source_of(model).is_users
+from accuracy_bot.wire.sources import function_of
 
 
 @dataclass(frozen=True)

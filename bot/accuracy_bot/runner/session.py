@@ -121,9 +121,8 @@ class Session:
     def run_job(
         self,
         task: Task,
-        device: Device,
         job: Job,
-        timeout: float | None = None,
+        timeout: float | None,
         env: dict[str, str] | None = None,
     ) -> tuple[Finished, Path]:
         """Run any kind of job on a case, and return its log too. `env` needs a fresh process."""
@@ -144,7 +143,7 @@ class Session:
         env: dict[str, str],
         main: Attempt | None = None,
     ) -> Measured:
-        finished, log = self.run_job(task, device, job, timeout, env)
+        finished, log = self.run_job(task, job, timeout, env)
         name = f"{self.logs.name}/{log.name}"
         attempts = read_attempts(task, finished, self.commit, name, tail(log, MIB // 16), main)
         files = frozenset(path for event in finished.of(FilesRead) for path in event.paths)

@@ -9,8 +9,8 @@ from pathlib import Path
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.git import how_to_find, is_shallow, local_git, what_to_fetch
 from accuracy_bot.records.results import Attempt, Planned, Results
+from accuracy_bot.records.results_file import load_merged
 from accuracy_bot.records.settings import Case
-from accuracy_bot.report.files import load_merged
 from accuracy_bot.store.store import Entry, Store
 
 HISTORY = 20

@@ -21,7 +21,7 @@ from accuracy_bot.judge.status import summarise
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import Attempt, Results, merge
 from accuracy_bot.records.results_file import MAX_RESULTS_BYTES, parse_results, serialise
-from accuracy_bot.store.shelves import Folder, Shelf
+from accuracy_bot.store.storage import Folder, Storage
 
 STORE_FORMAT = 1
 KEEP_FIGURES = 20
@@ -53,7 +53,7 @@ class Entry:
 
 
 class Store:
-    def __init__(self, summaries: Shelf, figures: Shelf) -> None:
+    def __init__(self, summaries: Storage, figures: Storage) -> None:
         self.summaries, self.figures = summaries, figures
 
     @classmethod
@@ -170,34 +170,34 @@ def _chunks(attempts: Iterable[Attempt]) -> Iterator[list[Attempt]]:
         yield chunk
 
 
-def _entries(shelf: Shelf, names: Sequence[str], kind: str, branch: str | None) -> list[Entry]:
+def _entries(storage: Storage, names: Sequence[str], kind: str, branch: str | None) -> list[Entry]:
     entries: dict[str, Entry] = {}
     for found in filter(None, map(_PATH.fullmatch, sorted(names))):
         if found["kind"] == kind and branch in (None, found["branch"] or ""):
             commit = found["commit"]
             if commit not in entries:
-                entries[commit] = Entry(commit, _moment(shelf, found), defaultdict(list))
+                entries[commit] = Entry(commit, _moment(storage, found), defaultdict(list))
             entries[commit].files[found["target"]].append(found[0])
     return list(reversed(entries.values()))
 
 
-def _moment(shelf: Shelf, path: re.Match[str]) -> datetime:
+def _moment(storage: Storage, path: re.Match[str]) -> datetime:
     try:
         return datetime.strptime(path["stamp"], _STAMP).replace(tzinfo=timezone.utc)
     except ValueError:
         raise InputError(
-            f"{shelf.describe(path[0].rpartition('/')[0])}: {path['stamp']} is not a possible "
+            f"{storage.describe(path[0].rpartition('/')[0])}: {path['stamp']} is not a possible "
             "date. Rename the folder with its commit's date, or delete it."
         ) from None
 
 
-def _read(shelf: Shelf, names: Sequence[str]) -> Iterator[Results]:
-    return (parse_results(content, source) for content, source in _unpacked(shelf, names))
+def _read(storage: Storage, names: Sequence[str]) -> Iterator[Results]:
+    return (parse_results(content, source) for content, source in _unpacked(storage, names))
 
 
-def _unpacked(shelf: Shelf, names: Sequence[str]) -> Iterator[tuple[bytes, str]]:
-    for name, content in zip(names, shelf.read(names), strict=True):
-        source = shelf.describe(name)
+def _unpacked(storage: Storage, names: Sequence[str]) -> Iterator[tuple[bytes, str]]:
+    for name, content in zip(names, storage.read(names), strict=True):
+        source = storage.describe(name)
         if name.endswith(".gz"):
             try:
                 with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:

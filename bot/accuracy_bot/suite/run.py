@@ -64,7 +64,7 @@ def run_suite(
 
 
 def judge_own_part(
-    results: Results, shard: tuple[int, int] | None, baseline: Results | None = None
+    results: Results, shard: tuple[int, int] | None, baseline: Results | None
 ) -> Comparison:
     """What `report` would say, without the cases that are left to other shards."""
     comparison = compare(results, baseline)
@@ -75,7 +75,7 @@ def judge_own_part(
 
 
 def needs_attention(
-    results: Results, shard: tuple[int, int] | None, baseline: Results | None = None
+    results: Results, shard: tuple[int, int] | None, baseline: Results | None
 ) -> bool:
     """Whether this run's verdict is not a pass. A shard answers only for its own cases."""
     comparison = judge_own_part(results, shard, baseline)

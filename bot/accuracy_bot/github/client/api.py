@@ -11,10 +11,10 @@ from github import Auth, Github, GithubException, RateLimitExceededException
 from github.GithubObject import NonCompletableGithubObject
 from github.PaginatedList import PaginatedList
 
-from accuracy_bot.github.client.errors import ApiError, Outage, Refusal
 from accuracy_bot.records.errors import BotError
 from accuracy_bot.records.files import MIB, check_size
 from accuracy_bot.records.retry import retry
+from accuracy_bot.records.server_errors import ApiError, Outage, Refusal
 
 PAUSES = (1, 3, 9, 27)
 MAX_RATE_LIMIT_SECONDS = 900

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from typing import IO, Literal
 
 from accuracy_bot.github.client.api import Api
-from accuracy_bot.github.client.errors import ApiError
 from accuracy_bot.github.client.notes import Note
 from accuracy_bot.github.client.objects import Artifact
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.files import MIB, check_size
 from accuracy_bot.records.results import Results, merge
 from accuracy_bot.records.results_file import MAX_RESULTS_BYTES, parse_results
+from accuracy_bot.records.server_errors import ApiError
 
 RESULTS_FILE = "results.json"
 # Written last, so a job that was killed or that crashed does not have it.

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from accuracy_bot.github.client.api import Api
-from accuracy_bot.github.client.errors import ApiError
 from accuracy_bot.github.client.objects import Comment, Issue
 from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.server_errors import ApiError
 
 # GitHub allows 65,536 characters. The rest is room for the marker.
 MAX_BODY_BYTES = 65_000

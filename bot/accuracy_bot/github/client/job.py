@@ -23,7 +23,7 @@ from accuracy_bot.records.files import MIB, read_bytes
 from accuracy_bot.records.patterns import matches
 from accuracy_bot.records.settings import Case
 from accuracy_bot.records.validation import Record, validate
-from accuracy_bot.store.shelves import Ref, Remote
+from accuracy_bot.store.storage import Ref, Remote
 from accuracy_bot.store.store import KEEP_FIGURES, Store
 
 DATA_BRANCH = "refs/heads/accuracy-data"

@@ -9,10 +9,10 @@ from typing import Any
 from urllib.parse import quote
 
 from accuracy_bot.github.client.api import PAGE_SIZE, Api
-from accuracy_bot.github.client.errors import ApiError, Refusal
 from accuracy_bot.github.client.objects import Commit, Pull, Repo, Run
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.files import MIB, check_size
+from accuracy_bot.records.server_errors import ApiError, Refusal
 from accuracy_bot.store.store import Entry
 
 MAX_FILE_BYTES = 1 * MIB

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
-from accuracy_bot.commits.bisection import shows_regression
+from accuracy_bot.commits.search import shows_regression
 from accuracy_bot.github.client.job import Job, Plan, Sought
 from accuracy_bot.github.client.objects import Pull
 from accuracy_bot.github.client.repository import MAX_COMMITS_BETWEEN
-from accuracy_bot.github.evidence.policy import ConfigFile, Templates
+from accuracy_bot.github.evidence.config_file import ConfigFile, Templates
 from accuracy_bot.github.evidence.review import review
-from accuracy_bot.github.tracking.search import find_origins, measurable, seek
+from accuracy_bot.github.search import find_origins, measurable, seek
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.report.markdown import render
 

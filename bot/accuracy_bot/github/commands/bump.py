@@ -8,12 +8,12 @@ from typing import Any
 
 from accuracy_bot.bump.config_edit import add_overrides
 from accuracy_bot.bump.overrides import overrides_for
-from accuracy_bot.github.client.errors import ApiError
 from accuracy_bot.github.client.job import DEFAULT_AUTHOR, Job
 from accuracy_bot.github.client.objects import Pull
 from accuracy_bot.github.evidence.review import Review
 from accuracy_bot.records.config import CONFIG_PATH
 from accuracy_bot.records.errors import InputError
+from accuracy_bot.records.server_errors import ApiError
 from accuracy_bot.report.escape import one_line
 from accuracy_bot.report.reproduce import overrides_snippet
 

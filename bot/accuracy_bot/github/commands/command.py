@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from accuracy_bot.github.client.errors import ApiError
 from accuracy_bot.github.client.job import Job
 from accuracy_bot.github.client.notes import Note
 from accuracy_bot.github.client.objects import Comment, Pull
@@ -14,13 +13,14 @@ from accuracy_bot.github.commands.accept import accept
 from accuracy_bot.github.commands.bisect import what_to_bisect
 from accuracy_bot.github.commands.bump import bump
 from accuracy_bot.github.commands.parser import Command, Mistake, parse_comment
-from accuracy_bot.github.evidence.policy import ConfigFile, Templates, read_config
+from accuracy_bot.github.evidence.config_file import ConfigFile, Templates, read_config
 from accuracy_bot.github.evidence.review import review
 from accuracy_bot.github.evidence.skips import lacks
-from accuracy_bot.github.steps.measure import announce, plan_for
+from accuracy_bot.github.planning import announce, plan_for
 from accuracy_bot.init import SETUP_PATH
 from accuracy_bot.records.config import CONFIG_PATH
 from accuracy_bot.records.errors import BotError, InputError, did_you_mean
+from accuracy_bot.records.server_errors import ApiError
 from accuracy_bot.report.markdown import render
 from accuracy_bot.wire.sources import bare_name, full_name
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from accuracy_bot.commits.bisection import shows_regression
+from accuracy_bot.commits.search import shows_regression
 from accuracy_bot.github.client.artifacts import read_probes
 from accuracy_bot.github.client.job import Job
 from accuracy_bot.github.client.objects import Pull, QueueEntry
 from accuracy_bot.github.evidence.ancestors import recorded_ancestors
+from accuracy_bot.github.evidence.config_file import ConfigFile
 from accuracy_bot.github.evidence.measured import Evidence
-from accuracy_bot.github.evidence.policy import ConfigFile
 from accuracy_bot.init import SETUP_PATH
 from accuracy_bot.judge.compare import CaseResult, Comparison, compare
 from accuracy_bot.judge.differences import has_other_install

@@ -11,7 +11,6 @@ from accuracy_bot.github.evidence.readings import (
     Gap,
     Reading,
     read_command,
-    read_own_run,
     read_suite,
 )
 from accuracy_bot.github.evidence.runs import Runs, find_runs, recall
@@ -19,8 +18,6 @@ from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import Results, merge
 from accuracy_bot.records.settings import Case
 from accuracy_bot.report.rows import File
-
-__all__ = ["Evidence", "Gap", "Reading", "gather", "links", "read_own_run"]
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,7 @@ class Evidence:
         return notes
 
 
-def gather(job: Job, pull: Pull, runs: Runs | None = None) -> Evidence:
+def gather(job: Job, pull: Pull, runs: Runs | None) -> Evidence:
     commit = pull.head.sha
     runs = runs or recall(job, find_runs(job, commit, pull.event), [pull])
     readings, gaps = _read_suites(job, pull, runs)

@@ -8,9 +8,9 @@ from accuracy_bot.github.client.job import Job
 from accuracy_bot.github.client.objects import Pull, QueueEntry
 from accuracy_bot.github.client.statuses import State
 from accuracy_bot.github.evidence.base import find_base
+from accuracy_bot.github.evidence.config_file import ConfigFile, read_config
 from accuracy_bot.github.evidence.coverage import describe_left_out, left_out
 from accuracy_bot.github.evidence.measured import Evidence, gather, links
-from accuracy_bot.github.evidence.policy import ConfigFile, read_config
 from accuracy_bot.github.evidence.runs import Runs
 from accuracy_bot.github.evidence.skips import Skip, why_skipped, why_too_old
 from accuracy_bot.judge.compare import CaseResult, Comparison, Verdict

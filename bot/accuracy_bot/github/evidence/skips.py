@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from accuracy_bot.github.client.job import Job
 from accuracy_bot.github.client.objects import Pull, QueueEntry
 from accuracy_bot.github.client.statuses import State
-from accuracy_bot.github.evidence.policy import read_config
+from accuracy_bot.github.evidence.config_file import read_config
 from accuracy_bot.init import SETUP_PATH
 from accuracy_bot.records.config import CONFIG_PATH, When
 from accuracy_bot.records.patterns import matches

@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping
 
 from accuracy_bot.github.client.job import Job
 from accuracy_bot.github.commands.command import command
-from accuracy_bot.github.steps.measure import import_, measure, plan
-from accuracy_bot.github.steps.publish import report
-from accuracy_bot.github.steps.record import record
+from accuracy_bot.github.steps.baseline import record
+from accuracy_bot.github.steps.measure import import_, measure
+from accuracy_bot.github.steps.pick import pick
+from accuracy_bot.github.steps.plan import plan
+from accuracy_bot.github.steps.report import report
 from accuracy_bot.github.steps.trace import trace
-from accuracy_bot.github.tracking.search import pick
 
 STEPS: dict[str, Callable[[Job], None]] = {
     "plan": plan,

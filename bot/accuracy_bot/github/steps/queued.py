@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import islice
 
 from accuracy_bot.github.client.api import PAGE_SIZE
-from accuracy_bot.github.client.errors import Refusal
 from accuracy_bot.github.client.job import Job
 from accuracy_bot.github.client.notes import Note
 from accuracy_bot.github.client.objects import Pull, Run
+from accuracy_bot.records.server_errors import Refusal
 from accuracy_bot.report.escape import text
 
 # Each push stops the work on the head before it. The second is for a push that GitHub ran nothing

@@ -3,10 +3,11 @@
 from accuracy_bot.github.client.job import Job, Plan, Sought
 from accuracy_bot.github.client.objects import Pull
 from accuracy_bot.github.evidence.base import find_base
-from accuracy_bot.github.evidence.measured import Evidence, read_own_run
-from accuracy_bot.github.evidence.policy import read_config
-from accuracy_bot.github.steps.measure import announce, given_plan
-from accuracy_bot.github.tracking.search import measurable
+from accuracy_bot.github.evidence.config_file import read_config
+from accuracy_bot.github.evidence.measured import Evidence
+from accuracy_bot.github.evidence.readings import read_own_run
+from accuracy_bot.github.planning import announce, given_plan
+from accuracy_bot.github.search import measurable
 from accuracy_bot.records.errors import InputError
 
 

@@ -1,1 +1,1 @@
-"""Main's regressions, and the search for the commits that caused them."""
+"""What follows from main's results: the tracking issue, and updates to expected CSVs."""

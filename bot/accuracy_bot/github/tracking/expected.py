@@ -1,7 +1,7 @@
 """One pull request that keeps a repository's expected CSVs equal to main's results."""
 
 from accuracy_bot.github.client.job import Job
-from accuracy_bot.github.evidence.policy import Templates
+from accuracy_bot.github.evidence.config_file import Templates
 from accuracy_bot.harness.expected import update_expected
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import Results

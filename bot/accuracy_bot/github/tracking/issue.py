@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from accuracy_bot.github.client.comments import MAX_BODY_BYTES
-from accuracy_bot.github.client.errors import Refusal
 from accuracy_bot.github.client.job import Job, Plan
-from accuracy_bot.github.evidence.policy import NOTE_BYTES, Templates
-from accuracy_bot.github.steps.measure import announce, pin
+from accuracy_bot.github.evidence.config_file import NOTE_BYTES, Templates
+from accuracy_bot.github.planning import announce, pin
+from accuracy_bot.github.search import Origin, find_origins, measurable, seek
 from accuracy_bot.github.tracking.regressions import (
     Origins,
     Regression,
@@ -16,10 +16,10 @@ from accuracy_bot.github.tracking.regressions import (
     load_regressions,
     update_regressions,
 )
-from accuracy_bot.github.tracking.search import Origin, find_origins, measurable, seek
 from accuracy_bot.judge.differences import has_other_install
 from accuracy_bot.judge.status import as_on_main
 from accuracy_bot.records.results import Results
+from accuracy_bot.records.server_errors import Refusal
 from accuracy_bot.records.settings import Case
 from accuracy_bot.report.markdown import render
 from accuracy_bot.report.wording import count
@@ -41,8 +41,8 @@ class Span:
 
 def track(job: Job, history: Sequence[Results], templates: Templates) -> None:
     """Bring the issue up to date, and plan a search of the newest range that has had none."""
-    shelf, places = job.store.summaries, {run.commit: n for n, run in enumerate(history)}
-    before = find_regressions(history, load_regressions(shelf))
+    storage, places = job.store.summaries, {run.commit: n for n, run in enumerate(history)}
+    before = find_regressions(history, load_regressions(storage))
     ranges = defaultdict(list)
     for each in sorted(before, key=lambda each: -places.get(each.first_bad, -1)):
         if each.origin is None:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from accuracy_bot.github.tracking.search import Origin
+from accuracy_bot.github.search import Origin
 from accuracy_bot.judge.compare import judge_against
 from accuracy_bot.judge.drift import WORSE_FACTOR, sensitivity
 from accuracy_bot.judge.status import Outcome, as_on_main
@@ -13,7 +13,7 @@ from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import Policy, Results
 from accuracy_bot.records.settings import Case, Status
 from accuracy_bot.records.validation import Record
-from accuracy_bot.store.shelves import Shelf
+from accuracy_bot.store.storage import Storage
 from accuracy_bot.store.store import STORE_FORMAT
 
 _FILE = f"v{STORE_FORMAT}/regressions.json"
@@ -106,20 +106,20 @@ def _is_still_high(outcome: Outcome, regression: Regression | None) -> bool:
 
 
 def update_regressions(
-    shelf: Shelf, history: Sequence[Results], origins: Origins | None = None
+    storage: Storage, history: Sequence[Results], origins: Origins | None = None
 ) -> list[Regression]:
-    known = load_regressions(shelf)
+    known = load_regressions(storage)
     now = with_origins(find_regressions(history, known), origins or {})
     if now != known:
         content = Regressions(open=now).model_dump_json(indent=1, exclude_none=True)
-        shelf.write({_FILE: content.encode()}, "Update regressions", None)
+        storage.write({_FILE: content.encode()}, "Update regressions", None)
     return now
 
 
-def load_regressions(shelf: Shelf) -> list[Regression]:
-    if _FILE not in shelf.names():
+def load_regressions(storage: Storage) -> list[Regression]:
+    if _FILE not in storage.names():
         return []
     try:
-        return Regressions.model_validate_json(next(shelf.read([_FILE]))).open
+        return Regressions.model_validate_json(next(storage.read([_FILE]))).open
     except ValueError:
-        raise InputError(f"{shelf.describe(_FILE)}: damaged. Delete it.") from None
+        raise InputError(f"{storage.describe(_FILE)}: damaged. Delete it.") from None

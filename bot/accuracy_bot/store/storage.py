@@ -8,16 +8,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from accuracy_bot.github.client.errors import Outage, Refusal
 from accuracy_bot.records.errors import BotError, InputError
 from accuracy_bot.records.files import MIB, check_size, read_bytes, write_atomically
-from accuracy_bot.records.git import TIMEOUT_SECONDS, GitFailed, run_git
+from accuracy_bot.records.git import GitFailed, run_git
 from accuracy_bot.records.retry import retry
+from accuracy_bot.records.server_errors import Outage, Refusal
 
 # GitHub refuses larger files.
 MAX_FILE_BYTES = 100 * MIB
 PUSH_TRIES = 12
-GIT_SECONDS = TIMEOUT_SECONDS
 _DOWNLOAD_PAUSES = (0.2, 2)
 # git exits with 128 whatever went wrong, so only its words tell an outage from a refusal.
 _HTTP_STATUS = re.compile(r"(?:returned error:|HTTP) ([45]\d\d)\b")
@@ -29,7 +28,7 @@ _NO_ANSWER = re.compile(
 Pruner = Callable[[list[str]], Iterable[str]]
 
 
-class Shelf(Protocol):
+class Storage(Protocol):
     def names(self) -> list[str]: ...
 
     def read(self, names: Sequence[str]) -> Iterator[bytes]: ...

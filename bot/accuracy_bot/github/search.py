@@ -1,4 +1,4 @@
-"""Measuring other commits than the run's own, and the `pick` step.
+"""Measuring other commits than the run's own.
 
 A workflow cannot loop, so a search is a matrix whose jobs run one at a time. Each replays the
 search from the run's artifacts, and builds the commit that it calls for next.
@@ -7,13 +7,11 @@ search from the run's artifacts, and builds the commit that it calls for next.
 from collections.abc import Iterable, Sequence
 
 from accuracy_bot.commits.trail import Obstacle, Trail, follow
-from accuracy_bot.github.client.artifacts import probe_name, read_probes
+from accuracy_bot.github.client.artifacts import read_probes
 from accuracy_bot.github.client.job import MAX_SOUGHT, Job, Plan, Sought
 from accuracy_bot.github.client.objects import Commit
-from accuracy_bot.github.evidence.policy import read_config
+from accuracy_bot.github.evidence.config_file import read_config
 from accuracy_bot.github.evidence.readings import Reading, read_own_run
-from accuracy_bot.github.steps.measure import announce, given_plan, leave_note
-from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import Results, merge
 from accuracy_bot.records.settings import Case
 from accuracy_bot.records.validation import Record
@@ -47,31 +45,7 @@ def seek(job: Job, cases: list[Case], good: str, commits: Sequence[Commit]) -> S
     return Sought(cases=cases, good=good, bad=commits[-1].sha, turns=turns)
 
 
-def pick(job: Job) -> None:
-    planned, target = given_plan(job, "pick"), job.inputs.target
-    if planned.sought is None:
-        raise InputError("The `pick` step needs the `plan` output of `trace` or of `baseline`.")
-    cases = [case for case in planned.sought.cases if target in (None, case.target)]
-    sought = planned.sought.model_copy(update={"cases": cases})
-    commit = _next_commit(job, planned, sought) if cases else None
-    if commit is None:
-        job.summarise("Nothing is left to measure.")
-        return
-    leave_note(job, probe_name("picked", commit, target, job.attempt), f"Picked {commit}")
-    probe = Plan(
-        commit=commit,
-        # Of its own, so that no kernel of the code in doubt can stand in for this commit's.
-        cache_scope=f"{planned.cache_scope}-at-{commit[:12]}",
-        models=sought.models,
-        profiles=sought.profiles,
-        store=planned.store,
-        lineage=planned.lineage,
-        is_probe=True,
-    )
-    announce(job, probe, 1)
-
-
-def _next_commit(job: Job, planned: Plan, sought: Sought) -> str | None:
+def next_commit(job: Job, planned: Plan, sought: Sought) -> str | None:
     if sought.bad is None:
         return sought.good
     reading = read_own_run(job, planned.commit)

@@ -10,7 +10,7 @@ from accuracy_bot.github.client.notes import Note, Notes, hide, join
 from accuracy_bot.github.client.objects import Pull, QueueEntry
 from accuracy_bot.github.client.statuses import State
 from accuracy_bot.github.commands.bisect import answer_bisect
-from accuracy_bot.github.evidence.policy import NOTE_BYTES, Templates, read_config
+from accuracy_bot.github.evidence.config_file import NOTE_BYTES, Templates, read_config
 from accuracy_bot.github.evidence.review import Review, review
 from accuracy_bot.github.evidence.runs import Runs, find_runs, recall
 from accuracy_bot.github.steps.queued import on_queued

@@ -1,4 +1,4 @@
-"""The two ways in which a request to GitHub fails."""
+"""The two ways in which a request to GitHub's API or to a git server fails."""
 
 from accuracy_bot.records.errors import BotError, InputError
 

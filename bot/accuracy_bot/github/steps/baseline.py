@@ -2,10 +2,10 @@
 
 from accuracy_bot.github.client.job import MAX_SUMMARY_BYTES, Job
 from accuracy_bot.github.evidence.ancestors import recorded_ancestors
-from accuracy_bot.github.evidence.measured import Reading, links, read_own_run
-from accuracy_bot.github.evidence.policy import Templates, read_config
+from accuracy_bot.github.evidence.config_file import Templates, read_config
+from accuracy_bot.github.evidence.measured import links
+from accuracy_bot.github.evidence.readings import Reading, read_own_run
 from accuracy_bot.github.tracking.expected import propose_expected
-from accuracy_bot.github.tracking.issue import Span as Span
 from accuracy_bot.github.tracking.issue import conclude_search, track
 from accuracy_bot.judge.compare import compare
 from accuracy_bot.judge.history import unneeded_overrides
