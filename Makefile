@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow tools lint e2e
+.PHONY: demo check test test-slow tools lint e2e
 
 # pip writes bytecode on one core. A few files in torch are for a newer Python, and do not compile.
 install = $(BIN)/pip install --quiet --no-compile --editable '.[$(EXTRAS)]' \
@@ -28,9 +28,11 @@ lint: .venv/dev.stamp
 	$(BIN)/lint-imports
 
 # Bytecode first, since the tests start the command hundreds of times and Python may not save it.
-test: lint
+check: WHICH = not slow and not torch
+test: WHICH = not slow
+check test: lint
 	$(BIN)/python -m compileall -q bot
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -rfEs -m "not slow"
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -rfEs -m "$(WHICH)"
 
 test-slow: .venv/dev.stamp
 	$(BIN)/pytest -rfEs -m slow

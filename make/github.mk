@@ -51,7 +51,7 @@ openapi: $(TOOLS)/openapi.json
 tools: linters emulator openapi
 
 # The tests run without the description, but not with one that lacks a route.
-test: $(wildcard $(TOOLS)/openapi.json)
+check test: $(wildcard $(TOOLS)/openapi.json)
 
 # act opens a socket to a public address when it starts, so it gets nothing but loopback.
 e2e: .venv/dev.stamp $(TOOLS)/conda.stamp $(TOOLS)/openapi.json $(TOOLS)/wheels.stamp

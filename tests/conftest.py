@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.command import accuracy_bot
+from tests.command import ROOT, accuracy_bot
 from tests.needs import NO_GPUS
 
 settings.register_profile(
@@ -19,9 +19,17 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+NEED_TORCH = [ROOT / "tests" / folder for folder in ("diagnose", "runner", "worker")]
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Files that compile go first, so that the quick ones can even out the two processes."""
-    items.sort(key=lambda item: item.path.parent.name not in ("tests", "worker", "runner"))
+    for item in items:
+        if hasattr(item.module, "torch") or any(map(item.path.is_relative_to, NEED_TORCH)):
+            item.add_marker("torch")
+    # Files that compile go first, so that the quick ones can even out the two processes.
+    compiling = {item.path for item in items if item.get_closest_marker("torch")}
+    items.sort(key=lambda item: item.path not in compiling)
 
 
 @pytest.fixture(scope="session", autouse=True)

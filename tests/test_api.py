@@ -37,7 +37,7 @@ def test_with_a_fault():
     accuracy_bot.check(classifier, device="cpu", inductor_options=options).raise_for_verdict()
 """
     (tmp_path / "test_model.py").write_text(example + faulty)
-    env = os.environ | {"PYTHONPATH": str(ROOT), "TMPDIR": str(tmp_path)}
+    env = os.environ | {"TMPDIR": str(tmp_path)}
     command = [sys.executable, "-m", "pytest", "-q"]
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert "1 failed, 1 passed" in done.stdout, done.stdout
@@ -48,6 +48,7 @@ def test_with_a_fault():
     assert len(list(tmp_path.glob("accuracy-bot-check-*"))) == 1
 
 
+@pytest.mark.torch
 def test_a_factory_in_a_package_is_judged_against_an_earlier_report(tmp_path, monkeypatch):
     package = tmp_path / "source/shipped"
     package.mkdir(parents=True)
@@ -86,6 +87,7 @@ def test_a_factory_in_a_package_is_judged_against_an_earlier_report(tmp_path, mo
         ("no_such.module:net", {}, "there is no module 'no_such'"),
     ],
 )
+@pytest.mark.torch
 def test_a_wrong_argument_is_explained(model, options, words):
     with pytest.raises(accuracy_bot.InputError, match=words):
         accuracy_bot.check(model, **options)

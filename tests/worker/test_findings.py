@@ -10,7 +10,7 @@ from accuracy_bot.judge.status import summarise
 from accuracy_bot.records.results import Results
 from accuracy_bot.report.notices import warnings
 from tests.command import MODELS, measure
-from tests.worker.test_scripts import exit_codes
+from tests.diagnose.test_scripts import exit_codes
 
 FILE = str(MODELS.with_name("hidden_faults.py"))
 BF16, TRAINING = {"dtype": "bfloat16"}, {"mode": "training"}

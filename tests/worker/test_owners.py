@@ -10,8 +10,8 @@ from accuracy_bot.records.results import Results
 from accuracy_bot.report.markdown import render_report
 from accuracy_bot.report.notices import notes, warnings
 from tests.command import MODELS, measure
-from tests.worker.test_diagnose import diagnose
-from tests.worker.test_scripts import exit_codes
+from tests.diagnose.test_diagnose import diagnose
+from tests.diagnose.test_scripts import exit_codes
 
 FILE = str(MODELS.with_name("owned_models.py"))
 FAULTY = os.environ | {"FAULT": "1"}

@@ -9,7 +9,7 @@ from accuracy_bot.records.config import Config
 from accuracy_bot.records.results_file import load_results, save_results
 from accuracy_bot.report.json_report import render_json
 from accuracy_bot.report.markdown import render_report
-from tests.formats.shapes import statuses
+from tests.harness.shapes import statuses
 
 PASSED = "cuda eval  alpha                              \npass\n"
 FAILING = "cuda eval  alpha                              \n{}\nfail_accuracy\n"

@@ -38,6 +38,7 @@ def test_a_sound_machine_passes_and_keeps_no_logs(cli, tmp_path):
         pytest.param({"TORCH_COMPILE_DISABLE": "1"}, "Unset TORCH_", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.torch
 def test_a_machine_that_cannot_compile_is_told_what_to_do(cli, tmp_path, variables, fix):
     checks = doctor(cli, tmp_path, **variables)
     assert named("fail", checks) == ["compile"]

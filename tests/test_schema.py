@@ -10,7 +10,7 @@ from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.schema import schema_text
 from accuracy_bot.records.yaml_text import parse_yaml
 
-PUBLISHED = (Path(__file__).parents[2] / "docs" / "accuracy.schema.json").read_text("utf-8")
+PUBLISHED = (Path(__file__).parents[1] / "docs" / "accuracy.schema.json").read_text("utf-8")
 VALID = [
     convert(None, None, "pytorch").text,
     "models:\nprofiles:\noverrides:",

@@ -47,7 +47,9 @@ def printed(done):
     [
         "import a.csv",
         "baseline get --store store",
-        "run net.py:net --backend eager --baseline empty.json",
+        pytest.param(
+            "run net.py:net --backend eager --baseline empty.json", marks=pytest.mark.torch
+        ),
         pytest.param(
             "compare net.py:net --backend eager --base-set backend=aot_eager",
             marks=pytest.mark.slow,
@@ -59,6 +61,7 @@ def test_results(dash, command):
     assert ([each.status for each in printed(done).attempts], done.returncode) == (["pass"], 0)
 
 
+@pytest.mark.torch
 def test_a_diagnosed_bug_is_printed_and_exits_with_1(dash):
     done = dash("diagnose net.py:net --setup mine.py --backend doubles --out -")
     assert ([each.cause for each in printed(done).diagnoses], done.returncode) == (["bug"], 1)

@@ -105,6 +105,7 @@ def test_bisect_names_the_commit_past_one_that_does_not_build(repository):
     assert (case["status"], case["verdict"], bool(case["finding"])) == ("pass", "fail", True)
 
 
+@pytest.mark.torch
 def test_compare_is_bit_identical_across_a_harmless_commit_of_a_branch(repository):
     repository.git("checkout", "--quiet", "-b", "work", repository.commits[3])
     repository.commit({"our_scale.py": "SCALE = 1\n"})
@@ -130,7 +131,11 @@ def test_compare_is_red_across_the_fault_and_sees_other_settings(repository):
         (["compare", "--base", f"HEAD~{29 - BROKEN}"], "no such header"),
         (["bisect", NET, "--good", f"HEAD~{29 - BROKEN}"], "`build` exited with 3"),
         (["bisect", NET, "--good", "HEAD", "--bad", "HEAD~1"], "does not come before"),
-        (["bisect", NET, "--good", "HEAD~2"], "is not good: model.py:net (ours) has a finding"),
+        pytest.param(
+            ["bisect", NET, "--good", "HEAD~2"],
+            "is not good: model.py:net (ours) has a finding",
+            marks=pytest.mark.torch,
+        ),
     ],
 )
 def test_a_mistake_gets_a_clear_error(repository, arguments, words):

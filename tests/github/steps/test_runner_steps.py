@@ -26,6 +26,7 @@ fail_accuracy
 
 
 @pytest.mark.parametrize(("scale", "cause"), [(1, "not_reproduced"), (2, "bug")])
+@pytest.mark.torch
 def test_a_diagnosis_is_run_and_read_back(stage, hub, tmp_path, monkeypatch, scale, cause):
     monkeypatch.chdir(tmp_path)
     backend = f"lambda g, _: lambda *x: [t * {scale} for t in g(*x)]"
@@ -86,6 +87,7 @@ def test_the_code_under_test_gets_no_token_and_a_crash_is_not_finished(stage, hu
 
 
 @pytest.mark.parametrize("signals", [[signal.SIGINT], [signal.SIGINT, signal.SIGTERM]])
+@pytest.mark.torch
 def test_a_cancelled_job_cleans_up_and_keeps_its_kernels(stage, hub, tmp_path, pull, signals):
     scratch, cache = tmp_path / "scratch", tmp_path / "cache"
     scratch.mkdir()

@@ -19,7 +19,7 @@ from accuracy_bot.report.markdown import render_report
 from accuracy_bot.report.reproduce import command_for
 from accuracy_bot.wire.events import BlindSpot
 from tests.builders import broken, crashed, flawed, passing, results, sound
-from tests.formats.shapes import SAVED
+from tests.harness.shapes import SAVED
 
 BERT, MT5 = "BertForMaskedLM", "MT5ForConditionalGeneration"
 HUGGING_FACE = f"""\

@@ -9,7 +9,7 @@ from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results_file import save_results
 from accuracy_bot.records.settings import Limits
 from tests.builders import attempt, broken, case, crashed, passing, results
-from tests.formats.shapes import INTEL, OUTPUT, PYTORCH, SAVED_SHEETS, facts, statuses
+from tests.harness.shapes import INTEL, OUTPUT, PYTORCH, SAVED_SHEETS, facts, statuses
 
 TRAINING = case("alpha", "train", mode="training")
 

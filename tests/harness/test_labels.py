@@ -12,7 +12,7 @@ from accuracy_bot.judge.compare import compare
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import merge
 from accuracy_bot.report.markdown import render_report
-from tests.formats.shapes import RMSE
+from tests.harness.shapes import RMSE
 
 FAIL = "fail_accuracy"
 MAIN = {"main.csv": "name,accuracy\nm,pass\n"}

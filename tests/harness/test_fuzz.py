@@ -20,7 +20,7 @@ from accuracy_bot.records.results_file import parse_results, serialise
 from accuracy_bot.report.json_report import render_json
 from accuracy_bot.report.view import Context, build_view
 from tests.builders import broken, case, crashed, passing, results, rounding
-from tests.formats.shapes import HARNESS_YAML, INTEL, LOG, OUTPUT, PYTORCH, RMSE
+from tests.harness.shapes import HARNESS_YAML, INTEL, LOG, OUTPUT, PYTORCH, RMSE
 
 # For a longer search, set FUZZ_ROUNDS.
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))

@@ -6,7 +6,7 @@ from accuracy_bot.harness.config import convert
 from accuracy_bot.records.config import parse_config
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.settings import Case
-from tests.formats.shapes import HARNESS_YAML, SAVED, SAVED_SHEETS
+from tests.harness.shapes import HARNESS_YAML, SAVED, SAVED_SHEETS
 
 MODELS = "alpha,128\nbeta,64\ngamma,8\n"
 

@@ -8,7 +8,7 @@ from accuracy_bot.judge.compare import compare
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import merge
 from accuracy_bot.records.settings import Case
-from tests.formats.shapes import INTEL, LOG, OUTPUT, PYTORCH, RMSE, SAVED_SHEETS, facts, statuses
+from tests.harness.shapes import INTEL, LOG, OUTPUT, PYTORCH, RMSE, SAVED_SHEETS, facts, statuses
 
 BOTH = [("alpha", "pass"), ("beta", "fail_accuracy")]
 
