@@ -18,7 +18,7 @@ from accuracy_bot.records.config import parse_config
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results_file import parse_results, serialise
 from accuracy_bot.report.json_report import render_json
-from accuracy_bot.report.view import Context, build_view
+from accuracy_bot.report.view import Context, View
 from tests.builders import broken, case, crashed, passing, results, rounding
 from tests.harness.shapes import HARNESS_YAML, INTEL, LOG, OUTPUT, PYTORCH, RMSE
 
@@ -108,7 +108,7 @@ def survive(inputs, use, name):
 def show(found):
     for comparison in (compare(found, MAIN), compare(MAIN, found)):
         json.loads(render_json(comparison))
-        build_view(comparison, Context())
+        View(comparison, Context())
     render_text(build_trend([Run(MAIN), Run(found)])).encode()
 
 
@@ -162,7 +162,7 @@ def test_the_history_page():
 
 def test_config():
     def use(data):
-        build_view(compare(MAIN, MAIN, parse_config(data, "a.yml")), Context())
+        View(compare(MAIN, MAIN, parse_config(data, "a.yml")), Context())
 
     survive(damaged(CONFIG), use, "a.yml")
 

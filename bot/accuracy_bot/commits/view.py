@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from accuracy_bot.judge.compare import Comparison
 from accuracy_bot.report.markdown import render, render_report
-from accuracy_bot.report.rows import build_row
+from accuracy_bot.report.rows import Row
 from accuracy_bot.report.view import Context
 
 _OUTPUTS = {True: "bit-identical", False: "changed", None: "not compared"}
@@ -13,7 +13,7 @@ MAX_SUSPECTS_SHOWN = 50
 
 def render_comparison(comparison: Comparison) -> str:
     cases = [
-        (_OUTPUTS[result.identical], build_row(result, show_target=False))
+        (_OUTPUTS[result.identical], Row(result, show_target=False, files={}))
         for result in comparison.cases
         if result.change not in ("skipped", "dropped")
     ]

@@ -1,6 +1,7 @@
 """The one place where outside text is made safe for Markdown, terminals and Actions logs."""
 
 import re
+from collections.abc import Iterable
 from html import escape as escape_html
 
 MAX_INLINE = 300
@@ -38,6 +39,15 @@ def text(value: object) -> Markdown:
         return value
     line = _BLOCK_START.sub(_BREAK, one_line(value, 2000))
     return Markdown(_AUTOLINK.sub(rf"\g<0>{_BREAK}", _SPECIAL.sub(r"\\\g<0>", line)))
+
+
+def joined(values: Iterable[object], separator: str) -> Markdown:
+    return Markdown(separator.join(text(value) for value in values if value))
+
+
+def fill(pattern: str, *values: object) -> Markdown:
+    """Our own Markdown, with a value in place of each `{}`."""
+    return Markdown(pattern.format(*map(text, values)))
 
 
 def code(value: object) -> Markdown:

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from accuracy_bot.judge import graph_breaks
-from accuracy_bot.judge.compare import CaseResult, Comparison
+from accuracy_bot.judge.result import CaseResult, Comparison
 from accuracy_bot.judge.suggest import Refusal
 from accuracy_bot.records.results import Diagnosis
 from accuracy_bot.records.tensors import Figures

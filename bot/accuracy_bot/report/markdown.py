@@ -1,18 +1,21 @@
 """Renders a view through Jinja, within a size budget."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from accuracy_bot.judge.compare import Comparison
+from accuracy_bot.judge.result import Comparison
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.files import shipped
 from accuracy_bot.report import escape, wording
-from accuracy_bot.report.view import Context, build_view, shrink
+from accuracy_bot.report.view import Context, View, shrink
 
 REPORT_TEMPLATE = "report.md.j2"
+_ESCAPES = (escape.code, escape.cell, escape.fence, escape.html, escape.link, escape.joined)
+FILTERS = {"counted": wording.count} | {each.__name__: each for each in _ESCAPES}
 # Entries kept in the open lists and in the folded ones. What is folded goes first.
 _STEPS = ((1000, 200), (500, 50), (200, 20), (100, 10), (50, 5), (20, 3), (5, 1), (1, 0), (0, 0))
 
@@ -24,17 +27,12 @@ def render_report(
     max_bytes: int | None = None,
 ) -> str:
     """The Markdown report. `templates` maps file names to a repository's own versions."""
-    view = build_view(comparison, context or Context())
-    report = render(REPORT_TEMPLATE, templates, report=view)
-    for step in _STEPS:
+    view = View(comparison, context or Context())
+    for each in chain([view], (shrink(view, *step) for step in _STEPS)):
+        report = render(REPORT_TEMPLATE, templates, report=each)
         if max_bytes is None or len(report.encode()) <= max_bytes:
             return report
-        report = render(REPORT_TEMPLATE, templates, report=shrink(view, *step))
-    if max_bytes is not None and len(report.encode()) > max_bytes:
-        raise InputError(
-            f"{REPORT_TEMPLATE}: over {max_bytes:,} bytes even with no cases. Shorten it."
-        )
-    return report
+    raise InputError(f"{REPORT_TEMPLATE}: over {max_bytes:,} bytes even with no cases. Shorten it.")
 
 
 def render(name: str, templates: Mapping[str, str] | None = None, **values: Any) -> str:
@@ -53,14 +51,7 @@ def render(name: str, templates: Mapping[str, str] | None = None, **values: Any)
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        code=escape.code,
-        cell=escape.cell,
-        fence=escape.fence,
-        html=escape.html,
-        link=escape.link,
-        counted=wording.count,
-    )
+    environment.filters.update(FILTERS)
     try:
         return environment.get_template(name).render(values).strip() + "\n"
     except jinja2.TemplateSyntaxError as error:

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from accuracy_bot.judge import graph_breaks
-from accuracy_bot.judge.compare import NOT_IMPORTED, CaseResult, Comparison
+from accuracy_bot.judge.compare import NOT_IMPORTED
 from accuracy_bot.judge.differences import Difference, environment_differences, setting_differences
 from accuracy_bot.judge.gate import MAIN_IS_UNKNOWN
+from accuracy_bot.judge.result import CaseResult, Comparison
 from accuracy_bot.judge.status import UNRELATED_RUNS, Assessment
 from accuracy_bot.records.config import CONFIG_PATH
 from accuracy_bot.records.results import Attempt

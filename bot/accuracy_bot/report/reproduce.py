@@ -13,6 +13,7 @@ from accuracy_bot.judge.status import Assessment, recorded_limits
 from accuracy_bot.records.config import Config
 from accuracy_bot.records.settings import UNNAMED, suite_limits
 
+MAINS_RESULTS = "main.json"
 _OWN_FLAGS = ("backend", "weights", "seed", "setup")
 _NOT_SET = {*_OWN_FLAGS, "mode", "dtype", "inductor_options", "accept"}
 
@@ -22,7 +23,7 @@ def command_for(result: CaseResult) -> str:
     assert result.outcome
     shown = result.outcome.shown
     needs_main = shown.passed and (result.growth or result.finding) and not result.outcome.finding
-    return command(shown, "main.json" if needs_main else None)
+    return command(shown, MAINS_RESULTS if needs_main else None)
 
 
 def command(assessment: Assessment, baseline: str | None = None) -> str:

@@ -1,16 +1,17 @@
 """One case as the templates see it: every field is finished text."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from accuracy_bot.judge.calls import Calls
-from accuracy_bot.judge.compare import CaseResult
 from accuracy_bot.judge.graph_breaks import have_risen
+from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.judge.status import Assessment
 from accuracy_bot.judge.suggest import BUG, Refusal
 from accuracy_bot.records.results import Diagnosis
 from accuracy_bot.records.tensors import Figures
 from accuracy_bot.report import notices, reproduce, wording
+from accuracy_bot.report.escape import Markdown, cell, code, fill, joined, link, text
 from accuracy_bot.report.wording import UNKNOWN
 
 MAX_ERROR_CHARACTERS = 1500
@@ -26,39 +27,71 @@ class File:
     url: str
 
 
-@dataclass(frozen=True)
 class Row:
-    model: str
-    profile: str
-    status: str
-    ratios: str
-    load: str
-    tensor: str
-    failed: str
-    suggestion: str
-    next_step: str
-    compiled_errors: str
-    eager_errors: str
-    attempts: str
-    vote: str
-    error: str
-    log: str
-    reason: str
-    loosened: str
-    needs_loosening: bool
-    relative_errors: str
-    growth: str
-    cause: str
-    evidence: list[str]
-    warnings: list[str]
-    command: str
-    finding: str = ""
-    # Why the finding does not fail the report.
-    waived: str = ""
-    notes: list[str] = field(default_factory=list)
-    graph_break_rise: str = ""
-    log_file: File | None = None
-    script_file: File | None = None
+    """docs/report.md lists these names, which users' templates rely on."""
+
+    def __init__(self, result: CaseResult, show_target: bool, files: Mapping[str, File]) -> None:
+        case, outcome, diagnosis = result.case, result.outcome, result.diagnosis
+        shown = outcome.shown if outcome else None
+        here = figures_here(result) or Figures("")
+        main = figures_on_main(result) or Figures("")
+
+        def change(words: Callable[[Figures], str]) -> str:
+            before, after = words(main), words(here)
+            is_alone = result.baseline is None or before == after == UNKNOWN
+            return after if is_alone else f"{before} → {after}"
+
+        self.model = case.model
+        target = f" on {case.target}" if show_target and case.target else ""
+        self.profile = (case.way or UNKNOWN) + target
+        self.status = _status(result)
+        self.ratios = change(lambda side: wording.ratio(side.ratio))
+        self.compiled_errors = change(lambda side: wording.error(side.compiled_rmse))
+        self.eager_errors = change(lambda side: wording.error(side.eager_rmse))
+        self.relative_errors = change(_relative_error)
+        self.load = wording.percent(shown.load if shown else None)
+        self.tensor = here.name
+        self.growth = _growth(result)
+        self.failed = _failed(result)
+        self.attempts = ", ".join(map(_attempt, outcome.assessments if outcome else ()))
+        self.vote = _vote(result)
+        self.suggestion = _advice(result)
+        self.next_step = _next_step(result)
+        self.reason = result.reason or ""
+        self.finding = result.finding.message if result.finding else ""
+        self.waived = result.waived or ""
+        self.error = ((shown and shown.attempt.error) or here.mismatch or "")[:MAX_ERROR_CHARACTERS]
+        self.loosened = ", ".join(map(notices.describe, result.loosened))
+        self.needs_loosening = result.needs_loosening
+        self.graph_break_rise = notices.graph_break_rise(result) if have_risen(result) else ""
+        self.cause = diagnosis.cause if diagnosis else ""
+        self.evidence = diagnosis.evidence[:MAX_EVIDENCE] if diagnosis else []
+        self.warnings = notices.warnings(result)
+        self.notes = notices.notes(shown) if shown else []
+        self.command = reproduce.command_for(result) if shown else ""
+        self.log = (shown and shown.attempt.log) or ""
+        self.log_file = files.get(shown.attempt.id) if shown else None
+        self.script_file = files.get(diagnosis.id) if diagnosis else None
+
+        self.label = fill("{} ({})", code(self.model), self.profile)
+        self.label_and_reason = fill("{} ({}: {})", code(self.model), self.profile, self.reason)
+        self.tensor_cell = cell(self.tensor) if self.tensor else UNKNOWN
+        self.note = " ".join(filter(None, [self.finding, self.reason]))
+
+    @property
+    def advice(self) -> Markdown:
+        rerun = "If this is noise, rerun it: {} would outnumber the failures."
+        step = fill(rerun, self.vote) if self.vote else self.next_step
+        return fill("{} {}", self.reason, step) if self.reason else text(step)
+
+    @property
+    def downloads(self) -> Markdown:
+        log, script, links = self.log_file, self.script_file, []
+        if log:
+            links.append(_download("log", log) if log.path else link("results", log.url))
+        if script and script.path:
+            links.append(_download("standalone script", script))
+        return joined(links, " · ")
 
 
 def figures_here(result: CaseResult) -> Figures | None:
@@ -83,63 +116,15 @@ def remedy_of(diagnosis: Diagnosis) -> str:
     return ", ".join(f"{key}: {str(value).lower()}" for key, value in diagnosis.remedy.items())
 
 
-def build_row(
-    result: CaseResult, show_target: bool, files: Mapping[str, File] | None = None
-) -> Row:
-    case, outcome = result.case, result.outcome
-    shown = outcome.shown if outcome else None
-    here = figures_here(result) or Figures("")
-    main = figures_on_main(result) or Figures("")
+def _download(name: str, file: File) -> Markdown:
+    return joined([link(name, file.url), code(file.path)], " ")
 
-    def change(before: str, after: str) -> str:
-        return (
-            after
-            if result.baseline is None or before == after == UNKNOWN
-            else (f"{before} → {after}")
-        )
 
-    statuses = [side.status for side in (result.baseline, outcome) if side]
+def _status(result: CaseResult) -> str:
+    statuses = [side.status for side in (result.baseline, result.outcome) if side]
     statuses += ["pass_due_to_skip"] * (result.change == "skipped")
-    assessments = outcome.assessments if outcome else ()
-    needed = outcome.passes_needed if outcome else None
-    return Row(
-        model=case.model,
-        profile=" on ".join(
-            filter(None, [case.way or UNKNOWN, case.target if show_target else ""])
-        ),
-        status=" → ".join(dict.fromkeys(statuses))
-        + ", with a finding" * bool(result.finding and outcome and outcome.passed)
-        + _REMARKS.get(result.change, ""),
-        ratios=change(wording.ratio(main.ratio), wording.ratio(here.ratio)),
-        load=wording.percent(shown.load if shown else None),
-        tensor=here.name,
-        failed=_failed(result),
-        suggestion=_advice(result),
-        next_step=_next_step(result),
-        compiled_errors=change(*(wording.error(side.compiled_rmse) for side in (main, here))),
-        eager_errors=change(*(wording.error(side.eager_rmse) for side in (main, here))),
-        attempts=", ".join(map(_attempt, assessments)),
-        vote=wording.count(needed, "more pass", "more passes")
-        if needed and _could_be_luck(result)
-        else "",
-        error=((shown and shown.attempt.error) or here.mismatch or "")[:MAX_ERROR_CHARACTERS],
-        log=(shown and shown.attempt.log) or "",
-        reason=result.reason or "",
-        loosened=", ".join(map(notices.describe, result.loosened)),
-        needs_loosening=result.needs_loosening,
-        relative_errors=change(*map(_relative_error, (main, here))),
-        growth=_growth(result),
-        cause=result.diagnosis.cause if result.diagnosis else "",
-        evidence=result.diagnosis.evidence[:MAX_EVIDENCE] if result.diagnosis else [],
-        warnings=notices.warnings(result),
-        command=reproduce.command_for(result) if shown else "",
-        finding=result.finding.message if result.finding else "",
-        waived=result.waived or "",
-        notes=notices.notes(shown) if shown else [],
-        graph_break_rise=notices.graph_break_rise(result) if have_risen(result) else "",
-        log_file=files.get(shown.attempt.id) if files and shown else None,
-        script_file=files.get(result.diagnosis.id) if files and result.diagnosis else None,
-    )
+    finding = ", with a finding" * bool(result.finding and result.outcome and result.outcome.passed)
+    return " → ".join(dict.fromkeys(statuses)) + finding + _REMARKS.get(result.change, "")
 
 
 def _failed(result: CaseResult) -> str:
@@ -167,10 +152,13 @@ def _next_step(result: CaseResult) -> str:
     return ""
 
 
-def _could_be_luck(result: CaseResult) -> bool:
-    """Whether it makes sense to suggest measuring again."""
-    has_passed = result.outcome is not None and result.outcome.passes > 0
-    return (has_passed or result.change == "flaky") and not (result.finding or result.advice == BUG)
+def _vote(result: CaseResult) -> str:
+    """The passes that would win the vote, where it makes sense to suggest measuring again."""
+    outcome = result.outcome
+    if not (outcome and outcome.passes_needed) or result.finding or result.advice == BUG:
+        return ""
+    could_be_luck = outcome.passes or result.change == "flaky"
+    return wording.count(outcome.passes_needed, "more pass", "more passes") if could_be_luck else ""
 
 
 def _relative_error(tensor: Figures) -> str:

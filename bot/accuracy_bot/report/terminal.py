@@ -1,4 +1,7 @@
-"""Rendered Markdown as text for a terminal. It knows no template, so it serves any."""
+"""Rendered Markdown as text for a terminal. It knows no template, so it serves any.
+
+rich.markdown would cut names in a wide table, drop summaries, and wrap commands.
+"""
 
 import html
 import io

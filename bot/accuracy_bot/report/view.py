@@ -1,20 +1,24 @@
 """The whole report as the templates see it."""
 
+import copy
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
 
-from accuracy_bot.judge.compare import CaseResult, Comparison, Verdict
+from accuracy_bot.judge.result import CaseResult, Change, Comparison, Verdict
 from accuracy_bot.judge.suggest import override_for
 from accuracy_bot.report import notices, reproduce
-from accuracy_bot.report.escape import one_line
-from accuracy_bot.report.rows import File, Row, build_row
+from accuracy_bot.report.escape import Markdown, code, fill, joined, link, one_line
+from accuracy_bot.report.rows import File, Row
 from accuracy_bot.report.wording import count
 
 ICONS: dict[Verdict, str] = {"pass": "✅", "incomplete": "⚠️", "fail": "❌"}
 MIN_GROUP = 3
+MAX_NAMED = 20
+_CALM: tuple[Change, ...] = ("flaky", "accepted", "skipped", "dropped")
+_Entry = TypeVar("_Entry")
 
 
 @dataclass(frozen=True)
@@ -42,241 +46,231 @@ class SharedError:
     error: str
     rows: list[Row]
 
+    @property
+    def names(self) -> Markdown:
+        named, rest = self.rows[:MAX_NAMED], self.rows[MAX_NAMED:]
+        names = (fill("{} ({}, {})", code(row.model), row.profile, row.status) for row in named)
+        return joined([joined(names, ", "), rest and f"{len(rest)} more"], " and ")
 
-@dataclass(frozen=True)
+
+class Open(list[_Entry]):
+    """A list that is cut when the report is too long. The nouns then name what is left out."""
+
+    def __init__(self, entries: Iterable[_Entry], *nouns: str) -> None:
+        super().__init__(entries)
+        self.nouns = nouns
+
+
+class Folded(Open[_Entry]):
+    """One that a reader must unfold, and so is cut first."""
+
+
 class View:
-    verdict: Verdict
-    icon: str
-    headline: str
-    commit: str
-    baseline: str
-    baseline_commit: str
-    baseline_age: str
-    facts: list[str]
-    mention: str
-    details_url: str
-    problems: list[str]
-    notices: list[str]
-    environment_changes: list[str]
-    setting_changes: list[str]
-    failures: list[Row]
-    shared_errors: list[SharedError]
-    drifting: list[Row]
-    diagnosed: list[Row]
-    not_measured: list[Row]
-    loosened: list[Row]
-    dropped: list[Row]
-    patches: list[dict[str, Any]]
-    details: list[Row]
-    flaky: list[Row]
-    warned: list[Row]
-    known: list[Row]
-    fixed: list[Row]
-    excused: list[Row]
-    unchanged: list[Row]
-    # How many entries each list had before the report was shrunk, and what that cut.
-    totals: dict[str, int]
-    cut: str = ""
-    # Those of `failures` that pass PyTorch's rule, and findings that are only warnings.
-    findings: list[Row] = field(default_factory=list)
-    waived: list[Row] = field(default_factory=list)
-    not_checked: list[Row] = field(default_factory=list)
-    never_checked: list[Row] = field(default_factory=list)
-    # Cases with `notes`: those that need attention, and the rest.
-    noted_failures: list[Row] = field(default_factory=list)
-    noted: list[Row] = field(default_factory=list)
-    more_graph_breaks: list[Row] = field(default_factory=list)
-    newly_skipped: list[Row] = field(default_factory=list)
-    runs: Mapping[int, str] = field(default_factory=dict)
+    """docs/report.md lists these names, which users' templates rely on."""
+
+    def __init__(self, comparison: Comparison, context: Context) -> None:
+        cases = sorted(comparison.cases, key=_severity, reverse=True)
+        show_target = len({each.case.target for each in cases} - {None}) > 1
+        pairs = [(each, Row(each, show_target, context.files)) for each in cases]
+
+        def rows(wanted: Callable[[CaseResult], object]) -> list[Row]:
+            return [row for each, row in pairs if wanted(each)]
+
+        def changed(*changes: Change) -> list[Row]:
+            return rows(lambda c: c.change in changes)
+
+        self.verdict = comparison.verdict_despite(context.problems)
+        self.headline = headline(comparison, context)
+        self.commit = (comparison.commit or "")[:7]
+        self.baseline = context.baseline_name if comparison.has_baseline else ""
+        self.baseline_commit = (comparison.baseline_commit or "")[:7]
+        self.baseline_age = context.baseline_age or ""
+        self.facts = _facts(comparison)
+        self.mention = context.mention or ""
+        self.details_url = context.details_url or ""
+        self.runs = context.runs
+
+        failing = rows(lambda c: _blocks(c) and c.has_failed and not c.unchecked)
+        failures, groups = _group_by_error(failing)
+        findings = rows(lambda c: _blocks(c) and c.has_failed and c.outcome and c.outcome.passed)
+        waived = rows(lambda c: c.waived)
+        drifting = rows(lambda c: c.change == "drift" and not c.waived)
+        patches = [
+            override_for(c.case, c.outcome, c.suggestion)
+            for c in cases
+            if c.outcome and c.suggestion and _blocks(c)
+        ]
+        # A report that passes already says so in its headline.
+        unchanged = changed("unchanged") if self.verdict != "pass" else []
+        # A skip that the config makes is among the loosened limits.
+        newly_skipped = rows(lambda c: c.is_newly_skipped and not c.loosened)
+        unchecked = rows(lambda c: c.unchecked and c.verdict != "pass")
+        never_checked = rows(lambda c: c.unchecked and c.verdict == "pass")
+
+        self.problems = Open([*context.problems, *comparison.problems], "problem")
+        self.notices = Open([*context.notices, *notices.general(comparison)], "notice")
+        self.environment_changes = Open(notices.environment(comparison), "environment change")
+        self.setting_changes = Open(notices.settings(comparison), "setting change")
+        self.failures = Open(failures, "failure")
+        self.shared_errors = Open(groups, "group of failures", "groups of failures")
+        self.drifting = Open(drifting, "drifting case")
+        self.diagnosed = Folded(rows(lambda c: c.diagnosis), "diagnosis", "diagnoses")
+        self.not_measured = Open(changed("not_measured"), "unmeasured case")
+        self.loosened = Open(rows(lambda c: c.loosened), "loosened limit")
+        self.dropped = Open(changed("dropped"), "dropped case")
+        self.patches = Folded(patches, "tolerance patch", "tolerance patches")
+        self.details = Folded(failing + waived + drifting, "case's details", "cases' details")
+        self.flaky = Folded(
+            rows(lambda c: c.change == "flaky" and c.verdict == "pass"), "flaky case"
+        )
+        self.warned = Folded((row for _, row in pairs if row.warnings), "warning")
+        self.known = Folded(changed("known_failure"), "known failure")
+        self.fixed = Folded(changed("fixed"), "fixed case")
+        self.excused = Folded(changed("skipped", "accepted"), "skipped or accepted case")
+        self.unchanged = Folded(unchanged, "unchanged case")
+        self.findings = Open(findings, "finding")
+        self.waived = Open(waived, "finding that is a warning", "findings that are warnings")
+        self.not_checked = Open(unchecked, "unchecked case")
+        either = "that main could not check either"
+        self.never_checked = Folded(never_checked, f"case {either}", f"cases {either}")
+        noted = (row for row in failing if row.notes)
+        self.noted_failures = Open(noted, "note on a failure", "notes on failures")
+        self.noted = Folded((row for c, row in pairs if row.notes and c.verdict == "pass"), "note")
+        breaks = changed("more_graph_breaks")
+        self.more_graph_breaks = Open(breaks, "rise in graph breaks", "rises in graph breaks")
+        self.newly_skipped = Open(newly_skipped, "newly skipped case")
+
+        # A tick never stands above evidence of a bug.
+        self.icon = ICONS["incomplete" if self.verdict == "pass" and self.waived else self.verdict]
+        self.totals = {k: len(v) for k, v in vars(self).items() if isinstance(v, Open)}
+        self.cut = ""
+
+    @property
+    def is_clean(self) -> bool:
+        return self.verdict == "pass" and not any(self.totals.values())
+
+    @property
+    def subtitle(self) -> Markdown:
+        compared: list[object] = [self.commit and code(self.commit)]
+        if self.baseline:
+            compared += [
+                "against",
+                self.baseline,
+                self.baseline_commit and code(self.baseline_commit),
+            ]
+            compared += [self.baseline_age and fill("({})", self.baseline_age)]
+        return joined([joined(compared, " "), " · ".join(self.facts)], " · ")
+
+    @property
+    def commands(self) -> dict[str, str]:
+        """The comments that would help. Only a pull request that does not pass has any."""
+        if not self.mention or self.verdict == "pass":
+            return {}
+        words = {"rerun": "rerun accuracy failed", "help": "help"}
+        for patch in self.patches[:1]:
+            words["bump"] = f"bump tolerance {patch['model']}"
+        for row in self.findings[:1]:
+            words["diagnose"] = f"diagnose accuracy {row.model}"
+            words["accept"] = f"accept accuracy {row.model} REASON"
+        return {verb: code(f"{self.mention} {each}") for verb, each in words.items()}
 
     @property
     def patch(self) -> str:
         return reproduce.overrides_snippet(self.patches)
 
     @property
-    def is_clean(self) -> bool:
-        return self.verdict == "pass" and not any(self.totals.values())
+    def with_errors(self) -> list[Row]:
+        return [row for row in self.details if row.error]
 
+    @property
+    def with_logs(self) -> list[Row]:
+        return [row for row in self.details if row.log_file]
 
-_LISTS = {
-    "problems": "problem",
-    "notices": "notice",
-    "environment_changes": "environment change",
-    "setting_changes": "setting change",
-    "failures": "failure",
-    "shared_errors": "group of failures",
-    "findings": "finding",
-    "waived": "finding that is a warning",
-    "not_checked": "unchecked case",
-    "never_checked": "case that main could not check either",
-    "drifting": "drifting case",
-    "diagnosed": "diagnosis",
-    "not_measured": "unmeasured case",
-    "loosened": "loosened limit",
-    "dropped": "dropped case",
-    "more_graph_breaks": "rise in graph breaks",
-    "newly_skipped": "newly skipped case",
-    "patches": "tolerance patch",
-    "details": "case's details",
-    "flaky": "flaky case",
-    "warned": "warning",
-    "noted_failures": "note on a failure",
-    "noted": "note",
-    "known": "known failure",
-    "fixed": "fixed case",
-    "excused": "skipped or accepted case",
-    "unchanged": "unchanged case",
-}
-_PLURALS = {
-    "shared_errors": "groups of failures",
-    "waived": "findings that are warnings",
-    "never_checked": "cases that main could not check either",
-    "more_graph_breaks": "rises in graph breaks",
-    "noted_failures": "notes on failures",
-    "diagnosed": "diagnoses",
-    "patches": "tolerance patches",
-    "details": "cases' details",
-}
-_FOLDED = (
-    "diagnosed",
-    "patches",
-    "details",
-    "flaky",
-    "warned",
-    "noted",
-    "known",
-    "never_checked",
-    "fixed",
-    "excused",
-    "unchanged",
-)
+    @property
+    def reproduction(self) -> str:
+        return "\n".join(row.command for row in self.details)
 
+    @property
+    def needs_main(self) -> bool:
+        return f" --baseline {reproduce.MAINS_RESULTS} " in self.reproduction
 
-def verdict_of(comparison: Comparison, context: Context) -> Verdict:
-    return comparison.verdict_despite(context.problems)
+    @property
+    def folded(self) -> dict[str, list[Row]]:
+        titles = {
+            "flaky": count(self.totals["flaky"], "flaky case"),
+            "known": count(self.totals["known"], "known failure"),
+            "never_checked": f"{self.totals['never_checked']} not checked here or on main",
+            "fixed": f"{self.totals['fixed']} fixed",
+            "excused": f"{self.totals['excused']} skipped or accepted",
+            "unchanged": f"{self.totals['unchanged']} unchanged",
+        }
+        return {title: rows for name, title in titles.items() if (rows := getattr(self, name))}
+
+    @property
+    def closing(self) -> list[Markdown]:
+        url, lines = self.details_url, []
+        if self.cut:
+            rest = url and fill("{} has the rest.", link("The job summary", url))
+            lines.append(joined([fill("Left out to fit: {}.", self.cut), rest], " "))
+        elif url and not self.is_clean:
+            lines.append(link("Job summary", url))
+        if self.runs and not self.is_clean:
+            logs = (link(f"run {number}", url) for number, url in self.runs.items())
+            lines.append(fill("Logs: {}", joined(logs, ", ")))
+        return lines
 
 
 def headline(comparison: Comparison, context: Context) -> str:
     """A few words on the outcome, with no text from the results in them."""
-    case_results = comparison.cases
-    changes = Counter(result.change for result in case_results if result.verdict != "pass")
-    calm = Counter(result.change for result in case_results if result.verdict == "pass")
+    cases = comparison.cases
+    changes = Counter(each.change for each in cases if each.verdict != "pass")
+    calm = Counter(each.change for each in cases if each.verdict == "pass")
+
+    def some(number: int, noun: str, plural: str | None = None) -> str:
+        return count(number, noun, plural or noun) if number else ""
+
     parts = [
-        (changes["new_failure"], count(changes["new_failure"], "new failure")),
-        (changes["flaky"], count(changes["flaky"], "flaky failure")),
-        (changes["worse"], f"{changes['worse']:,} worse"),
-        (changes["more_graph_breaks"], f"{changes['more_graph_breaks']:,} with more graph breaks"),
-        (changes["no_baseline"], f"{changes['no_baseline']:,} failing with no baseline"),
-        (changes["not_measured"], f"{changes['not_measured']:,} not measured"),
-        (changes["not_checked"], f"{changes['not_checked']:,} not checked"),
+        some(changes["new_failure"], "new failure", "new failures"),
+        some(changes["flaky"], "flaky failure", "flaky failures"),
+        some(changes["worse"], "worse"),
+        some(changes["more_graph_breaks"], "with more graph breaks"),
+        some(changes["no_baseline"], "failing with no baseline"),
+        some(changes["not_measured"], "not measured"),
+        some(changes["not_checked"], "not checked"),
     ]
-    if comparison.verdict == "pass" or (not changes and any(f.was_checked for f in case_results)):
-        targets = len(comparison.dropped_targets)
-        hung = sum(
-            bool(f.outcome and f.outcome.passed and f.outcome.timeouts) for f in case_results
-        )
-        passes = sum(f.was_checked and not f.has_failed for f in case_results)
+    if comparison.verdict == "pass" or (not changes and any(c.was_checked for c in cases)):
+        hung = sum(bool(c.outcome and c.outcome.passed and c.outcome.timeouts) for c in cases)
+        passes = sum(c.was_checked and not c.has_failed for c in cases)
         parts += [
-            (bool(context.problems or comparison.problems), "incomplete run"),
-            (True, count(passes, "case passes", "cases pass")),
-            (calm["known_failure"], count(calm["known_failure"], "known failure")),
-            (calm["not_checked"], f"{calm['not_checked']:,} not checked here or on main"),
-            (hung, f"{hung:,} only after a timeout"),
-            (calm["flaky"], f"{calm['flaky']:,} flaky"),
-            (calm["accepted"], f"{calm['accepted']:,} accepted"),
-            (calm["skipped"], f"{calm['skipped']:,} skipped"),
-            (calm["dropped"], f"{calm['dropped']:,} dropped"),
-            (targets, f"{count(targets, 'target')} dropped"),
+            "incomplete run" if context.problems or comparison.problems else "",
+            count(passes, "case passes", "cases pass"),
+            some(calm["known_failure"], "known failure", "known failures"),
+            some(calm["not_checked"], "not checked here or on main"),
+            some(hung, "only after a timeout"),
+            *(some(calm[change], change) for change in _CALM),
+            some(len(comparison.dropped_targets), "target dropped", "targets dropped"),
         ]
-    waived = sum(bool(result.waived) for result in case_results)
-    parts.append((waived, f"{count(waived, 'finding')} as a warning"))
-    drifts = changes["drift"] + calm["drift"]
-    parts.append((drifts, f"{drifts:,} less accurate than main"))
-    return ", ".join(words for number, words in parts if number) or "nothing was checked"
-
-
-def build_view(comparison: Comparison, context: Context) -> View:
-    case_results = sorted(comparison.cases, key=_severity, reverse=True)
-    show_target = len({result.case.target for result in case_results} - {None}) > 1
-    pairs = [(result, build_row(result, show_target, context.files)) for result in case_results]
-
-    def rows(wanted: Callable[[CaseResult], object]) -> list[Row]:
-        return [row for result, row in pairs if wanted(result)]
-
-    def is_to_blame(result: CaseResult) -> bool:
-        return result.verdict != "pass" and result.change != "more_graph_breaks"
-
-    failing = rows(lambda f: is_to_blame(f) and f.has_failed and not f.unchecked)
-    waived = rows(lambda f: f.waived)
-    drifting = rows(lambda f: f.change == "drift" and not f.waived)
-    failures, shared_errors = _group_by_error(failing)
-    verdict = verdict_of(comparison, context)
-    lists: dict[str, Any] = {
-        "problems": [*context.problems, *comparison.problems],
-        "notices": [*context.notices, *notices.general(comparison)],
-        "environment_changes": notices.environment(comparison),
-        "setting_changes": notices.settings(comparison),
-        "failures": failures,
-        "shared_errors": shared_errors,
-        "findings": rows(
-            lambda f: (
-                is_to_blame(f) and f.finding and f.outcome and f.outcome.passed and not f.waived
-            )
-        ),
-        "waived": waived,
-        "not_checked": rows(lambda f: f.unchecked and f.verdict != "pass"),
-        "never_checked": rows(lambda f: f.unchecked and f.verdict == "pass"),
-        "drifting": drifting,
-        "diagnosed": rows(lambda f: f.diagnosis),
-        "not_measured": rows(lambda f: f.change == "not_measured"),
-        "loosened": rows(lambda f: f.loosened),
-        "dropped": rows(lambda f: f.change == "dropped"),
-        "more_graph_breaks": rows(lambda f: f.change == "more_graph_breaks"),
-        # A skip that the config makes is among the loosened limits.
-        "newly_skipped": rows(lambda f: f.is_newly_skipped and not f.loosened),
-        "patches": [
-            override_for(f.case, f.outcome, f.suggestion)
-            for f in case_results
-            if f.outcome and f.suggestion and is_to_blame(f)
-        ],
-        "details": failing + waived + drifting,
-        "flaky": rows(lambda f: f.change == "flaky" and f.verdict == "pass"),
-        "warned": [row for _, row in pairs if row.warnings],
-        "noted_failures": [row for row in failing if row.notes],
-        "noted": [row for row in rows(lambda f: f.verdict == "pass") if row.notes],
-        "known": rows(lambda f: f.change == "known_failure"),
-        "fixed": rows(lambda f: f.change == "fixed"),
-        "excused": rows(lambda f: f.change in ("skipped", "accepted")),
-        # A report that passes already says so in its headline.
-        "unchanged": rows(lambda f: f.change == "unchanged" and verdict != "pass"),
-    }
-    return View(
-        verdict=verdict,
-        # A tick never stands above evidence of a bug.
-        icon=ICONS["incomplete" if verdict == "pass" and waived else verdict],
-        headline=headline(comparison, context),
-        commit=(comparison.commit or "")[:7],
-        baseline=context.baseline_name if comparison.has_baseline else "",
-        baseline_commit=(comparison.baseline_commit or "")[:7],
-        baseline_age=context.baseline_age or "",
-        facts=_facts(comparison),
-        mention=context.mention or "",
-        details_url=context.details_url or "",
-        runs=context.runs,
-        totals={name: len(entries) for name, entries in lists.items()},
-        **lists,
-    )
+    waived = sum(bool(each.waived) for each in cases)
+    parts.append(some(waived, "finding as a warning", "findings as a warning"))
+    parts.append(some(changes["drift"] + calm["drift"], "less accurate than main"))
+    return ", ".join(filter(None, parts)) or "nothing was checked"
 
 
 def shrink(view: View, open_entries: int, folded_entries: int) -> View:
     """Keep the first entries of each list, and say what is left out."""
-    kept: dict[str, Any] = {}
-    cuts = []
-    for name in (each.name for each in fields(view) if each.name in _LISTS):
-        kept[name] = getattr(view, name)[: folded_entries if name in _FOLDED else open_entries]
-        if left_out := view.totals[name] - len(kept[name]):
-            cuts.append(count(left_out, _LISTS[name], _PLURALS.get(name)))
-    return replace(view, cut=", ".join(cuts), **kept)
+    short, cuts = copy.copy(view), []
+    for name in view.totals:
+        entries = getattr(view, name)
+        limit = folded_entries if isinstance(entries, Folded) else open_entries
+        setattr(short, name, entries[:limit])
+        if left_out := len(entries[limit:]):
+            cuts.append(count(left_out, *entries.nouns))
+    short.cut = ", ".join(cuts)
+    return short
+
+
+def _blocks(result: CaseResult) -> bool:
+    return result.verdict != "pass" and result.change != "more_graph_breaks"
 
 
 def _severity(result: CaseResult) -> tuple[bool, float]:
@@ -300,16 +294,16 @@ def _group_by_error(rows: list[Row]) -> tuple[list[Row], list[SharedError]]:
 
 
 def _facts(comparison: Comparison) -> list[str]:
-    case_results = [f for f in comparison.cases if f.change not in ("dropped", "skipped")]
-    attempts = [result.outcome.shown.attempt for result in case_results if result.outcome]
+    cases = [f for f in comparison.cases if f.change not in ("dropped", "skipped")]
+    shown = [result.outcome.shown for result in cases if result.outcome]
+    attempts = [each.attempt for each in shown]
     targets = sorted({attempt.case.target or "" for attempt in attempts} - {""})
     versions = sorted({attempt.environment.get("torch", "") for attempt in attempts} - {""})
     where = [*targets[:3], *(f"torch {version}" for version in versions[:3])]
-    measured = f"{len(attempts):,} of {count(len(case_results), 'case')} measured"
-    shown = [result.outcome.shown for result in case_results if result.outcome]
+    measured = f"{len(attempts):,} of {count(len(cases), 'case')} measured"
     blind = sum(each.blind_tensors for each in shown)
     tensors = count(sum(len(attempt.tensors) for attempt in attempts), "tensor")
     unseen = f"{blind:,} of {tensors} too small for the tolerance to see" if blind else ""
-    compared = [result.identical for result in case_results if result.identical is not None]
+    compared = [result.identical for result in cases if result.identical is not None]
     same = f"{sum(compared):,} of {len(compared):,} bit-identical" if compared else ""
     return list(filter(None, [measured, same, one_line(", ".join(where)), unseen]))

@@ -17,7 +17,7 @@ from accuracy_bot.judge.compare import CaseResult, Comparison, Verdict
 from accuracy_bot.judge.differences import loosened_limits
 from accuracy_bot.records.config import CONFIG_PATH, Config
 from accuracy_bot.records.settings import Case
-from accuracy_bot.report.view import Context, headline, verdict_of
+from accuracy_bot.report.view import Context, headline
 
 MAX_RUNS_LINKED = 5
 
@@ -44,7 +44,7 @@ class Review:
     def verdict(self) -> Verdict:
         if self.skip and self.is_skipped:
             return "pass" if self.skip.state == "success" else "incomplete"
-        return verdict_of(self.comparison, self.context)
+        return self.comparison.verdict_despite(self.context.problems)
 
     @property
     def state(self) -> State:

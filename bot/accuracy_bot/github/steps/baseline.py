@@ -11,7 +11,7 @@ from accuracy_bot.judge.compare import compare
 from accuracy_bot.judge.history import unneeded_overrides
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.report.markdown import render, render_report
-from accuracy_bot.report.view import Context, verdict_of
+from accuracy_bot.report.view import Context
 from accuracy_bot.store.baseline import HISTORY, pick_baseline
 
 MAX_UNNEEDED = 200
@@ -65,6 +65,6 @@ def _summarise(
     context = Context(
         baseline_name="the previous baseline", problems=problems, files=links(job, reading.files)
     )
-    job.output(verdict=verdict_of(comparison, context))
+    job.output(verdict=comparison.verdict_despite(context.problems))
     limit = MAX_SUMMARY_BYTES // 2
     job.summarise(templates.render(lambda own: render_report(comparison, context, own, limit)))
