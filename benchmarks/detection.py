@@ -10,7 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from accuracy_bot.judge.compare import CaseResult, compare
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.records.config import Profile
 from accuracy_bot.records.results import Results
 from accuracy_bot.records.results_file import load_results, save_results

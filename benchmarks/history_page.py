@@ -17,7 +17,8 @@ from accuracy_bot.harness.presets import PRESETS, PYTORCH_PROFILES
 from accuracy_bot.records.results import Attempt, Planned, Results
 from accuracy_bot.records.results_file import save_results
 from accuracy_bot.records.settings import Case, Limits
-from accuracy_bot.records.tensors import Figures, TensorTable
+from accuracy_bot.records.tensors import TensorTable
+from accuracy_bot.wire.figures import Figures
 
 COMMITS = 200
 MODELS = PRESETS["pytorch"].models + [f"my_model_{number:02}" for number in range(47)]

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from accuracy_bot.harness.presets import PRESETS
 from accuracy_bot.judge.compare import compare
-from accuracy_bot.judge.rounding import steady_excess
 from accuracy_bot.records.results_file import load_results
 from accuracy_bot.report.notices import warnings
 from accuracy_bot.runner.plan import Task
@@ -61,7 +60,7 @@ def score(work: Path, group: str) -> bool:
         findings += found.finding is not None
         failures += not found.outcome.passed
         unchecked += bool(found.unchecked or look is None or look.unfinished)
-        excesses = (steady_excess(each, task.case.dtype) for each in look.tensors) if look else ()
+        excesses = map(found.outcome.shown.evidence.excess, look.tensors) if look else ()
         largest = max([largest, *excesses])
         notes = [found.finding and found.finding.message, found.reason, *warnings(found)]
         if found.verdict != "pass" or any(notes):

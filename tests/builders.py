@@ -3,7 +3,8 @@
 from accuracy_bot.judge.status import assess
 from accuracy_bot.records.results import Attempt, CloseLook, Planned, Results
 from accuracy_bot.records.settings import Case, Limits, Settings
-from accuracy_bot.records.tensors import Figures, TensorTable
+from accuracy_bot.records.tensors import TensorTable
+from accuracy_bot.wire.figures import Figures, role_of
 
 
 def case(model="dpn107", profile="infer", **fields):
@@ -19,6 +20,7 @@ def tensor(compiled=0.001, eager=0.001, name="output", **fields):
         "reference_rms": 10.0,
         "close_at": 5.0,
         "zeros_close_at": 30.0,
+        "role": role_of(name, ()),
     }
     return Figures(name, compiled_rmse=compiled, eager_rmse=eager, **defaults | fields)
 

@@ -13,7 +13,8 @@ from typing import Any
 
 from accuracy_bot.cli.options import make_request
 from accuracy_bot.cli.progress import Lines
-from accuracy_bot.judge.compare import Verdict, compare
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.verdict import Verdict
 from accuracy_bot.records.config import Profile
 from accuracy_bot.records.errors import InputError, did_you_mean
 from accuracy_bot.records.files import STDOUT

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from accuracy_bot.judge.compare import Comparison, compare
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.result import Comparison
 from accuracy_bot.records.config import Config, Override, Profile
 from accuracy_bot.records.settings import DEFAULT_TOLERANCE
 from accuracy_bot.runner.request import Request

@@ -10,7 +10,7 @@ from accuracy_bot.harness.importing import import_files
 from accuracy_bot.judge.compare import compare
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.settings import Case, Limits
-from accuracy_bot.records.tensors import Figures
+from accuracy_bot.wire.figures import Figures
 from tests.harness.shapes import LOG, RMSE, SAVED, facts, statuses
 
 FIGURES = Figures("", "float32", (64, 3), 0.033, 0.01, multiplier=3.0)

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from accuracy_bot.judge.compare import compare
-from accuracy_bot.judge.status import summarise
+from accuracy_bot.judge.summary import summarise
 from accuracy_bot.records.config import parse_config
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import Attempt, Results, merge

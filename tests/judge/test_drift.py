@@ -2,7 +2,7 @@ import pytest
 
 from accuracy_bot.judge.compare import compare
 from accuracy_bot.judge.history import unneeded_overrides
-from accuracy_bot.judge.status import summarise
+from accuracy_bot.judge.summary import summarise
 from accuracy_bot.records.config import Config, parse_config
 from accuracy_bot.records.settings import Limits
 from tests.builders import attempt, broken, case, passing, results, rounding, tensor
@@ -35,7 +35,8 @@ def change(here, main, history=(), config=None):
         (precise(1e-7, 1e-10), precise(1e-10, 1e-10), "unchanged"),
         # A flip: huge on this input, and gone on another.
         (precise(2e-3, of=TRAINING, least_ratio=1.1), precise(of=TRAINING), "unchanged"),
-        (precise(2e-3, of=TRAINING), precise(of=TRAINING), "unchanged"),
+        (precise(2e-3, of=TRAINING, role="gradient"), precise(of=TRAINING), "unchanged"),
+        (precise(2e-3, of=TRAINING, role="loss"), precise(of=TRAINING), "drift"),
         (precise(2e-5, of=TRAINING, least_ratio=19), precise(of=TRAINING), "drift"),
         # A flip on main does not hide a fault here.
         (

@@ -7,6 +7,7 @@ import pytest
 from accuracy_bot.judge.compare import compare
 from accuracy_bot.records.config import load_config
 from accuracy_bot.records.files import write_atomically
+from accuracy_bot.records.results import UnfinishedCheck
 from accuracy_bot.records.results_file import (
     MAX_RESULTS_BYTES,
     load_results,
@@ -29,18 +30,31 @@ def test_figures_come_back_at_full_precision_from_strict_json(tmp_path):
     assert repr(list(loaded.attempts[0].tensors)) == repr(rows)
 
 
+def opened_whole(name):
+    """All that was stored is there, beside the roles that the migration adds."""
+    loaded, stored = load_results(FIXTURES / name), json.loads((FIXTURES / name).read_text())
+    found = loaded.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    for each, was in zip(found["attempts"], stored["attempts"], strict=True):
+        look = each.get("close_look", {})
+        for table in filter(
+            None, (each.get("tensors"), each.get("first_call"), look.get("tensors"))
+        ):
+            assert len(table.pop("role")) == len(table["name"])
+        if look.get("unfinished"):
+            look["unfinished"] = [UnfinishedCheck(**check).sentence for check in look["unfinished"]]
+        assert each == was
+    assert found == stored | {"format": 3}
+    return loaded
+
+
 def test_format_1_opens_whole():
-    loaded = load_results(FIXTURES / "results-1.json")
-    stored = json.loads((FIXTURES / "results-1.json").read_text())
-    assert loaded.model_dump(mode="json", exclude_unset=True, exclude_none=True) == stored
+    loaded = opened_whole("results-1.json")
     case_results = compare(loaded, config=load_config(FIXTURES / "config-1.yml")).cases
     assert [result.outcome.status for result in case_results] == ["fail_accuracy", "pass"]
 
 
 def test_format_2_opens_whole():
-    loaded = load_results(FIXTURES / "results-2.json")
-    stored = json.loads((FIXTURES / "results-2.json").read_text())
-    assert loaded.model_dump(mode="json", exclude_unset=True, exclude_none=True) == stored
+    loaded = opened_whole("results-2.json")
     case_results = compare(loaded).cases
     assert [each.finding and each.finding.kind for each in case_results] == [
         "error",
@@ -57,7 +71,7 @@ def test_format_2_opens_whole():
         ("", "is empty"),
         ("name,accuracy\n", "accuracy-bot import"),
         ("{}", "no `format` number"),
-        ('{"format": 3, "anything": []}', "newer results format 3"),
+        ('{"format": 4, "anything": []}', "newer results format 4"),
         pytest.param('{"a":' * 100_000, "no run writes", id="deep"),
         (GOOD.replace('"pass"', '"passed"'), "attempts[0].status"),
         (GOOD.replace('"eager_rmse":[0.001]', '"eager_rmse":[]'), "as long as `name`"),

@@ -1,6 +1,6 @@
 """A made-up token, which a model repeats in every way that it can."""
 
-from accuracy_bot.judge.status import summarise
+from accuracy_bot.judge.summary import summarise
 from accuracy_bot.records.results_file import load_results
 
 TOKEN = "hf_madeUp0Qx7Lw2Zr9Tb4Nk6Vd1Ys8"

@@ -6,7 +6,7 @@ import pytest
 
 from accuracy_bot.diagnose.symptom import symptom_of
 from accuracy_bot.judge.compare import compare
-from accuracy_bot.judge.status import summarise
+from accuracy_bot.judge.summary import summarise
 from accuracy_bot.records.results import Results
 from accuracy_bot.report.notices import warnings
 from tests.command import MODELS, measure
@@ -130,7 +130,7 @@ def test_a_call_that_dynamo_ran_in_eager_clears_no_doubt(attempts, name):
     look = attempts[name].close_look
     [main_call] = [each for each in look.tensors if each.call == "judged"]
     assert main_call.least_ratio > 1000
-    assert ("Dynamo gave up" in " ".join(look.unfinished)) == (name == "out_of_recompiles")
+    assert ("Dynamo gave up" in " ".join(look.warnings)) == (name == "out_of_recompiles")
 
 
 @pytest.mark.parametrize("name", NOT_CHECKED)

@@ -3,9 +3,9 @@
 import pytest
 
 from accuracy_bot.judge.compare import compare
-from accuracy_bot.judge.status import summarise
+from accuracy_bot.judge.summary import summarise
 from accuracy_bot.records.config import load_config
-from accuracy_bot.records.results import Results
+from accuracy_bot.records.results import Results, UnfinishedCheck
 from accuracy_bot.records.results_file import load_results, save_results
 from accuracy_bot.runner.plan import Task
 from accuracy_bot.runner.pool import measure_all
@@ -97,7 +97,9 @@ def test_only_a_whole_measurement_of_the_same_settings_is_offered(case_results):
         return reusable(task, Results(attempts=list(given)))
 
     assert offered(main) == main
-    unfinished = main.close_look.model_copy(update={"unfinished": ["No memory."]})
+    unfinished = main.close_look.model_copy(
+        update={"unfinished": (UnfinishedCheck(check="envelope", reason="No memory."),)}
+    )
     for changes in (
         {"close_look": unfinished},
         {"no_reference": True},

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from accuracy_bot.bump.config_edit import add_overrides
-from accuracy_bot.judge.compare import CaseResult
+from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.judge.suggest import Refusal, override_for
 from accuracy_bot.records.config import MAX_CONFIG_BYTES
 from accuracy_bot.records.errors import InputError, did_you_mean

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from accuracy_bot.cli.output import aside_from, output_name
-from accuracy_bot.judge.compare import judge_against
+from accuracy_bot.judge.case import judge_against
 from accuracy_bot.judge.status import as_on_main
 from accuracy_bot.records.files import check_not_stdout
 from accuracy_bot.records.results_file import check_replaceable, save_results

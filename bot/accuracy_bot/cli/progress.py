@@ -12,7 +12,7 @@ from accuracy_bot.judge.status import assess, vote
 from accuracy_bot.records.results import Attempt
 from accuracy_bot.report import wording
 from accuracy_bot.report.escape import one_line
-from accuracy_bot.report.notices import ADAMS_NOISE, notes, warnings_of
+from accuracy_bot.report.notices import notes, warnings_of
 from accuracy_bot.runner.plan import Task
 
 
@@ -54,7 +54,7 @@ class Lines:
             self.say(f"Not checked: {gap.reason}. {gap.next_step}")
         for note in notes(shown):
             self.say(note)
-        for warning in (*warnings_of(shown.attempt), *[ADAMS_NOISE] * shown.is_adams_noise):
+        for warning in (*warnings_of(shown.attempt), *filter(None, [shown.excuse])):
             self.say(f"Warning: {warning}", "yellow")
         if shown.attempt.error:
             self.say(f"{shown.attempt.error.splitlines()[0]} (log: {shown.attempt.log})")

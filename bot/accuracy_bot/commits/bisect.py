@@ -6,7 +6,8 @@ from pathlib import Path
 from accuracy_bot.commits.measure import Commits, open_commits
 from accuracy_bot.commits.revisions import History
 from accuracy_bot.commits.search import Mark, Search, mark_of, shows_regression
-from accuracy_bot.judge.compare import CaseResult, Comparison, compare
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.result import CaseResult, Comparison
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import Results, merge
 from accuracy_bot.runner.request import Request

@@ -10,7 +10,8 @@ from typing import Any
 from accuracy_bot.commits.measure import open_commits
 from accuracy_bot.commits.origins import check_working_tree
 from accuracy_bot.commits.revisions import History
-from accuracy_bot.judge.compare import CaseResult, Comparison, compare
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.result import CaseResult, Comparison
 from accuracy_bot.records.config import Profile
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.git import default_branch

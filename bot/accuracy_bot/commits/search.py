@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from accuracy_bot.judge.blame import has_other_error
 from accuracy_bot.judge.result import CaseResult
+from accuracy_bot.judge.standing import has_other_error
 from accuracy_bot.judge.unchecked import machine_fault
 from accuracy_bot.wire.statuses import COMPILED_AND_COMPARED
 

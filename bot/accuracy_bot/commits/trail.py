@@ -6,7 +6,8 @@ from itertools import pairwise
 from typing import Literal
 
 from accuracy_bot.commits.search import Mark, Search, mark_of, shows_regression
-from accuracy_bot.judge.compare import CaseResult, compare
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.records.results import Results
 from accuracy_bot.records.settings import Case
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from accuracy_bot.judge.compare import Comparison
+from accuracy_bot.judge.result import Comparison
 from accuracy_bot.report.markdown import render, render_report
 from accuracy_bot.report.rows import Row
 from accuracy_bot.report.view import Context

@@ -9,16 +9,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from accuracy_bot.judge.calls import Calls
-from accuracy_bot.judge.drift import sensitivity
-from accuracy_bot.judge.rounding import MAX_ROUNDING_EXCESS as MAX_ROUNDING_EXCESS
-from accuracy_bot.judge.rounding import MIN_BUG_EXCESS as MIN_BUG_EXCESS
-from accuracy_bot.judge.rounding import MIN_FLOAT32_BUG_EXCESS as MIN_FLOAT32_BUG_EXCESS
-from accuracy_bot.judge.rounding import bug_excess, is_noise, times
+from accuracy_bot.judge.evidence import is_noise
+from accuracy_bot.judge.findings.finding import times
 from accuracy_bot.judge.status import Assessment
 from accuracy_bot.records.results import Cause
-from accuracy_bot.records.tensors import Figures
-from accuracy_bot.wire.statuses import CRASHES as CRASHES
+from accuracy_bot.wire import policy
+from accuracy_bot.wire.figures import Figures
+from accuracy_bot.wire.statuses import CRASHES
 
 
 @dataclass(frozen=True)
@@ -35,28 +32,25 @@ def excess(
     tensors: Sequence[Figures], envelope: Mapping[str, float], judged: Assessment
 ) -> Excess | None:
     """The largest among `tensors`, or None where the envelope does not cover them."""
-    limits, found = sensitivity(judged.attempt.case.dtype), []
+    evidence, found = judged.evidence, []
     for tensor in tensors:
         error, moved = tensor.compiled_rmse, envelope.get(tensor.name, math.nan)
         if error is None or not math.isfinite(error + moved):
             continue
-        steady = error if tensor.least_ratio is None else tensor.least_ratio * limits.base(tensor)
-        base = max(limits.base(tensor), moved)
-        found.append(Excess(tensor.name, error / base, steady / base))
+        held = tensor._replace(envelope=moved)
+        on_this_input = evidence.excess(held._replace(least_ratio=None))
+        found.append(Excess(tensor.name, on_this_input, evidence.excess(held)))
     steadiest = max(found, key=lambda each: each.steady, default=None)
-    if steadiest is None or steadiest.steady >= MIN_BUG_EXCESS:
+    if steadiest is None or steadiest.steady >= evidence.sensitivity.precision.bug_excess:
         return steadiest
     return max(found, key=lambda each: each.factor) if len(found) == len(tensors) else None
 
 
 def raised_tensors(judged: Assessment) -> list[Figures]:
     """Tensors whose error is well above eager's on every input tried."""
-    limits = sensitivity(judged.attempt.case.dtype)
-    return [
-        tensor
-        for tensor in Calls(judged.attempt).of_main_call()
-        if limits.steady_ratio(tensor) > limits.factor_for(tensor) and not is_noise(tensor)
-    ]
+    evidence = judged.evidence
+    raised = filter(evidence.sensitivity.is_raised, evidence.of_main_call())
+    return [each for each in raised if each.compiled_rmse and not is_noise(each)]
 
 
 @dataclass(frozen=True)
@@ -83,10 +77,11 @@ def shows_bug(found: Experiments) -> str | None:
         return found.original.findings[0].message
     if found.float32 and found.float32.findings:
         return f"In float32 too: {found.float32.findings[0].message}"
-    if found.excess and found.excess.steady >= bug_excess(found.original.attempt.case.dtype):
+    precision = policy.BY_DTYPE[found.original.attempt.case.dtype]
+    if found.excess and found.excess.steady >= precision.bug_excess:
         size = times(found.excess.factor)
         return f"The error in {found.excess.tensor} is {size} what rounding explains."
-    if (wide := found.float32_excess) and wide.steady >= MIN_FLOAT32_BUG_EXCESS:
+    if (wide := found.float32_excess) and wide.steady >= policy.FLOAT32.bug_excess:
         return (
             f"In float32 the error in {wide.tensor} is {times(wide.factor)} what rounding explains."
         )
@@ -105,7 +100,7 @@ def decide(found: Experiments) -> tuple[Cause, str]:
     size = (
         f"The error in {found.excess.tensor} is {times(found.excess.factor)} what rounding explains"
     )
-    if found.excess.factor > MAX_ROUNDING_EXCESS:
+    if found.excess.factor > policy.MAX_ROUNDING_EXCESS:
         return "undetermined", f"{size}: too large to call rounding, yet no proof of a bug."
     in_float32 = found.original.attempt.case.dtype == "float32"
     if not in_float32 and not (found.float32 and found.float32.passed):

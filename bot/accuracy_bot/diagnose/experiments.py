@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from accuracy_bot.judge.status import SUPERSEDED, Assessment, assess
+from accuracy_bot.judge.status import Assessment, assess
 from accuracy_bot.judge.unchecked import Unchecked, machine_fault
 from accuracy_bot.runner.machine import Device
 from accuracy_bot.runner.plan import Task
@@ -13,6 +13,7 @@ from accuracy_bot.runner.pool import in_slots
 from accuracy_bot.runner.session import Session
 from accuracy_bot.wire.events import Answer
 from accuracy_bot.wire.jobs import Job, Recipe
+from accuracy_bot.wire.statuses import SUPERSEDED
 
 Result = TypeVar("Result")
 # A job, given the recipe, and the change of settings to run it under.

@@ -7,13 +7,13 @@ from pathlib import Path
 from accuracy_bot.diagnose.experiments import Experimenter
 from accuracy_bot.diagnose.investigation import Investigation
 from accuracy_bot.diagnose.symptom import symptom_of
-from accuracy_bot.judge.compare import CaseResult, compare
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.judge.suggest import CUDA_GRAPHS
 from accuracy_bot.judge.unchecked import machine_fault
 from accuracy_bot.records.files import write_atomically
 from accuracy_bot.records.results import Diagnosis, Results
 from accuracy_bot.report import wording
-from accuracy_bot.report.notices import ADAMS_NOISE
 from accuracy_bot.runner.plan import Task
 from accuracy_bot.runner.pool import measure_all
 from accuracy_bot.runner.request import Request
@@ -78,8 +78,8 @@ def _without_experiments(result: CaseResult) -> Diagnosis:
     if result.advice == CUDA_GRAPHS:
         evidence = [f"{CUDA_GRAPHS.reason}.", CUDA_GRAPHS.next_step]
         return Diagnosis(case=result.case, cause="undetermined", evidence=evidence)
-    if shown.is_adams_noise:
-        return Diagnosis(case=result.case, cause="not_reproduced", evidence=[ADAMS_NOISE])
+    if shown.excuse:
+        return Diagnosis(case=result.case, cause="not_reproduced", evidence=[shown.excuse])
     if shown.status == "pass":
         reason = f"It passes here, at {wording.percent(shown.load)} of the allowed error."
         return Diagnosis(case=result.case, cause="not_reproduced", evidence=[reason])

@@ -9,7 +9,6 @@ from accuracy_bot.diagnose.cause import Excess, Experiments
 from accuracy_bot.diagnose.experiments import Experimenter, Question
 from accuracy_bot.diagnose.script import standalone_script
 from accuracy_bot.diagnose.symptom import Symptom
-from accuracy_bot.judge.calls import Calls
 from accuracy_bot.judge.status import Assessment
 from accuracy_bot.records.results import Diagnosis
 from accuracy_bot.report import wording
@@ -79,7 +78,7 @@ class Investigation:
                 remedy, self._found["remedy"] = label, {key: changes[label][key]}
         wide, wide_excess = tried.get("float32"), None
         if wide and not cause.shows_bug(so_far):
-            failing = wide.failing if Calls(wide.attempt).is_pytorchs else ()
+            failing = wide.failing if wide.evidence.is_pytorchs else ()
             suspects = failing or cause.raised_tensors(wide)
             wide_excess = self._excess(wide, suspects, changes["float32"])
         return Experiments(
@@ -180,7 +179,7 @@ class Investigation:
         if judged is None:
             self._evidence.append(f"{experiment}, the experiment did not finish.")
             return
-        worst = Calls(judged.attempt).find(self._symptom.call, self._symptom.tensor or "")
+        worst = judged.evidence.find(self._symptom.call, self._symptom.tensor or "")
         worst = worst or judged.worst
         ratio = wording.ratio(worst.ratio if worst else None)
         ratio = "" if ratio == wording.UNKNOWN else f", with an RMSE ratio of {ratio}"

@@ -3,14 +3,11 @@
 import math
 from dataclasses import dataclass, replace
 
-from accuracy_bot.judge.calls import Calls
-from accuracy_bot.judge.compare import CaseResult
-from accuracy_bot.judge.findings import Kind, fails_rule
+from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.judge.status import Assessment
-from accuracy_bot.records.tensors import Figures
-from accuracy_bot.wire import jobs
-from accuracy_bot.wire.figures import CallName
-from accuracy_bot.wire.sensitivity import sensitivity
+from accuracy_bot.wire import jobs, policy
+from accuracy_bot.wire.figures import CallName, Figures
+from accuracy_bot.wire.sensitivity import Sensitivity
 from accuracy_bot.wire.statuses import CRASHES
 
 
@@ -25,7 +22,7 @@ class Symptom:
     # It is not PyTorch's rule that fails.
     is_drift: bool = False
     call: CallName | None = None
-    kind: Kind | None = None
+    kind: str | None = None
 
     @property
     def for_worker(self) -> jobs.Symptom:
@@ -37,7 +34,7 @@ class Symptom:
             return not judged.passed
         if self.kind not in (None, "error"):
             return any(finding.kind == self.kind for finding in judged.findings)
-        found = Calls(judged.attempt).find(self.call, self.tensor or "")
+        found = judged.evidence.find(self.call, self.tensor or "")
         return found is not None and not (found.compiled_rmse or 0) <= (self.max_rmse or 0)
 
 
@@ -48,13 +45,10 @@ def symptom_of(result: CaseResult) -> Symptom | None:
     shown, finding = result.outcome.shown, result.finding
     if shown.status in CRASHES:
         return Symptom()
-    calls = Calls(shown.attempt)
-    if finding and finding.kind != "diagnosed" and (shown.passed or not calls.is_pytorchs):
+    evidence = shown.evidence
+    if finding and finding.kind != "diagnosed" and (shown.passed or not evidence.is_pytorchs):
         if finding.tensor is None:
-            look, call = shown.attempt.close_look, None
-            if look and finding.kind == "raises":
-                call = look.error_call or "other_values"
-            return Symptom(is_drift=True, call=call, kind=finding.kind)
+            return Symptom(is_drift=True, call=finding.call, kind=finding.kind)
         found = _around(finding.tensor, (finding.tensor,), result)
         return replace(found, is_drift=True, kind=finding.kind)
     if result.growth and shown.passed:
@@ -64,18 +58,17 @@ def symptom_of(result: CaseResult) -> Symptom | None:
     if shown.worst is None or shown.passed or shown.status != "fail_accuracy":
         return None
     suspects = shown.failing
-    if not calls.is_pytorchs:
+    if not evidence.is_pytorchs:
         # The envelope is that of the main call, which PyTorch's figures are not from.
-        close = calls.of_main_call()
-        suspects = tuple(each for each in close if fails_rule(each, shown.attempt, shown.limits))
+        suspects = tuple(filter(evidence.fails_rule, evidence.of_main_call()))
     return _around(shown.worst, suspects, result)
 
 
 def _around(tensor: Figures, suspects: tuple[Figures, ...], result: CaseResult) -> Symptom:
-    base, error = sensitivity(result.case.dtype).base(tensor), tensor.compiled_rmse
+    base, error = Sensitivity(result.case.dtype).base(tensor), tensor.compiled_rmse
     if not error or not math.isfinite(error + base):
         return Symptom(suspects, tensor.name, call=tensor.call)
-    # A tensor that is exactly right in eager has no error to be halfway from.
-    sound = max(base, error * 1e-12, min(tensor.envelope or 0, error / 4))
-    sound = min(sound, max(tensor.eager_rmse or 0, error / 4))
+    least, most = error * policy.MIN_SOUND_SHARE, error * policy.MAX_SOUND_SHARE
+    sound = max(base, least, min(tensor.envelope or 0, most))
+    sound = min(sound, max(tensor.eager_rmse or 0, most))
     return Symptom(suspects, tensor.name, error / sound, math.sqrt(error * sound), call=tensor.call)

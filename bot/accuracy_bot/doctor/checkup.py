@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from accuracy_bot.judge.compare import CaseResult, compare
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.judge.status import assess
 from accuracy_bot.records.results import Attempt, Results
 from accuracy_bot.wire.statuses import OUT_OF_MEMORY
@@ -98,7 +99,7 @@ def check_clean(name: str, attempt: Attempt, how: str = "") -> Check:
         return Check(name, "fail", f"It should be green{how}. {_verdict(found)}", _OTHER_BUILD)
     if look and look.unfinished:
         fix = "Read the log, and free the memory that other processes hold."
-        return Check(name, "fail", look.unfinished[0], fix)
+        return Check(name, "fail", look.warnings[0], fix)
     return Check(name, "pass", f"It is green{how}.")
 
 

@@ -9,8 +9,9 @@ from typing import Literal, get_args
 from accuracy_bot.harness.labels import Labels
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import Expected
-from accuracy_bot.records.settings import Dtype, Limits, Mode, Status
-from accuracy_bot.records.tensors import Figures
+from accuracy_bot.records.settings import Dtype, Limits, Mode
+from accuracy_bot.wire.figures import Figures
+from accuracy_bot.wire.statuses import Status
 
 MAX_ENTRIES = 10_000
 MAX_NAME = 200

@@ -18,7 +18,7 @@ from accuracy_bot.harness.status_csv import Table
 from accuracy_bot.harness.stream import source_name
 from accuracy_bot.harness.suites import likely_suite, suite_of
 from accuracy_bot.judge.pairing import CaseIndex
-from accuracy_bot.judge.status import PASSING, UNRELATED_RUNS, as_recorded
+from accuracy_bot.judge.status import UNRELATED_RUNS, as_recorded
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import Attempt, Planned, Results
 from accuracy_bot.records.results_file import serialise_attempt
@@ -26,6 +26,7 @@ from accuracy_bot.records.settings import UNNAMED, Case, Dtype, Mode, profile_na
 from accuracy_bot.records.tensors import TensorTable
 from accuracy_bot.wire.events import BlindSpot
 from accuracy_bot.wire.masking import Secrets
+from accuracy_bot.wire.statuses import PASSING
 
 UNFINISHED = "The log starts this model and never gives its status."
 DIED = "The job died before it started its next model."

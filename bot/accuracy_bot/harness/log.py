@@ -18,9 +18,9 @@ from accuracy_bot.harness.labels import (
 )
 from accuracy_bot.harness.log_lines import Command, Start
 from accuracy_bot.records.errors import InputError
-from accuracy_bot.records.settings import Mode, Status
-from accuracy_bot.records.tensors import Figures
-from accuracy_bot.wire.statuses import COMPARED, PASSING
+from accuracy_bot.records.settings import Mode
+from accuracy_bot.wire.figures import Figures
+from accuracy_bot.wire.statuses import COMPARED, PASSING, Status
 
 MAX_WRAPPED_LINES = 8
 MAX_ERROR_CHARACTERS = 500

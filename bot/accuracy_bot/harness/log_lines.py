@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from accuracy_bot.records.settings import Dtype, Limits, Mode
-from accuracy_bot.records.tensors import Figures
+from accuracy_bot.wire.figures import Figures
 
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
 # What CI systems and Markdown put before a line. The first two columns are `gh run view --log`'s.

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from accuracy_bot.harness.entry import mode_in_name
 from accuracy_bot.harness.suites import suite_in_name
-from accuracy_bot.judge.status import Outcome, as_recorded, recorded_limits
+from accuracy_bot.judge.evidence import recorded_limits
+from accuracy_bot.judge.status import Outcome, as_recorded
 from accuracy_bot.records.errors import InputError, did_you_mean
 from accuracy_bot.records.results import Attempt, Results
 from accuracy_bot.records.settings import UNNAMED, Case

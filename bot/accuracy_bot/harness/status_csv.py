@@ -19,7 +19,7 @@ from accuracy_bot.harness.labels import (
 from accuracy_bot.harness.sheet import DTYPES, LINE, Row, model_of, read_rows, require_header
 from accuracy_bot.records.errors import InputError, did_you_mean
 from accuracy_bot.records.results import Expected
-from accuracy_bot.records.settings import Status
+from accuracy_bot.wire.statuses import Status
 
 _PADDING = ' \t,;|"'
 # These say what came of a run, or number it, and not how it was run.

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from accuracy_bot.history.page import render_page
 from accuracy_bot.history.trend import Run, Trend, build_trend
-from accuracy_bot.judge.status import summarise
+from accuracy_bot.judge.summary import summarise
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.files import STDOUT, write_atomically
 from accuracy_bot.records.results import merge

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from accuracy_bot.judge.compare import CaseResult, judge_against
+from accuracy_bot.judge.case import judge_against
 from accuracy_bot.judge.differences import Difference, environment_differences, setting_differences
 from accuracy_bot.judge.pairing import CaseIndex
+from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.judge.status import Outcome, as_on_main
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import Attempt, Policy, Results

@@ -1,38 +1,22 @@
-"""A run against main's baseline: what changed for each case, and the verdict."""
+"""A run against main's baseline: each case is paired with main's, and judged if it was measured."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from accuracy_bot.judge import graph_breaks
-from accuracy_bot.judge.blame import has_other_error, is_same_failure
-from accuracy_bot.judge.differences import loosened_limits
-from accuracy_bot.judge.drift import find_drift, find_worsening
-from accuracy_bot.judge.gate import apply_gate
+from accuracy_bot.judge.case import judge_case
+from accuracy_bot.judge.differences import Difference, loosened_limits
+from accuracy_bot.judge.evidence import recorded_limits
 from accuracy_bot.judge.history import History
 from accuracy_bot.judge.names import known_names, with_full_names
 from accuracy_bot.judge.pairing import CaseIndex, is_same_hardware
-from accuracy_bot.judge.result import CaseResult as CaseResult
-from accuracy_bot.judge.result import Change as Change
-from accuracy_bot.judge.result import Comparison as Comparison
-from accuracy_bot.judge.result import Verdict as Verdict
-from accuracy_bot.judge.status import (
-    UNRELATED_RUNS,
-    Outcome,
-    as_on_main,
-    as_recorded,
-    assess,
-    recorded_limits,
-    vote,
-)
-from accuracy_bot.judge.suggest import suggest
+from accuracy_bot.judge.result import CaseResult, Comparison
+from accuracy_bot.judge.status import Outcome, as_on_main, as_recorded, assess, vote
+from accuracy_bot.judge.verdict import Facts, decide
 from accuracy_bot.records.config import Config
-from accuracy_bot.records.results import Attempt, Diagnosis, Policy, Results
+from accuracy_bot.records.results import Attempt, Diagnosis, Planned, Policy, Results
 from accuracy_bot.records.settings import Case, Limits
-from accuracy_bot.wire.statuses import NOISY, SUPERSEDED
 
-# A later diagnosis replaces an earlier one unless it says less. Nothing takes back a bug.
-_CERTAINTY = {"not_reproduced": 0, "undetermined": 1, "rounding": 1, "bug": 2}
-_NO_HISTORY = History(())
 NOT_IMPORTED = "not in the import"
 
 
@@ -49,30 +33,39 @@ def compare(
     known = known_names([results, baseline or Results()], config)
     results, history = with_full_names(results, known), [with_full_names(h, known) for h in history]
     baseline = with_full_names(baseline, known) if baseline else _as_expected(results)
-    cases = results.by_case()
-    expected_to_fail = {planned.case for planned in results.plan if planned.expected_to_fail}
-    main_cases = baseline.by_case() if baseline else {}
-    main_index = CaseIndex(main_cases)
-    shards = {planned.case: planned.shard for planned in results.plan}
-    ranked = sorted(results.diagnoses, key=lambda each: _CERTAINTY[each.cause])
-    diagnoses = {diagnosis.case: diagnosis for diagnosis in ranked}
+    cases, main_cases = results.by_case(), baseline.by_case() if baseline else {}
+    main_index, past = CaseIndex(main_cases), History(history)
+    plan = {planned.case: planned for planned in results.plan}
     policy = policy_of(config) if config else results.policy or Policy()
-    past = History(history)
+    diagnoses: dict[Case, list[Diagnosis]] = defaultdict(list)
+    for diagnosis in results.diagnoses:
+        diagnoses[diagnosis.case].append(diagnosis)
+
+    def judged(case: Case, attempts: Sequence[Attempt], main: Outcome | None) -> CaseResult:
+        limits = _limits(case, attempts[-1] if attempts else None, config)
+        earlier = main.shown.attempt.limits if main else None
+        earlier = earlier or (recorded_limits(attempts[-1]) if attempts else None)
+        loosened = tuple(loosened_limits(earlier, limits)) if earlier else ()
+        if limits.skip:
+            return _skipped(case, main, config, loosened)
+        usable = [a for a in attempts if not a.weights_unavailable and not recorded_limits(a).skip]
+        outcome = vote([assess(a, _limits(case, a, config)) for a in usable]) if usable else None
+        if outcome is None or _stopped_early(outcome):
+            return _missing(plan.get(case) or Planned(case=case), attempts, outcome, main)
+        reason = reason_for(case, config, "accept") if config else attempts[-1].accept_reason
+        result = judge_case(outcome, main, policy, reason, diagnoses[case], past)
+        needs_loosening = False
+        if earlier and loosened and (outcome.passed or outcome.status == limits.accept):
+            needs_loosening = not vote([assess(each, earlier) for each in usable]).passed
+        return replace(result, loosened=loosened, needs_loosening=needs_loosening)
+
     case_results = []
     for case, attempts in cases.items():
         match = main_index.match(case)
-        main = as_on_main(main_cases[match]) if match else None
-        result = _judge_case(case, attempts, main, config, diagnoses.get(case))
-        if not attempts and result.change == "not_measured" and shards.get(case):
-            result = replace(result, reason=f"shard {shards[case]} did not report it")
-        if result.change == "not_measured" and case in expected_to_fail:
-            result = _failed_as_expected(result)
-        if main is None and (relative := main_index.nearest(case)):
+        result = judged(case, attempts, as_on_main(main_cases[match]) if match else None)
+        if result.baseline is None and (relative := main_index.nearest(case)):
             result = replace(result, relative=as_recorded(main_cases[relative]))
-        recorded_reason = attempts[-1].accept_reason if attempts else None
-        accept_reason = reason_for(case, config, "accept") if config else recorded_reason
-        result = apply_gate(_look_closer(result, past, policy), policy, accept_reason)
-        case_results.append(graph_breaks.apply_policy(result, policy))
+        case_results.append(result)
     case_results += _absent_cases(results, cases, main_cases, config)
     return Comparison(
         tuple(case_results),
@@ -82,13 +75,6 @@ def compare(
         tuple(_problems(case_results, cases, main_cases)),
         _dropped_targets(cases, main_cases) if results.scope in ("suite", "profiles") else (),
     )
-
-
-def judge_against(outcome: Outcome, earlier: Outcome | None, policy: Policy | None) -> CaseResult:
-    """One of main's recorded outcomes against an earlier one, as a pull request would be."""
-    attempt, policy = outcome.shown.attempt, policy or Policy()
-    result = CaseResult(attempt.case, *_classify(outcome, earlier), outcome, earlier)
-    return apply_gate(_look_closer(result, _NO_HISTORY, policy), policy, attempt.accept_reason)
 
 
 def policy_of(config: Config) -> Policy:
@@ -112,13 +98,6 @@ def _as_expected(results: Results) -> Results | None:
         if each.expected
     }
     return Results(scope="import", attempts=list(attempts.values())) if attempts else None
-
-
-def _failed_as_expected(result: CaseResult) -> CaseResult:
-    reason = "the job's checker expects it to fail, and gives no status"
-    if result.baseline and result.baseline.status == "pass":
-        return replace(result, reason=reason)
-    return replace(result, change="known_failure", verdict="pass", reason=reason)
 
 
 def _problems(
@@ -147,109 +126,32 @@ def _hardware(cases: Iterable[Case]) -> list[Case]:
     return list({(case.target, case.device): case for case in cases}.values())
 
 
-def _judge_case(
-    case: Case,
-    attempts: Sequence[Attempt],
-    main: Outcome | None,
-    config: Config | None,
-    diagnosis: Diagnosis | None,
-) -> CaseResult:
-    limits = _limits(case, attempts[-1] if attempts else None, config)
-    earlier = main.shown.attempt.limits if main else None
-    if earlier is None and attempts:
-        earlier = recorded_limits(attempts[-1])
-    loosened = tuple(loosened_limits(earlier, limits)) if earlier else ()
-    if limits.skip:
-        reason = reason_for(case, config, "skip")
-        return CaseResult(case, "skipped", "pass", None, main, reason=reason, loosened=loosened)
-    usable = [a for a in attempts if not a.weights_unavailable and not recorded_limits(a).skip]
-    if not usable:
-        no_weights = any(attempt.weights_unavailable for attempt in attempts)
-        reason = "its weights did not download" if no_weights else "the run did not reach it"
-        return CaseResult(case, "not_measured", "incomplete", None, main, reason=reason)
-
-    outcome = vote([assess(each, _limits(case, each, config)) for each in usable])
+def _stopped_early(outcome: Outcome) -> bool:
     shown = outcome.shown.attempt
-    if outcome.passed and shown.eager_runs_differ and not (shown.tensors or shown.is_imported):
+    return outcome.passed and shown.eager_runs_differ and not (shown.tensors or shown.is_imported)
+
+
+def _skipped(
+    case: Case, main: Outcome | None, config: Config | None, loosened: tuple[Difference, ...]
+) -> CaseResult:
+    decided, reason = decide(Facts(is_skipped=True)), reason_for(case, config, "skip")
+    return CaseResult(case, *decided, None, main, reason=reason, loosened=loosened)
+
+
+def _missing(
+    planned: Planned, attempts: Sequence[Attempt], outcome: Outcome | None, main: Outcome | None
+) -> CaseResult:
+    facts, reason = Facts(is_missing=True), "the run did not reach it"
+    if planned.expected_to_fail:
+        reason = "the job's checker expects it to fail, and gives no status"
+        facts = facts if main and main.status == "pass" else Facts(status="known")
+    elif outcome:
         reason = "it stopped before compiling, under other limits. Measure it again"
-        return CaseResult(case, "not_measured", "incomplete", None, main, reason=reason)
-    change, verdict = _classify(outcome, main)
-    needs_loosening = False
-    if earlier and loosened and (outcome.passed or change == "accepted"):
-        needs_loosening = not vote([assess(each, earlier) for each in usable]).passed
-    return CaseResult(
-        case,
-        change,
-        verdict,
-        outcome,
-        main,
-        advice=None if outcome.passed or change == "accepted" else suggest(outcome, diagnosis),
-        diagnosis=diagnosis,
-        reason=reason_for(case, config, "accept")
-        if change == "accepted"
-        else _why(change, outcome, main),
-        loosened=loosened,
-        needs_loosening=needs_loosening,
-    )
-
-
-def _look_closer(result: CaseResult, past: History, policy: Policy) -> CaseResult:
-    """Use main's figures and history, where the statuses alone say too little."""
-    outcome, main = result.outcome, result.baseline
-    if outcome is None or main is None:
-        return result
-    if result.change == "known_failure" and (growth := find_worsening(outcome, main)):
-        return replace(result, change="worse", verdict="fail", growth=growth)
-    if result.change in ("unchanged", "flaky") and outcome.passed:
-        growth = find_drift(outcome, main)
-        if growth and not past.has_swung_as_far(outcome.shown.attempt, growth.tensor):
-            verdict: Verdict = "fail" if policy.drift == "fail" else "pass"
-            return replace(result, change="drift", verdict=verdict, growth=growth)
-    could_be_luck = outcome.passes_needed or (outcome.passed and main.passes_needed)
-    is_a_change = result.change in ("new_failure", "fixed", "flaky")
-    if is_a_change and could_be_luck and (evidence := past.flakiness(result.case)):
-        return replace(result, change="flaky", reason=evidence)
-    return result
-
-
-def _classify(outcome: Outcome, main: Outcome | None) -> tuple[Change, Verdict]:
-    if outcome.status == "pass_due_to_skip":
-        return "skipped", "pass"
-    if outcome.status == outcome.shown.limits.accept:
-        return "accepted", "pass"
-    if main is None or not _main_can_tell(outcome, main):
-        return "no_baseline", "pass" if outcome.passed else "incomplete"
-    if outcome.passed:
-        if outcome.failures:
-            return "flaky", "pass"
-        return "unchanged" if main.passed else "fixed", "pass"
-    if is_same_failure(outcome, main):
-        return "known_failure", "pass"
-    if outcome.passes and outcome.passes_needed:
-        return "flaky", "fail"
-    return "new_failure", "fail"
-
-
-def _why(change: Change, outcome: Outcome, main: Outcome | None) -> str | None:
-    """What the statuses leave unexplained."""
-    if outcome.is_mixed:
-        return UNRELATED_RUNS
-    if change == "no_baseline" and main and main.is_mixed:
-        return "Main both passed and failed, and nothing shows which of its runs this repeats."
-    if change != "new_failure" or main is None or main.status != outcome.status:
-        return None
-    if has_other_error(outcome, main):
-        return "Main fails with a different error."
-    return f"Main passed {main.passes} of its {main.passes + main.failures} attempts."
-
-
-def _main_can_tell(outcome: Outcome, main: Outcome) -> bool:
-    """Whether main got far enough to show if this outcome is new."""
-    if main.shown.limits.skip or main.is_mixed:
-        return False
-    if main.status == "pass_due_to_skip":
-        return outcome.status not in ("pass", *NOISY)
-    return main.status not in SUPERSEDED or outcome.passed or is_same_failure(outcome, main)
+    elif any(each.weights_unavailable for each in attempts):
+        reason = "its weights did not download"
+    elif planned.shard and not attempts:
+        reason = f"shard {planned.shard} did not report it"
+    return CaseResult(planned.case, *decide(facts), None, main, reason=reason)
 
 
 def _limits(case: Case, attempt: Attempt | None, config: Config | None) -> Limits:
@@ -281,10 +183,14 @@ def _absent_cases(
                 main = as_recorded(attempts)
                 if main and main.shown.limits.skip:
                     continue
-                result = _judge_case(case, [], main, config, None)
-                is_missing = result.change == "not_measured"
-                yield replace(result, reason=NOT_IMPORTED) if is_missing else result
+                limits, earlier = _limits(case, None, config), main and main.shown.attempt.limits
+                if limits.skip:
+                    loosened = tuple(loosened_limits(earlier, limits)) if earlier else ()
+                    yield _skipped(case, main, config, loosened)
+                else:
+                    missing = decide(Facts(is_missing=True))
+                    yield CaseResult(case, *missing, None, main, reason=NOT_IMPORTED)
         elif (case.target is None or case.target in targets) and (
             results.scope == "suite" or (results.scope == "profiles" and case.profile in profiles)
         ):
-            yield CaseResult(case, "dropped", "pass", None, as_recorded(attempts))
+            yield CaseResult(case, *decide(Facts(is_dropped=True)), None, as_recorded(attempts))

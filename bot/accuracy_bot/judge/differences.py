@@ -1,6 +1,7 @@
 """What differs between a PR's run and main's, apart from the figures."""
 
 import json
+import re
 from typing import NamedTuple
 
 from accuracy_bot.records.results import Attempt
@@ -8,6 +9,8 @@ from accuracy_bot.records.settings import Limits
 
 # Recorded for people to read, but not a cause of other figures.
 _IGNORED_ENVIRONMENT = {"torch_file", "accuracy_bot"}
+# Paths, addresses, generated names and sizes, which differ between two runs of one crash.
+_INCIDENTAL = re.compile(r"\S*/\S*|\w*\d\w*|\btmp\w+")
 
 
 class Difference(NamedTuple):
@@ -67,9 +70,8 @@ def loosened_limits(before: Limits, after: Limits) -> list[Difference]:
     return found
 
 
-def same_weights_and_inputs(main: Attempt, here: Attempt) -> bool:
-    hashes = (here.weights_hash, here.inputs_hash)
-    return all(hashes) and hashes == (main.weights_hash, main.inputs_hash)
+def gist(error: str) -> str:
+    return _INCIDENTAL.sub("", error)
 
 
 def _show(value: object) -> str:

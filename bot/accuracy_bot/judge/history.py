@@ -5,17 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from accuracy_bot.judge.drift import sensitivity
 from accuracy_bot.judge.pairing import CaseIndex
-from accuracy_bot.judge.status import RUNGS, VOTING, as_on_main, assess
+from accuracy_bot.judge.status import as_on_main, assess
 from accuracy_bot.records.config import Config
 from accuracy_bot.records.results import Attempt, Results
 from accuracy_bot.records.settings import Case, Limits
-from accuracy_bot.records.tensors import Figures
-
-# A regression and its fix are two changes, and prove nothing about noise.
-MIN_FLIPS = 3
-MIN_RUNS_UNNEEDED = 10
+from accuracy_bot.wire.figures import Figures
+from accuracy_bot.wire.policy import MIN_FLIPS, MIN_RUNS_UNNEEDED, RUNGS
+from accuracy_bot.wire.sensitivity import Sensitivity
+from accuracy_bot.wire.statuses import VOTING
 
 
 @dataclass(frozen=True)
@@ -54,8 +52,8 @@ class History:
 
     def has_swung_as_far(self, attempt: Attempt, tensor: Figures) -> bool:
         """Whether main's error on the same input has risen this high, and fallen, repeatedly."""
-        limits = sensitivity(attempt.case.dtype)
-        level = limits.steady_ratio(tensor) / limits.factor_for(tensor)
+        limits = Sensitivity(attempt.case.dtype)
+        level = limits.steady_ratio(tensor) / limits.raised_ratio(tensor)
         data = (attempt.weights_hash, attempt.inputs_hash)
         was_high = [
             any(limits.steady_ratio(each) >= level for each in past.tensors)

@@ -2,35 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
+from accuracy_bot.judge import graph_breaks
 from accuracy_bot.judge.differences import Difference
-from accuracy_bot.judge.drift import Growth, can_check_drift
-from accuracy_bot.judge.findings import Finding
+from accuracy_bot.judge.drift import Growth
+from accuracy_bot.judge.findings.finding import Finding
 from accuracy_bot.judge.status import Outcome
 from accuracy_bot.judge.suggest import Refusal, Suggestion
 from accuracy_bot.judge.unchecked import Unchecked
+from accuracy_bot.judge.verdict import Change, Verdict
 from accuracy_bot.records.results import Diagnosis
 from accuracy_bot.records.settings import Case
 from accuracy_bot.wire.statuses import COMPILED_AND_COMPARED
-
-Verdict = Literal["pass", "incomplete", "fail"]
-Change = Literal[
-    "new_failure",
-    "worse",
-    "not_measured",
-    "not_checked",
-    "no_baseline",
-    "skipped",
-    "accepted",
-    "dropped",
-    "drift",
-    "more_graph_breaks",
-    "flaky",
-    "known_failure",
-    "fixed",
-    "unchanged",
-]
 
 
 @dataclass(frozen=True)
@@ -50,7 +33,7 @@ class CaseResult:
     needs_loosening: bool = False
     # For `drift` and `worse`.
     growth: Growth | None = None
-    # The gate's finding, and why it is only a warning, if it is.
+    # The finding that stands for the case, and why it is only a warning, if it is.
     finding: Finding | None = None
     waived: str | None = None
     unchecked: Unchecked | None = None
@@ -58,8 +41,12 @@ class CaseResult:
     relative: Outcome | None = None
 
     @property
-    def no_bump(self) -> bool:
-        return isinstance(self.advice, Refusal)
+    def graph_breaks(self) -> tuple[int | None, int | None]:
+        return graph_breaks.counts(self.outcome, self.baseline)
+
+    @property
+    def has_more_graph_breaks(self) -> bool:
+        return graph_breaks.have_risen(self.outcome, self.baseline)
 
     @property
     def has_failed(self) -> bool:
@@ -76,7 +63,7 @@ class CaseResult:
         """It passes here and on main, but the two cannot be compared more closely."""
         if self.change != "unchanged" or not (self.outcome and self.baseline):
             return False
-        return not can_check_drift(self.outcome.shown.attempt, self.baseline.shown.attempt)
+        return not self.outcome.shown.evidence.is_comparable_with(self.baseline.shown.evidence)
 
     @property
     def identical(self) -> bool | None:

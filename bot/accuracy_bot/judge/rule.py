@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from accuracy_bot.records.results import Attempt
 from accuracy_bot.records.settings import Limits
-from accuracy_bot.records.tensors import Figures
+from accuracy_bot.wire import policy
+from accuracy_bot.wire.figures import Figures
 
-MIN_SIMILARITY = 0.99
 HALF_PRECISION = ("float16", "bfloat16")
 
 
@@ -56,7 +56,7 @@ class Rule:
         compiled, eager = tensor.compiled_rmse, tensor.eager_rmse
         if compiled is None or eager is None:
             return close
-        allowed = self.multiplier(tensor) * eager + self.tolerance / 10
+        allowed = self.multiplier(tensor) * eager + self.tolerance / policy.TOLERANCE_DIVISOR
         load = _share(compiled, allowed)
         if close.passed:
             return Check(True, min(close.load, load))
@@ -72,26 +72,26 @@ class Rule:
         compiled, eager = tensor.compiled_rmse, tensor.eager_rmse
         if compiled is None or eager is None or tensor.mismatch is not None or self.cosine:
             return False
-        # No multiplier is under 2.
-        least_allowed = 2 * eager + self.tolerance / 10
+        least_allowed = policy.MULTIPLIER * eager + self.tolerance / policy.TOLERANCE_DIVISOR
         return eager >= 0 and tensor.dtype != "bool" and 0 <= compiled < load * least_allowed
 
     def multiplier(self, tensor: Figures) -> float:
         if self.conv_folding:
-            return 10.0
+            return policy.LARGEST_MULTIPLIER
         shape = tensor.shape
         elements = math.inf if shape is None else math.prod(shape)
-        if self.small_tensor_multiplier and elements <= 500:
-            multiplier = 10.0 if elements <= 10 else 8.0
+        small = policy.SMALL_TENSOR_MULTIPLIERS
+        if self.small_tensor_multiplier and elements <= max(small):
+            multiplier = small[min(most for most in small if elements <= most)]
         elif (
-            elements < 1000
-            or self.tolerance >= 0.02
+            elements < policy.FEW_ELEMENTS
+            or self.tolerance >= policy.HIGH_TOLERANCE
             or tensor.dtype in HALF_PRECISION
             or (shape is not None and shape[2:] == (1, 1))
         ):
-            multiplier = 3.0
+            multiplier = policy.NOISY_MULTIPLIER
         else:
-            multiplier = 2.0
+            multiplier = policy.MULTIPLIER
         return max(multiplier, tensor.multiplier) if tensor.multiplier else multiplier
 
     def passes_zeros(self, tensor: Figures) -> bool:
@@ -100,10 +100,12 @@ class Rule:
             return True
         if self.cosine or tensor.reference_rms is None or tensor.eager_rmse is None:
             return False
-        largest = 10 + (tensor.multiplier or 0)
+        largest = policy.LARGEST_MULTIPLIER + (tensor.multiplier or 0)
         if tensor.reference_rms > largest * tensor.eager_rmse + self.tolerance:
             return False
-        allowed = self.multiplier(tensor) * tensor.eager_rmse + self.tolerance / 10
+        allowed = (
+            self.multiplier(tensor) * tensor.eager_rmse + self.tolerance / policy.TOLERANCE_DIVISOR
+        )
         return tensor.reference_rms <= allowed
 
     def _allclose(self, close_at: float | None) -> Check:
@@ -122,7 +124,9 @@ def nan_is_equal(run_dtype: str | None) -> bool:
 
 
 def _similar(score: float) -> Check:
-    return Check(score >= MIN_SIMILARITY, _share(max(1 - score, 0.0), 1 - MIN_SIMILARITY))
+    return Check(
+        score >= policy.MIN_SIMILARITY, _share(max(1 - score, 0.0), 1 - policy.MIN_SIMILARITY)
+    )
 
 
 def _share(error: float, allowed: float) -> float:

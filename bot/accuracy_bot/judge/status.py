@@ -5,26 +5,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from accuracy_bot.judge.differences import has_other_install
-from accuracy_bot.judge.findings import Finding, fails_rule, findings_in
-from accuracy_bot.judge.rounding import bug_excess, steady_excess
+from accuracy_bot.judge.evidence import Evidence, recorded_limits
+from accuracy_bot.judge.findings import KINDS, findings_in
+from accuracy_bot.judge.findings.finding import Finding
 from accuracy_bot.judge.rule import Check, Rule
 from accuracy_bot.judge.unchecked import Unchecked, find_unchecked
-from accuracy_bot.records.results import Attempt, CloseLook
-from accuracy_bot.records.settings import Limits, Status, default_limits, suite_limits
-from accuracy_bot.records.tensors import Figures, TensorTable
-from accuracy_bot.wire.figures import MADE_UP
-from accuracy_bot.wire.sensitivity import sensitivity
-from accuracy_bot.wire.statuses import COMPARED, NOISY
-from accuracy_bot.wire.statuses import PASSING as PASSING
-from accuracy_bot.wire.statuses import SUPERSEDED as SUPERSEDED
-from accuracy_bot.wire.statuses import VOTING as VOTING
+from accuracy_bot.records.results import Attempt
+from accuracy_bot.records.settings import Limits
+from accuracy_bot.wire.figures import Figures
+from accuracy_bot.wire.policy import NEVER_OUTVOTED_LOAD
+from accuracy_bot.wire.statuses import COMPARED, NOISY, PASSING, SUPERSEDED, VOTING, Status
 
-NEVER_OUTVOTED_LOAD = 10
 UNRELATED_RUNS = (
     "Nothing shows that the runs are repeats of one case, so no pass outvotes a failure."
 )
-# The tolerances that are ever suggested.
-RUNGS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16)
 
 
 @dataclass(frozen=True)
@@ -41,36 +35,27 @@ class Assessment:
     @property
     def passed(self) -> bool:
         """By its status. Findings are judged on top of this."""
-        return self.status in PASSING or self.is_adams_noise
+        return self.status in PASSING or self.excuse is not None
+
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence(self.attempt, self.limits)
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
-        return findings_in(self.attempt, self.limits)
+        return findings_in(self.evidence)
 
     @cached_property
     def unchecked(self) -> tuple[Unchecked, ...]:
-        return find_unchecked(self.attempt)
+        return find_unchecked(self.evidence)
 
     @cached_property
-    def is_adams_noise(self) -> bool:
-        """It fails PyTorch's rule, yet each step is right from the weights that it started with.
-
-        Adam turns a rounding that flips a tiny gradient's sign into a full step the other way.
-        """
-        attempt, look = self.attempt, self.attempt.close_look
-        if self.status != "fail_accuracy" or not look or look.unfinished or not attempt.settings:
-            return False
-        steps = [each for each in look.tensors if each.call not in MADE_UP]
-        dtype = attempt.case.dtype
-        # Overruling PyTorch takes more than the lack of a finding.
-        if any(steady_excess(each, dtype) >= bug_excess(dtype) / 2 for each in steps):
-            return False
-        return (
-            attempt.settings.optimizer != "sgd"
-            and {each.call for each in steps} >= {"first", "second", "optimizer"}
-            and not any(fails_rule(each, attempt, self.limits) for each in steps)
-            and not (self.findings or self.unchecked)
-        )
+    def excuse(self) -> str | None:
+        """Why it is right, although it fails PyTorch's rule."""
+        if self.status != "fail_accuracy" or self.findings or self.unchecked:
+            return None
+        evidence = self.evidence
+        return next(filter(None, (kind.excuse(evidence, self.failing) for kind in KINDS)), None)
 
     @property
     def rule(self) -> Rule:
@@ -124,10 +109,6 @@ class Outcome:
     @property
     def is_superseded(self) -> bool:
         return self.status in SUPERSEDED
-
-
-def recorded_limits(attempt: Attempt) -> Limits:
-    return attempt.limits or default_limits(attempt.case.mode)
 
 
 def assess(attempt: Attempt, limits: Limits | None = None) -> Assessment:
@@ -202,54 +183,6 @@ def as_on_main(attempts: Sequence[Attempt]) -> Outcome | None:
         latest = max(dated, key=lambda each: each.created.timestamp() if each.created else 0)
         attempts = [each for each in attempts if not has_other_install(each, latest)]
     return as_recorded(attempts)
-
-
-def summarise(attempt: Attempt) -> Attempt:
-    """The attempt with only its worst tensors: small enough to keep for good."""
-    limits = recorded_limits(attempt)
-    variants = [limits]
-    if limits != suite_limits(attempt.case):
-        # The worst under each tighter limit too, which later shows if an override is needed.
-        variants += [
-            limits.model_copy(update={"tolerance": tolerance, "small_tensor_multiplier": small})
-            for tolerance in (
-                *(rung for rung in RUNGS if rung < limits.tolerance),
-                limits.tolerance,
-            )
-            for small in {False, limits.small_tensor_multiplier}
-        ]
-    worst = (assess(attempt, variant).worst for variant in variants)
-    tensors = TensorTable({tensor.name: tensor for tensor in worst if tensor}.values())
-    look = attempt.close_look and _summarise_look(attempt, attempt.close_look, limits)
-    return attempt.model_copy(
-        update={
-            "complete": False,
-            "call_hashes": (),
-            "tensors": tensors,
-            "first_call": TensorTable(),
-            "close_look": look,
-        }
-    )
-
-
-def _summarise_look(attempt: Attempt, look: CloseLook, limits: Limits) -> CloseLook:
-    """Of each call the highest ratios, and enough to find each kind of finding and failure."""
-    noise = sensitivity(attempt.case.dtype)
-    ranked = sorted(look.tensors, key=noise.steady_ratio, reverse=True)
-    kept: dict[object, Figures] = {}
-    for finding in findings_in(attempt, Limits(tolerance=limits.tolerance)):
-        if finding.tensor:
-            kept.setdefault((finding.kind, finding.tensor.call), finding.tensor)
-    for tensor in ranked:
-        is_needed = tensor.call == look.main_call or attempt.status != "pass"
-        if is_needed or noise.steady_ratio(tensor) > noise.factor:
-            kept.setdefault(tensor.call, tensor)
-        if tensor.envelope is not None and noise.steady_ratio(tensor) > noise.factor:
-            kept.setdefault(("steady", tensor.call), tensor)
-        if attempt.status != "pass" and fails_rule(tensor, attempt, limits):
-            kept.setdefault(("fails", tensor.call), tensor)
-    tensors = {(each.call, each.name): each for each in kept.values()}
-    return look.model_copy(update={"tensors": TensorTable(tensors.values())})
 
 
 def _is_looser(limits: Limits, attempt: Attempt) -> bool:

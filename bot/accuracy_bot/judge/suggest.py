@@ -1,22 +1,26 @@
 """The smallest change of limits that makes a failure pass, or why there should be none."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from accuracy_bot.judge import cuda_graphs
+from accuracy_bot.judge.findings.finding import Finding
+from accuracy_bot.judge.findings.raises import Raises
 from accuracy_bot.judge.rule import Rule
-from accuracy_bot.judge.status import RUNGS, SUPERSEDED, VOTING, Assessment, Outcome
-from accuracy_bot.records.results import Diagnosis
+from accuracy_bot.judge.status import Assessment, Outcome
+from accuracy_bot.records.results import Attempt, Diagnosis
 from accuracy_bot.records.settings import Case
-from accuracy_bot.records.tensors import Figures
+from accuracy_bot.wire.figures import Figures
+from accuracy_bot.wire.policy import LARGE_STEP, LOG_ROUNDING, MAX_SUGGESTED_RATIO, RUNGS
 from accuracy_bot.wire.statuses import NOT_REPEATABLE as NOT_REPEATABLE_STATUSES
+from accuracy_bot.wire.statuses import SUPERSEDED, VOTING
 
-MAX_RATIO = 50
-LARGE_STEP = 10
-# The harness logs errors to five decimals.
-LOG_ROUNDING = 0.5e-5
+_BROKEN_RULE_OF_CUDA_GRAPHS = re.compile(
+    "output of CUDAGraphs that has been overwritten|when stream is capturing"
+    "|previous error during capture|during CUDA graph capture"
+)
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,11 @@ _FIND_CAUSE = "Find the cause before changing any limit."
 BUG = Refusal("diagnosed as a bug", "Fix the compiler; a looser limit would hide the bug.")
 FINDING = Refusal("a finding", "Fix the compiler, or accept the finding with a reason.")
 CRASH = Refusal("it did not run to the end", "Read the error and the case's log.")
-CUDA_GRAPHS = Refusal(cuda_graphs.REASON, cuda_graphs.NEXT_STEP)
+CUDA_GRAPHS = Refusal(
+    "CUDA graphs cannot run it",
+    "Eager runs it, but it keeps a tensor from one call to the next, or waits for the GPU in one. "
+    "Set `cudagraphs: false` for it in an override, or take CUDA graphs out of its own compile.",
+)
 NOT_REPEATABLE = Refusal("two runs differ", "Look for an operation that is not deterministic.")
 NO_FIGURES = Refusal("no figures", "Import the job's log too, or measure with accuracy-bot run.")
 MISMATCH = Refusal("the output has another form", "Compare its dtype, shape and structure.")
@@ -63,6 +71,21 @@ FAR_BEYOND = Refusal("far beyond the limit", _FIND_CAUSE)
 NO_RUNG = Refusal(f"no tolerance up to {RUNGS[-1]} passes", _FIND_CAUSE)
 OTHER_LIMITS = Refusal("the log does not give its limits", "Measure with accuracy-bot run.")
 BLIND = Refusal("zeros would pass at that limit", _FIND_CAUSE)
+
+
+def advise(
+    outcome: Outcome, diagnosis: Diagnosis | None, finding: Finding | None
+) -> Suggestion | Refusal | None:
+    """A finding never gets a bump."""
+    if not outcome.passed:
+        advice = suggest(outcome, diagnosis)
+        return FINDING if finding and isinstance(advice, Suggestion) else advice
+    if finding is None:
+        return None
+    if isinstance(finding, Raises) and _breaks_cuda_graphs(outcome.shown.attempt):
+        return CUDA_GRAPHS
+    is_noisy = outcome.shown.limits.non_deterministic
+    return BUG if diagnosis and diagnosis.cause == "bug" and not is_noisy else FINDING
 
 
 def suggest(outcome: Outcome, diagnosis: Diagnosis | None = None) -> Suggestion | Refusal:
@@ -102,6 +125,12 @@ def override_for(case: Case, outcome: Outcome, suggestion: Suggestion) -> dict[s
     return scope | suggestion.limits | {"reason": reason}
 
 
+def _breaks_cuda_graphs(attempt: Attempt) -> bool:
+    """That is the model's doing, and not the compiler's."""
+    error = attempt.close_look.error if attempt.close_look else attempt.error
+    return bool(_BROKEN_RULE_OF_CUDA_GRAPHS.search(error or ""))
+
+
 def _unrounded(judged: Assessment) -> Assessment:
     """A logged failure whose printed figures pass is taken at the worst that they could hide."""
     worst, attempt = judged.worst, judged.attempt
@@ -120,7 +149,7 @@ def _rule_out(attempts: Sequence[Assessment]) -> Refusal | None:
     statuses = {each.status for each in attempts}
     if statuses.intersection(NOT_REPEATABLE_STATUSES):
         return NOT_REPEATABLE
-    if any(cuda_graphs.cannot_run(each.attempt) for each in attempts):
+    if any(_breaks_cuda_graphs(each.attempt) for each in attempts):
         return CUDA_GRAPHS
     if not statuses or statuses - set(VOTING):
         return CRASH
@@ -143,7 +172,7 @@ def _rule_out_tensor(tensor: Figures, rule: Rule) -> Refusal | None:
         return NOT_FINITE
     if rule.cosine or tensor.ratio is None:
         return NO_REFERENCE
-    return FAR_BEYOND if tensor.ratio > MAX_RATIO else None
+    return FAR_BEYOND if tensor.ratio > MAX_SUGGESTED_RATIO else None
 
 
 def _changed_rule(assessment: Assessment, change: dict[str, Any]) -> Rule:

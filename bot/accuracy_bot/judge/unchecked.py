@@ -2,10 +2,9 @@
 
 from typing import NamedTuple, get_args
 
-from accuracy_bot.judge.rounding import bug_excess
+from accuracy_bot.judge.evidence import Evidence
 from accuracy_bot.records.results import Attempt
 from accuracy_bot.wire.machine_faults import MachineFault
-from accuracy_bot.wire.sensitivity import could_be_a_flip, sensitivity
 
 
 class Unchecked(NamedTuple):
@@ -66,9 +65,9 @@ _WORDS = {
 }
 
 
-def find_unchecked(attempt: Attempt) -> tuple[Unchecked, ...]:
-    spots = [(spot.kind, spot.detail) for spot in attempt.blind_spots]
-    unsettled = [("unsettled", name) for name in _unsettled(attempt)[:1]]
+def find_unchecked(evidence: Evidence) -> tuple[Unchecked, ...]:
+    spots = [(spot.kind, spot.detail) for spot in evidence.attempt.blind_spots]
+    unsettled = [("unsettled", name) for name in _unsettled(evidence)[:1]]
     return tuple(
         Unchecked(kind, _WORDS[kind][0].format(detail[:200]), _WORDS[kind][1])
         for kind, detail in (*spots, *unsettled)
@@ -80,15 +79,14 @@ def machine_fault(attempt: Attempt) -> Unchecked | None:
     return next((Unchecked(kind, *_WORDS[kind]) for kind in kinds), None)
 
 
-def _unsettled(attempt: Attempt) -> list[str]:
-    look, limits = attempt.close_look, sensitivity(attempt.case.dtype)
-    if look is None or not look.unfinished:
+def _unsettled(evidence: Evidence) -> list[str]:
+    look, sensitivity = evidence.look, evidence.sensitivity
+    if look is None or evidence.is_finished:
         return []
-    is_training = attempt.case.mode == "training"
     return [
         tensor.name
-        for tensor in look.tensors or attempt.tensors
+        for tensor in look.tensors or evidence.attempt.tensors
         if tensor.envelope is None
-        and limits.steady_ratio(tensor) >= bug_excess(attempt.case.dtype)
-        and not (is_training and tensor.least_ratio is None and could_be_a_flip(tensor))
+        and sensitivity.steady_ratio(tensor) >= sensitivity.precision.bug_excess
+        and not evidence.could_be_luck(tensor)
     ]

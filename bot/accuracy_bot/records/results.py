@@ -7,22 +7,40 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, Field, model_validator
 
 from accuracy_bot.records.errors import InputError
-from accuracy_bot.records.settings import Case, Limits, Name, Settings, Status
+from accuracy_bot.records.settings import Case, Limits, Name, Settings
 from accuracy_bot.records.tensors import Count, TensorTable
 from accuracy_bot.records.validation import Record
 from accuracy_bot.wire.events import Alias, BlindSpot, OtherSize, Quantization
 from accuracy_bot.wire.figures import CallName
+from accuracy_bot.wire.statuses import Status
 
-# Format 2 only adds to format 1, whose attempts are read as having had no close look.
-RESULTS_FORMAT = 2
+RESULTS_FORMAT = 3
 MAX_ALIASES = 100
 Text = Annotated[str, Field(max_length=20_000)]
 Scope = Literal["import", "cases", "profiles", "suite"]
 Cause = Literal["bug", "rounding", "undetermined", "not_reproduced"]
+CHECK_WORDS = {
+    "judged": "The search for findings",
+    "other_values": "The call with other values",
+    "odd_size": "The call at an odd size",
+    "even_size": "The call at an even size",
+    "further_inputs": "The check on further inputs",
+    "envelope": "The comparison with rounding",
+}
 
 
 def new_id() -> str:
     return uuid.uuid4().hex
+
+
+class UnfinishedCheck(Record):
+    check: Name
+    call: CallName | None = None
+    reason: Text
+
+    @property
+    def sentence(self) -> str:
+        return f"{CHECK_WORDS.get(self.check, CHECK_WORDS['judged'])} did not finish: {self.reason}"
 
 
 class CloseLook(Record):
@@ -33,12 +51,16 @@ class CloseLook(Record):
     main_call: CallName = "judged"
     extends_tensors: bool = True
     """The attempt's `tensors` has the rest of the main call. If not, all of it is here."""
-    unfinished: Annotated[list[Text], Field(max_length=100)] = Field(default_factory=list)
+    unfinished: Annotated[tuple[UnfinishedCheck, ...], Field(max_length=100)] = ()
     error: Text | None = None
     """How the compiled model failed on other values, or at the size that `error_call` names."""
     error_call: CallName | None = None
     sizes: Annotated[tuple[OtherSize, ...], Field(max_length=10)] | None = None
     """The other sizes that ran, if the compile is dynamic."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(each.sentence for each in self.unfinished))
 
 
 class Expected(Record):
@@ -147,7 +169,7 @@ class Policy(Record):
 
 
 class Results(Record):
-    format: Literal[1, 2] = 2
+    format: Literal[3] = 3
     scope: Scope = "cases"
     """What the plan covers: named cases, every model of some profiles, or the whole suite."""
     commit: Name | None = None

@@ -20,6 +20,7 @@ from accuracy_bot.records.json_text import (
     check_piece,
     read_pieces,
 )
+from accuracy_bot.records.migration import OLDER_FORMATS, migrate
 from accuracy_bot.records.results import RESULTS_FORMAT, Attempt, Diagnosis, Planned, Results, merge
 from accuracy_bot.records.results_limits import Tally
 from accuracy_bot.records.validation import Record, validate
@@ -131,6 +132,8 @@ def _assemble(pieces: Iterable[Piece], source: str) -> Results:
                     raise InputError(f"{source}: has the key {key[:80]!r} twice. Measure again.")
                 data[key] = value
             elif not is_invalid:
+                if key == "attempts" and data.get("format") != RESULTS_FORMAT:
+                    migrate(value)
                 # Packing each record as soon as it is parsed keeps millions of floats from being
                 # boxed at once. The first invalid one is kept, to be reported with its place.
                 try:
@@ -144,6 +147,8 @@ def _assemble(pieces: Iterable[Piece], source: str) -> Results:
     except PieceTooLarge:
         raise tally.excess(MAX_PIECE_VALUES, "values in one entry") from None
     _check_format(data.get("format"), source)
+    if data["format"] in OLDER_FORMATS:
+        data["format"] = RESULTS_FORMAT
     return validate(Results, data, source)
 
 

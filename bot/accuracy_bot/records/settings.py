@@ -9,8 +9,7 @@ from accuracy_bot.records.validation import Record
 from accuracy_bot.wire.jobs import Scheme
 from accuracy_bot.wire.paths import DEFAULT_VIA, Via
 from accuracy_bot.wire.sources import TORCHBENCH, source_of
-from accuracy_bot.wire.statuses import Failure as Failure
-from accuracy_bot.wire.statuses import Status as Status
+from accuracy_bot.wire.statuses import Failure
 
 Mode = Literal["inference", "training"]
 Dtype = Literal["float32", "bfloat16", "float16", "amp_bf16", "amp_fp16"]

@@ -11,7 +11,7 @@ from typing import Annotated, Any, get_type_hints
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import CoreSchema, core_schema
 
-from accuracy_bot.wire.figures import Figures as Figures
+from accuracy_bot.wire.figures import Figures
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 _BOUNDED: dict[object, object] = {
@@ -111,7 +111,7 @@ def _pack(columns: dict[str, list[Any]]) -> dict[str, Sequence[Any]]:
             packed[name] = _Floats(values)
         elif name == "shape":
             packed[name] = [None if shape is None else _shared(tuple(shape)) for shape in values]
-        elif name in ("name", "dtype"):
+        elif name in ("name", "dtype", "role"):
             packed[name] = [value and sys.intern(value) for value in values]
         else:
             packed[name] = values

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from accuracy_bot.judge.compare import Comparison, compare
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.result import Comparison
 from accuracy_bot.records.config import load_config
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.files import MIB, decode, read_bytes

@@ -4,13 +4,12 @@ import json
 import math
 from typing import Any
 
-from accuracy_bot.judge import graph_breaks
 from accuracy_bot.judge.result import CaseResult, Comparison
 from accuracy_bot.judge.suggest import Refusal
 from accuracy_bot.records.results import Diagnosis
-from accuracy_bot.records.tensors import Figures
 from accuracy_bot.report import notices, reproduce
 from accuracy_bot.report.rows import figures_here, figures_on_main
+from accuracy_bot.wire.figures import Figures
 
 
 def render_json(comparison: Comparison) -> str:
@@ -35,7 +34,7 @@ def _case(result: CaseResult) -> dict[str, Any]:
     worst = figures_here(result)
     without_outcome = "pass_due_to_skip" if result.change == "skipped" else None
     quantization = shown.attempt.quantization if shown else None
-    breaks_on_main, breaks = graph_breaks.counts(result)
+    breaks_on_main, breaks = result.graph_breaks
     return {
         **result.case.model_dump(),
         "status": outcome.status if outcome else without_outcome,

@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from accuracy_bot.judge import graph_breaks
+from accuracy_bot.judge.case import MAIN_IS_UNKNOWN
 from accuracy_bot.judge.compare import NOT_IMPORTED
 from accuracy_bot.judge.differences import Difference, environment_differences, setting_differences
-from accuracy_bot.judge.gate import MAIN_IS_UNKNOWN
 from accuracy_bot.judge.result import CaseResult, Comparison
 from accuracy_bot.judge.status import UNRELATED_RUNS, Assessment
 from accuracy_bot.records.config import CONFIG_PATH
@@ -17,10 +16,6 @@ from accuracy_bot.wire.figures import split_call
 from accuracy_bot.wire.paths import PATHS
 from accuracy_bot.wire.statuses import SUPERSEDED
 
-ADAMS_NOISE = (
-    "PyTorch's rule fails it after two Adam steps, since rounding flipped the sign of a gradient "
-    "near zero. Each step, checked from its own weights, is right."
-)
 _NO_DETERMINISTIC_KERNEL = "does not have a deterministic implementation"
 _NOT_FOR_AN_OWN_COMPILE = {"backend", "fullgraph", "compile_mode"}
 
@@ -93,8 +88,8 @@ def warnings(result: CaseResult) -> list[str]:
     if result.reason == MAIN_IS_UNKNOWN:
         found.append(MAIN_IS_UNKNOWN)
     for each in assessments:
-        if each.is_adams_noise:
-            found.append(ADAMS_NOISE)
+        if each.excuse:
+            found.append(each.excuse)
         if each.status in SUPERSEDED and result.outcome.passed and each.status != "timeout":
             found.append(f"One attempt ended as {each.status}, and another got further.")
         failed = sum(not each.rule.check(tensor).passed for tensor in each.attempt.first_call)
@@ -104,18 +99,18 @@ def warnings(result: CaseResult) -> list[str]:
             found.append("It passes only because it is marked non_deterministic.")
     if len({repr(each.attempt.settings) for each in assessments if each.attempt.settings}) > 1:
         found.append("Its attempts were measured with different settings.")
-    if graph_breaks.have_risen(result) and result.change != "more_graph_breaks":
+    if result.has_more_graph_breaks and result.change != "more_graph_breaks":
         found.append(graph_break_rise(result))
     return list(dict.fromkeys(found))
 
 
 def graph_break_rise(result: CaseResult) -> str:
-    return "Graph breaks rose from {} to {}.".format(*graph_breaks.counts(result))
+    return "Graph breaks rose from {} to {}.".format(*result.graph_breaks)
 
 
 def warnings_of(attempt: Attempt) -> list[str]:
     look, settings = attempt.close_look, attempt.settings
-    found = [*attempt.warnings, *(look.unfinished if look else ())]
+    found = [*attempt.warnings, *(look.warnings if look else ())]
     if _NO_DETERMINISTIC_KERNEL in (attempt.error or "") and settings:
         found.append(
             "One of its operators has no deterministic kernel on this device. To check it all the "

@@ -7,9 +7,10 @@ from typing import Any
 
 import yaml
 
+from accuracy_bot.judge.evidence import recorded_limits
 from accuracy_bot.judge.names import own_name
 from accuracy_bot.judge.result import CaseResult
-from accuracy_bot.judge.status import Assessment, recorded_limits
+from accuracy_bot.judge.status import Assessment
 from accuracy_bot.records.config import Config
 from accuracy_bot.records.settings import UNNAMED, suite_limits
 

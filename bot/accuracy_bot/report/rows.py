@@ -3,16 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from accuracy_bot.judge.calls import Calls
-from accuracy_bot.judge.graph_breaks import have_risen
+from accuracy_bot.judge.evidence import Evidence
 from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.judge.status import Assessment
 from accuracy_bot.judge.suggest import BUG, Refusal
 from accuracy_bot.records.results import Diagnosis
-from accuracy_bot.records.tensors import Figures
 from accuracy_bot.report import notices, reproduce, wording
 from accuracy_bot.report.escape import Markdown, cell, code, fill, joined, link, text
 from accuracy_bot.report.wording import UNKNOWN
+from accuracy_bot.wire.figures import Figures
 
 MAX_ERROR_CHARACTERS = 1500
 MAX_EVIDENCE = 20
@@ -63,7 +62,9 @@ class Row:
         self.error = ((shown and shown.attempt.error) or here.mismatch or "")[:MAX_ERROR_CHARACTERS]
         self.loosened = ", ".join(map(notices.describe, result.loosened))
         self.needs_loosening = result.needs_loosening
-        self.graph_break_rise = notices.graph_break_rise(result) if have_risen(result) else ""
+        self.graph_break_rise = (
+            notices.graph_break_rise(result) if result.has_more_graph_breaks else ""
+        )
         self.cause = diagnosis.cause if diagnosis else ""
         self.evidence = diagnosis.evidence[:MAX_EVIDENCE] if diagnosis else []
         self.warnings = notices.warnings(result)
@@ -109,7 +110,9 @@ def figures_on_main(result: CaseResult) -> Figures | None:
     if result.baseline is None or worst is None:
         return None
     main = result.baseline.shown.attempt
-    return Calls(main).find(worst.call, worst.name) if worst.call else main.tensors.find(worst.name)
+    return (
+        Evidence(main).find(worst.call, worst.name) if worst.call else main.tensors.find(worst.name)
+    )
 
 
 def remedy_of(diagnosis: Diagnosis) -> str:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from accuracy_bot.judge.result import CaseResult, Change, Comparison, Verdict
+from accuracy_bot.judge.result import CaseResult, Comparison
 from accuracy_bot.judge.suggest import override_for
+from accuracy_bot.judge.verdict import Change, Verdict
 from accuracy_bot.report import notices, reproduce
 from accuracy_bot.report.escape import Markdown, code, fill, joined, link, one_line
 from accuracy_bot.report.rows import File, Row

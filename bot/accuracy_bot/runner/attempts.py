@@ -6,7 +6,7 @@ from typing import Any
 
 from accuracy_bot import __version__
 from accuracy_bot.judge.status import assess
-from accuracy_bot.records.results import MAX_ALIASES, Attempt, CloseLook
+from accuracy_bot.records.results import MAX_ALIASES, Attempt, CloseLook, UnfinishedCheck
 from accuracy_bot.records.tensors import TensorTable
 from accuracy_bot.runner.plan import Task
 from accuracy_bot.runner.reuse import with_figures_of
@@ -24,14 +24,6 @@ _WHEN_RAISED: dict[events.Step, tuple[Status, Status]] = {
     "second_eager_run": ("eager_2nd_run_fail", "eager_2nd_run_OOM"),
     "compiled_run": ("fail_to_run", "OOM"),
     "comparison": ("infra_error", "infra_error"),
-}
-_CHECKS: dict[str, str] = {
-    "judged": "The search for findings",
-    "other_values": "The call with other values",
-    "odd_size": "The call at an odd size",
-    "even_size": "The call at an even size",
-    "further_inputs": "The check on further inputs",
-    "envelope": "The comparison with rounding",
 }
 
 
@@ -180,16 +172,21 @@ def _ended_by(event: events.Event, start: Attempt) -> Attempt | None:
 
 
 def _with_close_look(attempt: Attempt, event: events.LookedCloser) -> Attempt:
-    unfinished = [
-        f"{_CHECKS.get(each.check, _CHECKS['judged'])} did not finish: "
-        + ("it ran out of memory." if each.out_of_memory else each.error.partition("\n")[0][:300])
+    unfinished = (
+        UnfinishedCheck(
+            check=each.check,
+            call=each.call,
+            reason="it ran out of memory."
+            if each.out_of_memory
+            else each.error.partition("\n")[0][:300],
+        )
         for each in event.unfinished
-    ]
+    )
     look = CloseLook(
         tensors=TensorTable(event.tensors),
         main_call=event.main_call,
         extends_tensors=event.extends_tensors,
-        unfinished=list(dict.fromkeys(unfinished)),
+        unfinished=tuple(unfinished),
         error=event.error,
         error_call=event.error_call,
         sizes=event.sizes,
@@ -218,7 +215,7 @@ def _cut_short(
 ) -> Attempt:
     """PyTorch's protocol had ended when the worker died, so its status stands."""
     cause = error.partition("\n")[0]
-    look = CloseLook(unfinished=[f"{_CHECKS['judged']} did not finish. {cause}"])
+    look = CloseLook(unfinished=(UnfinishedCheck(check="judged", reason=cause),))
     if not (finished.timed_out or fault) and finished.code not in (None, -signal.SIGKILL):
         stage = finished.of(events.Stage)[-1].name
         size = next((each for each in OTHER_SIZES if each == stage), None)

@@ -5,7 +5,7 @@ from typing import Literal
 from accuracy_bot.judge.rule import nan_is_equal
 from accuracy_bot.runner.plan import Task
 from accuracy_bot.wire.jobs import Recipe
-from accuracy_bot.wire.sensitivity import sensitivity
+from accuracy_bot.wire.sensitivity import Sensitivity
 from accuracy_bot.wire.switches import ALWAYS_ON, CUDA_GRAPHS, SWITCHES
 
 _HALF = {
@@ -49,7 +49,7 @@ def recipe_for(task: Task, device: str) -> Recipe:
         tolerance=limits.tolerance,
         equal_nan=nan_is_equal(settings.dtype),
         eager_may_differ=limits.is_noisy,
-        sensitivity=sensitivity(settings.dtype),
+        sensitivity=Sensitivity(settings.dtype),
         fullgraph=settings.fullgraph,
         compile_mode=settings.compile_mode,
         compiled_autograd=settings.compiles_autograd,

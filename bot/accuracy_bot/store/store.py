@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
 
-from accuracy_bot.judge.status import summarise
+from accuracy_bot.judge.summary import summarise
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import Attempt, Results, merge
 from accuracy_bot.records.results_file import MAX_RESULTS_BYTES, parse_results, serialise

@@ -7,7 +7,8 @@ from typing import Protocol
 
 from accuracy_bot.diagnose.flow import investigate
 from accuracy_bot.diagnose.symptom import symptom_of
-from accuracy_bot.judge.compare import CaseResult, Comparison, compare, policy_of
+from accuracy_bot.judge.compare import compare, policy_of
+from accuracy_bot.judge.result import CaseResult, Comparison
 from accuracy_bot.records.results import Attempt, Planned, Policy, Results
 from accuracy_bot.records.results_file import check_replaceable
 from accuracy_bot.report.wording import count

@@ -91,6 +91,7 @@ class Unfinished:
     error: str
     out_of_memory: bool
     machine_fault: MachineFault | None = None
+    call: CallName | None = None
 
 
 @dataclass(frozen=True)

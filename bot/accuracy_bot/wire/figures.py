@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Container
 from typing import Literal, NamedTuple
 
 # What a close look compares. `judged` is the second call, which PyTorch's rule judges. With an
@@ -13,6 +14,8 @@ CallName = Literal[
 OTHER_SIZES: tuple[CallName, ...] = ("odd_size", "even_size")
 # The calls whose inputs are not the user's own.
 MADE_UP: tuple[CallName, ...] = ("other_values", *OTHER_SIZES)
+Role = Literal["output", "loss", "gradient", "parameter", "buffer", "input"]
+_ROOTS: dict[str, Role] = {"output": "output", "loss": "loss", "input": "input"}
 
 
 def on_call(name: str, number: int | None) -> str:
@@ -25,9 +28,21 @@ def split_call(name: str) -> tuple[str, int | None]:
     return (name[: found.start()], int(found[1])) if found else (name, None)
 
 
+def role_of(name: str, parameters: Container[str]) -> Role:
+    """Of a value that the worker has named. It is recorded, so that the judge reads no name."""
+    path = split_call(name)[0] if name.endswith(")") else name
+    if path in parameters:
+        return "parameter"
+    if path.endswith(".grad"):
+        return "gradient"
+    root = path.partition("[")[0].partition(".")[0]
+    return _ROOTS.get(root, "buffer")
+
+
 class Figures(NamedTuple):
     """One compared value. None means that a figure is unknown or does not apply."""
 
+    # Its path, such as `output[0]` or `stem.weight.grad`.
     name: str
     dtype: str | None = None
     shape: tuple[int, ...] | None = None
@@ -67,6 +82,8 @@ class Figures(NamedTuple):
     # Integers that differ from eager's, and how many of them rounding does not move.
     differing: int = 0
     unmoved: int = 0
+    # None for an import.
+    role: Role | None = None
 
     @property
     def ratio(self) -> float | None:

@@ -1,29 +1,25 @@
-"""When an error counts as raised. The worker and the judge go by the same numbers."""
+"""When an error counts as raised, and when it could be luck. The worker and the judge agree."""
 
+import math
 from typing import NamedTuple
 
+from . import policy
 from .figures import Figures
-
-# One ReLU or max-pool decision that flips can move a gradient by up to about 0.7% of its size.
-MAX_FLIP_RELATIVE_ERROR = 0.02
-# Near the smallest float32, an implementation may flush to zero or clamp.
-LEAST_ERROR = 1e-36
 
 
 class Sensitivity(NamedTuple):
-    # No error counts as smaller than this share of the tensor's RMS: a lucky eager run is no bar.
-    floor: float
-    factor: float
-    # From this many elements an RMSE is steady enough for a closer look.
-    large: int
-    large_factor: float
+    """The policy, as it applies to one dtype."""
+
+    dtype: str | None
+
+    @property
+    def precision(self) -> policy.Precision:
+        return policy.BY_DTYPE[self.dtype]
 
     def base(self, tensor: Figures) -> float:
         """The error that eager leads us to expect."""
-        return max(tensor.eager_rmse or 0, self.floor * (tensor.reference_rms or 0), LEAST_ERROR)
-
-    def factor_for(self, tensor: Figures) -> float:
-        return self.large_factor if (tensor.elements or 0) >= self.large else self.factor
+        floor = self.precision.floor * (tensor.reference_rms or 0)
+        return max(tensor.eager_rmse or 0, floor, policy.LEAST_ERROR)
 
     def ratio(self, tensor: Figures) -> float:
         return (tensor.compiled_rmse or 0) / self.base(tensor)
@@ -32,16 +28,38 @@ class Sensitivity(NamedTuple):
         """The compiled error over the base, on the input where that was least."""
         return self.ratio(tensor) if tensor.least_ratio is None else tensor.least_ratio
 
+    def raised_ratio(self, tensor: Figures) -> float:
+        is_large = (tensor.elements or 0) >= policy.LARGE_TENSOR
+        return self.precision.raised_if_large if is_large else policy.RAISED_RATIO
 
-def sensitivity(dtype: str | None) -> Sensitivity:
-    if dtype in ("bfloat16", "amp_bf16"):
-        return Sensitivity(2.0**-10, 4.0, 256, 1.5)
-    if dtype in ("float16", "amp_fp16"):
-        return Sensitivity(2.0**-13, 4.0, 256, 1.5)
-    return Sensitivity(2.0**-24, 4.0, 256, 4.0)
+    def severity(self, tensor: Figures) -> float:
+        """The steady ratio, where a value of the wrong kind counts as infinitely far off."""
+        is_wrong = tensor.mismatch is not None or tensor.misplaced
+        return math.inf if is_wrong and tensor.least_ratio is None else self.steady_ratio(tensor)
+
+    def is_raised(self, tensor: Figures) -> bool:
+        return self.severity(tensor) > self.raised_ratio(tensor)
+
+    def could_be_luck(self, tensor: Figures, tolerance: float) -> bool:
+        """Whether this error, seen on one input in training, says nothing.
+
+        A flip excuses a gradient, and elsewhere a slight error.
+        """
+        is_slight = not (self.severity(tensor) > policy.FAR_RATIO or might_fail(tensor, tolerance))
+        return (tensor.role == "gradient" or is_slight) and could_be_a_flip(tensor)
 
 
-def could_be_a_flip(gradient: Figures) -> bool:
-    if gradient.misplaced or gradient.compiled_rmse is None:
+def could_be_a_flip(tensor: Figures) -> bool:
+    if tensor.misplaced or tensor.compiled_rmse is None:
         return False
-    return gradient.compiled_rmse < MAX_FLIP_RELATIVE_ERROR * (gradient.reference_rms or 0)
+    return tensor.compiled_rmse < policy.MAX_FLIP_RELATIVE_ERROR * (tensor.reference_rms or 0)
+
+
+def might_fail(tensor: Figures, tolerance: float) -> bool:
+    """Whether PyTorch's rule could fail this under its least multiplier."""
+    if tensor.close_at is not None and tensor.close_at <= tolerance:
+        return False
+    if tensor.compiled_rmse is None or tensor.eager_rmse is None:
+        return True
+    allowed = policy.MULTIPLIER * tensor.eager_rmse + tolerance / policy.TOLERANCE_DIVISOR
+    return not tensor.compiled_rmse <= allowed

@@ -12,15 +12,17 @@ from accuracy_bot.github.evidence.ancestors import recorded_ancestors
 from accuracy_bot.github.evidence.config_file import ConfigFile
 from accuracy_bot.github.evidence.measured import Evidence
 from accuracy_bot.init import SETUP_PATH
-from accuracy_bot.judge.compare import CaseResult, Comparison, compare
+from accuracy_bot.judge.compare import compare
 from accuracy_bot.judge.differences import has_other_install
-from accuracy_bot.judge.status import SUPERSEDED, as_on_main
+from accuracy_bot.judge.result import CaseResult, Comparison
+from accuracy_bot.judge.status import as_on_main
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.patterns import matches
 from accuracy_bot.records.results import Attempt, Policy, Results
 from accuracy_bot.records.settings import Case
 from accuracy_bot.report.wording import count
 from accuracy_bot.store.baseline import Baseline, pick_baseline, with_other_targets
+from accuracy_bot.wire.statuses import SUPERSEDED
 
 # A change to one of these can install something that stays on a runner.
 INSTALLS = (

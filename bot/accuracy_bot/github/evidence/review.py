@@ -13,8 +13,9 @@ from accuracy_bot.github.evidence.coverage import describe_left_out, left_out
 from accuracy_bot.github.evidence.measured import Evidence, gather, links
 from accuracy_bot.github.evidence.runs import Runs
 from accuracy_bot.github.evidence.skips import Skip, why_skipped, why_too_old
-from accuracy_bot.judge.compare import CaseResult, Comparison, Verdict
 from accuracy_bot.judge.differences import loosened_limits
+from accuracy_bot.judge.result import CaseResult, Comparison
+from accuracy_bot.judge.verdict import Verdict
 from accuracy_bot.records.config import CONFIG_PATH, Config
 from accuracy_bot.records.settings import Case
 from accuracy_bot.report.view import Context, headline

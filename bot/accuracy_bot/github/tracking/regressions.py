@@ -6,15 +6,17 @@ from typing import Literal
 from pydantic import Field
 
 from accuracy_bot.github.search import Origin
-from accuracy_bot.judge.compare import judge_against
-from accuracy_bot.judge.drift import WORSE_FACTOR, sensitivity
+from accuracy_bot.judge.case import judge_against
 from accuracy_bot.judge.status import Outcome, as_on_main
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import Policy, Results
-from accuracy_bot.records.settings import Case, Status
+from accuracy_bot.records.settings import Case
 from accuracy_bot.records.validation import Record
 from accuracy_bot.store.storage import Storage
 from accuracy_bot.store.store import STORE_FORMAT
+from accuracy_bot.wire.policy import WORSE_FACTOR
+from accuracy_bot.wire.sensitivity import Sensitivity
+from accuracy_bot.wire.statuses import Status
 
 _FILE = f"v{STORE_FORMAT}/regressions.json"
 
@@ -96,7 +98,7 @@ def with_origins(regressions: Sequence[Regression], origins: Origins) -> list[Re
 def _highest_ratio(outcome: Outcome) -> float:
     attempt = outcome.shown.attempt
     tensors = attempt.close_look.tensors if attempt.close_look else ()
-    limits = sensitivity(attempt.case.dtype)
+    limits = Sensitivity(attempt.case.dtype)
     return max((limits.steady_ratio(t) for t in tensors if t.envelope is not None), default=0.0)
 
 

@@ -14,8 +14,10 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
+from ...wire import policy
 from ...wire.events import Unfinished
 from ...wire.figures import OTHER_SIZES, CallName, Figures
+from ...wire.sensitivity import might_fail
 from ..copies import snapshot
 from ..copies.snapshot import Snapshot
 from ..event_log import describe, is_out_of_memory, machine_fault
@@ -24,7 +26,6 @@ from ..runs.trial import Call, Trial
 from . import deviation, envelope, further_inputs, optimizer_step, other_inputs
 from .deviation import Deviation
 from .further_calls import CompiledRaised, FurtherCalls
-from .further_inputs import FAR_RATIO
 
 
 @dataclass
@@ -96,7 +97,7 @@ class CloseLook:
         if name == "first" and not self._stepped:
             repeated = compiled[0].keys() - snapshot.differing(compiled[0], compiled[-1])
             measured = {key: each for key, each in measured.items() if key not in repeated}
-        found = {key: each.figures for key, each in measured.items()}
+        found = {key: self._case.with_role(each.figures) for key, each in measured.items()}
         elements = {key: each.elements for key, each in measured.items()}
         self._examined[name] = _Examined(call, found, elements, start)
         return found
@@ -128,28 +129,32 @@ class CloseLook:
         return tuple(kept)
 
     def _stands_out(self, found: Figures) -> bool:
-        if found.differing or deviation.might_fail(found, self._recipe.tolerance):
+        if found.differing or might_fail(found, self._recipe.tolerance):
             return True
-        return further_inputs.is_raised(found._replace(least_ratio=None), self._recipe)
+        return self._recipe.sensitivity.is_raised(found._replace(least_ratio=None))
 
     def _has_diverged(self, judged: Collection[Figures]) -> bool:
         return any(
-            deviation.might_fail(each, self._recipe.tolerance)
-            or (each.name not in self._stepped and self._recipe.sensitivity.ratio(each) > FAR_RATIO)
+            might_fail(each, self._recipe.tolerance)
+            or (
+                each.name not in self._stepped
+                and self._recipe.sensitivity.ratio(each) > policy.FAR_RATIO
+            )
             for each in judged
         )
 
     def _is_as_close_as_before(self, eager: Snapshot, result: Snapshot) -> bool:
         """If so, the slow float64 run could raise no error."""
         limits, usual = self._recipe.sensitivity, self._examined[self.main_call].found
+        most = policy.MAX_USUAL_FLOORS * limits.precision.floor
         for name, (found, _) in self._measure(
             snapshot.differing(eager, result), {}, eager, result
         ).items():
             before = usual.get(name, Figures(name))
             if found.compiled_rmse is None or found.misplaced or not before.reference_rms:
                 return False
-            share = min(limits.base(before) / before.reference_rms, 64 * limits.floor)
-            if found.compiled_rmse > limits.factor * share * (found.reference_rms or 0):
+            share = min(limits.base(before) / before.reference_rms, most)
+            if found.compiled_rmse > policy.RAISED_RATIO * share * (found.reference_rms or 0):
                 return False
         return True
 
@@ -188,7 +193,7 @@ class CloseLook:
             if name != "judged" and not all(map(self._could_be_luck, doubts.values())):
                 for key, again in measure(0).items():
                     if further_inputs.belongs_to_the_call(doubts[key], again, recipe):
-                        steady = further_inputs.severity(doubts[key], recipe)
+                        steady = recipe.sensitivity.severity(doubts[key])
                         found[key] = doubts.pop(key)._replace(least_ratio=steady)
             further_inputs.settle(doubts, measure, recipe)
         finally:
@@ -198,30 +203,31 @@ class CloseLook:
         return further_inputs.could_be_luck(found, self._recipe)
 
     def _is_worth_trying(self, name: CallName, found: Figures) -> bool:
-        if not further_inputs.is_raised(found, self._recipe):
+        if not self._recipe.sensitivity.is_raised(found):
             return False
         if name == self.main_call:
             return True
-        if further_inputs.severity(found, self._recipe) <= self._recipe.sensitivity.factor:
+        if self._recipe.sensitivity.severity(found) <= policy.RAISED_RATIO:
             return False
         if name in OTHER_SIZES:
             return True
         # A small error is left to the main call, unless the mean made this gradient mere noise.
         usual = self._examined[self.main_call].found.get(found.name, found)
-        return not self._could_be_luck(found) or _noisiness(usual) > 16 * _noisiness(found)
+        was_noise = _noisiness(usual) > policy.NOISIER_FACTOR * _noisiness(found)
+        return was_noise or not self._could_be_luck(found)
 
     def _is_mostly_error(self, found: Figures) -> bool:
         """Such a tensor leaves no doubt to settle."""
-        is_far = self._recipe.sensitivity.ratio(found) > FAR_RATIO
-        is_most = (found.compiled_rmse or 0) > (found.reference_rms or 0) / 2
-        return is_far and is_most and deviation.might_fail(found, self._recipe.tolerance)
+        is_far = self._recipe.sensitivity.ratio(found) > policy.FAR_RATIO
+        is_most = (found.compiled_rmse or 0) > (found.reference_rms or 0) * policy.MOSTLY_ERROR
+        return is_far and is_most and might_fail(found, self._recipe.tolerance)
 
     def _hold_against_rounding(self, examined: _Examined, call: Call) -> None:
         case, found, limits = self._case, examined.found, self._recipe.sensitivity
         floats = {
             key: examined.elements[key]
             for key, each in found.items()
-            if limits.steady_ratio(each) > limits.factor
+            if limits.steady_ratio(each) > policy.RAISED_RATIO
             and each.compiled_rmse
             and (each.least_ratio is not None or not self._could_be_luck(each))
         }
@@ -247,7 +253,9 @@ class CloseLook:
         except Exception as error:
             traceback.print_exc()
             self.unfinished.append(
-                Unfinished(check, describe(error), is_out_of_memory(error), machine_fault(error))
+                Unfinished(
+                    check, describe(error), is_out_of_memory(error), machine_fault(error), call
+                )
             )
 
 

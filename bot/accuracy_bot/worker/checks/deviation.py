@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 
 import torch
 
+from ...wire import policy
 from ...wire.figures import Figures
+from ...wire.sensitivity import might_fail
 from ..runs import figures
 
-# Logits are masked with -1e4 or less as often as with -inf. Values this large, where they are this
-# many times the rest, would swamp every other error, and are left to PyTorch's rule.
-LARGE_VALUE = 9000.0
-SWAMPING_FACTOR = 100
 LARGEST_FLOAT16 = 65504.0
 
 
@@ -42,7 +40,7 @@ def measure(name: str, exact: Any, eager: Any, compiled: Any, tolerance: float) 
         return Deviation(found._replace(close_at=0.0))
     found, kept = figures.with_errors(found, exact, eager, compiled), None
     is_finite = math.isfinite((found.compiled_rmse or 0) + (found.eager_rmse or 0))
-    if not is_finite or float(eager.abs().max()) >= LARGE_VALUE:
+    if not is_finite or float(eager.abs().max()) >= policy.LARGE_VALUE:
         misplaced, kept = _apart_from_special_values(exact, eager, compiled, has_exact)
         exact, eager, compiled = exact[kept], eager[kept], compiled[kept]
         found = figures.with_errors(found._replace(misplaced=misplaced), exact, eager, compiled)
@@ -52,15 +50,6 @@ def measure(name: str, exact: Any, eager: Any, compiled: Any, tolerance: float) 
     if might_fail(found, tolerance):
         found = found._replace(close_at=figures.smallest_tolerance(eager, compiled))
     return Deviation(found, kept)
-
-
-def might_fail(found: Figures, tolerance: float) -> bool:
-    """Whether PyTorch's rule could fail this under its least multiplier."""
-    if found.close_at is not None and found.close_at <= tolerance:
-        return False
-    if found.compiled_rmse is None or found.eager_rmse is None:
-        return True
-    return not found.compiled_rmse <= 2 * found.eager_rmse + tolerance / 10
 
 
 def as_reals(tensor: torch.Tensor) -> torch.Tensor:
@@ -74,16 +63,18 @@ def _apart_from_special_values(
     """How many of NaN, inf and the mask value are out of place, and which elements are none."""
     eager, compiled = eager.double(), compiled.double()
     is_finite = eager.isfinite() & exact.isfinite()
-    is_large = eager.isfinite() & (eager.abs() >= LARGE_VALUE)
+    is_large = eager.isfinite() & (eager.abs() >= policy.LARGE_VALUE)
     size = float(eager[is_large].abs().median()) if is_large.any() else 0.0
-    if not size > SWAMPING_FACTOR * figures.rms(eager[is_finite & ~is_large]):
+    if not size > policy.SWAMPING_FACTOR * figures.rms(eager[is_finite & ~is_large]):
         is_large = torch.zeros_like(is_large)
     # Rounding decides whether a value near float16's largest overflows, and a dropped cast may
     # keep one finite that overflows in eager.
-    is_huge = (compiled.abs() > LARGEST_FLOAT16 / 2) & (eager.abs() > LARGEST_FLOAT16 / 2)
+    share = policy.SPECIAL_VALUE_SHARE
+    is_huge = (compiled.abs() > LARGEST_FLOAT16 * share) & (eager.abs() > LARGEST_FLOAT16 * share)
     is_alike = is_huge & (compiled.sign() == eager.sign())
     gained = is_finite & ~compiled.isfinite() & ~is_alike
     lost = eager.isinf() & (eager == exact) & ~is_alike & has_exact
-    is_mask = is_large & (eager.abs() >= size / 2) & (exact * eager.sign() >= size / 4)
-    unmasked = is_mask & ~(compiled * eager.sign() >= LARGE_VALUE / 2)
+    is_mask = is_large & (eager.abs() >= size * share)
+    is_mask &= exact * eager.sign() >= size * policy.MASK_SHARE_IN_REFERENCE
+    unmasked = is_mask & ~(compiled * eager.sign() >= policy.LARGE_VALUE * share)
     return int((gained | lost | unmasked).sum()), is_finite & compiled.isfinite() & ~is_large

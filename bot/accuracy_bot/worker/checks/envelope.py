@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from ...wire import policy
 from ..copies import copying
 from ..copies.snapshot import Snapshot
 from ..hooks import torch_internals
@@ -23,11 +24,6 @@ from ..runs.prepared import PreparedCase
 from ..runs.trial import Call, Role
 from .deviation import as_reals
 
-SAMPLES = 3
-# One missed flip of an integer would be a false alarm, so those get more runs and more noise.
-INTEGER_SAMPLES = 16
-INTEGER_ROUNDINGS = 4
-FLOAT32_UNIT = 2.0**-24
 # These only move values, set signs or give whole numbers, so no implementation rounds in them.
 _EXACT = {
     *("clone", "cat", "_to_copy", "_unsafe_view", "relu", "threshold_backward", "lift_fresh"),
@@ -36,12 +32,8 @@ _EXACT = {
 # These are exact on whole numbers. Noise there would be a whole step once it is cast to an integer.
 _KEEP_WHOLE = {"add", "sub", "clamp", "clamp_min", "clamp_max"}
 _SUMS = re.compile(r"(nan|cum)?(sum|prod)|mean|(var|std)(_mean)?|linalg_vector_norm|dot")
-# Eager's CPU kernel adds in float64, and a compiler's in float32, in blocks of about this size.
 _BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
 _BATCH_NORM_GRADIENTS = {f"{name}_backward" for name in _BATCH_NORMS}
-BATCH_NORM_BLOCK = 4096
-# The gradient of a mean is the same everywhere, and the roundings of equal terms do not cancel.
-EQUAL_TERMS_FACTOR = 4
 # Which of several equal values these pick is left to the implementation.
 _PICKS = {"topk", "sort", "kthvalue", "median", "mode"}
 
@@ -60,7 +52,7 @@ def of_floats(
     names = [n for n in elements or exact if isinstance(exact.get(n), torch.Tensor)]
     exact = {name: exact[name] for name in names}
     envelope = dict.fromkeys(names, 0.0)
-    for sample in range(SAMPLES):
+    for sample in range(policy.ENVELOPE_SAMPLES):
         disturbed = _disturbed_run(case, role, call, start, _Noise(case.device, unit, sample))
         for name in names:
             moved = _movement(exact[name], disturbed.get(name), (elements or {}).get(name))
@@ -75,9 +67,9 @@ def unmoved_integers(
 ) -> dict[str, int]:
     """How many of each tensor's `differing` elements no disturbance changes in eager."""
     eager = case.trial("eager", start, stepping=False).run(call)[-1]
-    unit = max(case.unit_roundoff, 4 * FLOAT32_UNIT) * INTEGER_ROUNDINGS
+    unit = max(case.unit_roundoff, policy.LEAST_INTEGER_UNIT) * policy.INTEGER_ROUNDINGS
     unmoved = dict(differing)
-    for sample in range(INTEGER_SAMPLES):
+    for sample in range(policy.INTEGER_SAMPLES):
         # Each noise is followed by its opposite, so that one of the two pushes the right way.
         noise = _Noise(case.device, unit * (-1) ** sample, sample // 2)
         disturbed = _disturbed_run(case, "eager", call, start, noise)
@@ -154,7 +146,7 @@ class _Noise:
         """The backward pass takes a channel's mean gradient away, and any earlier noise with it."""
         is_native = name.startswith("native")
         gradient, weight, inverse_deviation = args[0 if is_native else 1], args[2], args[6]
-        error = _error_over_a_channel(gradient) * EQUAL_TERMS_FACTOR
+        error = _error_over_a_channel(gradient) * policy.EQUAL_TERMS_FACTOR
         for total in torch_internals.tensors_in(of_weights):
             self.disturb(total, error)
         if of_input is not None and (not is_native or args[7]):
@@ -198,11 +190,11 @@ def _summation_error(operator: Any, args: Any, kwargs: dict[str, Any]) -> float:
 
 
 def _error_over_a_channel(batch: torch.Tensor) -> float:
-    return _error_of_adding(min(batch.numel() / max(1, batch.shape[1]), BATCH_NORM_BLOCK))
+    return _error_of_adding(min(batch.numel() / max(1, batch.shape[1]), policy.BATCH_NORM_BLOCK))
 
 
 def _error_of_adding(count: float) -> float:
-    return FLOAT32_UNIT * math.sqrt(count) / 2
+    return policy.FLOAT32.floor * math.sqrt(count) / 2
 
 
 def _is_inexact(tensor: torch.Tensor) -> bool:
@@ -214,4 +206,5 @@ def _is_whole(tensor: torch.Tensor) -> bool:
     """Masks, counts and positions are exact in every dtype."""
     if not tensor.is_floating_point() or tensor.layout != torch.strided:
         return False
-    return tensor.element_size() > 1 and bool(((tensor % 1 == 0) & (tensor.abs() <= 256)).all())
+    most = policy.LARGEST_EXACT_WHOLE
+    return tensor.element_size() > 1 and bool(((tensor % 1 == 0) & (tensor.abs() <= most)).all())

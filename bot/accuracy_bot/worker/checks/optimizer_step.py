@@ -12,18 +12,16 @@ from dataclasses import replace
 
 import torch
 
+from ...wire import policy
 from ...wire.figures import Figures
 from ..copies.snapshot import Snapshot
 from ..runs import figures
 from ..runs.prepared import PreparedCase
 from ..runs.trial import LEARNING_RATE, make_optimizer
 
-# A capturable or compiled Adam works out 1 - 0.999**step in float32, which loses ten bits. After
-# the square root, and over two steps, that typically moves a weight this far.
-ADAM_ENVELOPE = LEARNING_RATE * 2.0**-24 / (1 - 0.999) / 4
-
 
 def compare(case: PreparedCase, compiled: list[Snapshot]) -> Iterator[Figures]:
+    envelope = policy.ADAM_ENVELOPE * LEARNING_RATE if case.recipe.optimizer == "adam" else 0.0
     for name, initial in case.subject.model.named_parameters():
         eager, result = case.eager[-1][name], compiled[-1][name]
         if not (initial.is_floating_point() and initial.numel() and eager.isfinite().all()):
@@ -37,7 +35,8 @@ def compare(case: PreparedCase, compiled: list[Snapshot]) -> Iterator[Figures]:
             eager_rmse=figures.rms(for_eager - eager),
             reference_rms=figures.rms(for_eager),
             misplaced=int((~result.isfinite()).sum()),
-            envelope=ADAM_ENVELOPE if case.recipe.optimizer == "adam" else 0.0,
+            envelope=envelope,
+            role="parameter",
         )
         yield found._replace(least_ratio=case.recipe.sensitivity.ratio(found))
 

@@ -7,23 +7,19 @@ from functools import partial
 
 import torch
 
+from ...wire import policy
 from ..copies import copying
 from ..example import Inputs
-
-# Enough to draw every rounding anew in bfloat16, and little enough to stay the same kind of input.
-NEAR = (0.97, 1.03)
-# Far enough for a stale result to stand out from 16-bit rounding. Probabilities stay under 1.
-FAR = (0.25, 1.0)
 
 
 def nearby(inputs: Inputs, number: int) -> Iterator[Inputs]:
     """Candidates, the boldest first. The last keeps symmetry, order and every integer."""
-    yield _vary(inputs, number, NEAR)
+    yield _vary(inputs, number, policy.NEAR_INPUT)
     yield _scale(inputs, 1 - number / 211)
 
 
 def distant(inputs: Inputs) -> Iterator[Inputs]:
-    varied = _vary(inputs, 101, FAR)
+    varied = _vary(inputs, 101, policy.FAR_INPUT)
     yield _mirror(varied)
     yield varied
     yield _scale(inputs, 0.7)
@@ -55,7 +51,7 @@ def _with_last_flag_flipped(tensor: torch.Tensor) -> torch.Tensor:
 
 def unrepeated(inputs: Inputs) -> Inputs:
     """Each float is moved a little, and all else is kept."""
-    return _vary(inputs, None, (NEAR[0], 1.0))
+    return _vary(inputs, None, (policy.NEAR_INPUT[0], 1.0))
 
 
 def _scale(inputs: Inputs, factor: float) -> Inputs:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from ...wire import policy
 from ...wire.events import Bisection, ModuleSearch
 from ...wire.figures import OTHER_SIZES, split_call
 from ...wire.jobs import Bisect, FindModule, FindOperator
@@ -106,7 +107,8 @@ def departs(job: FindModule | FindOperator, reference: Any, eager: Any, compiled
         return True
     limits = job.recipe.sensitivity
     # A large error is traced from where it gets large, so that noise on the way is not blamed.
-    allowed = limits.base(found) * max(2 * limits.large_factor, job.symptom.ratio**0.25)
+    least = policy.MODULE_MARGIN * limits.precision.raised_if_large
+    allowed = limits.base(found) * max(least, job.symptom.ratio**policy.MODULE_RATIO_POWER)
     return bool(allowed < torch.inf and not (found.compiled_rmse or 0) <= allowed)
 
 

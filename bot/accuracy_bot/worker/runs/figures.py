@@ -7,10 +7,9 @@ from typing import Any
 
 import torch
 
+from ...wire import policy
 from ...wire.figures import Figures
 from ..copies.snapshot import Snapshot, identical
-
-BETTER_THAN_EAGER_TOLERANCE = 0.04
 
 
 def compare(reference: Snapshot | None, eager: Snapshot, compiled: Snapshot) -> list[Figures]:
@@ -134,7 +133,7 @@ def _against_reference(
         nans, infs = int(reference.isnan().sum()), int(reference.isinf().sum())
         found = found._replace(reference_nans=nans, reference_infs=infs)
     if math.isnan(found.eager_rmse or 0) and eager.isnan().any():
-        tolerance = BETTER_THAN_EAGER_TOLERANCE
+        tolerance = policy.BETTER_THAN_EAGER_TOLERANCE
         is_close = torch.allclose(reference.to(compiled.dtype), compiled, tolerance, tolerance)
         found = found._replace(better_than_eager=bool(is_close))
     return found

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from ...wire.events import Built, Quantization
-from ...wire.figures import Figures
+from ...wire.figures import Figures, role_of
 from ...wire.jobs import Recipe
 from ...wire.switches import CUDA_GRAPHS
 from .. import device as devices
@@ -112,7 +112,14 @@ class PreparedCase:
 
     def compare(self, compiled: list[Snapshot], call: int = -1) -> list[Figures]:
         reference = self.reference[call] if self.reference else None
-        return figures.compare(reference, *self.sides(compiled, call))
+        return list(map(self.with_role, figures.compare(reference, *self.sides(compiled, call))))
+
+    def with_role(self, found: Figures) -> Figures:
+        return found._replace(role=role_of(found.name, self._parameters))
+
+    @cached_property
+    def _parameters(self) -> set[str]:
+        return {name for name, _ in self.subject.model.named_parameters()}
 
     def sides(self, compiled: list[Snapshot], call: int = -1) -> tuple[Snapshot, Snapshot]:
         """The values of eager and of the compiled model that PyTorch's rule compares."""

@@ -12,7 +12,7 @@ from accuracy_bot.history.page import render_page
 from accuracy_bot.history.text import render_text
 from accuracy_bot.history.trend import Run, build_trend
 from accuracy_bot.judge.compare import compare
-from accuracy_bot.judge.status import summarise
+from accuracy_bot.judge.summary import summarise
 from accuracy_bot.records.config import parse_config
 from accuracy_bot.records.results import Diagnosis, Policy
 from accuracy_bot.records.settings import Limits, Settings
@@ -38,7 +38,7 @@ from tests.builders import (
 ACCEPTED = {"limits": Limits(accept="finding"), "accept_reason": "Fast exp"}
 ALIASED = {"aliases": (Alias("output", "input[0]", in_eager=False),)}
 EMPTY = {"blind_spots": (BlindSpot("no_values"),)}
-UNFINISHED = {"unfinished": ["The comparison with rounding did not finish."]}
+UNFINISHED = {"unfinished": [{"check": "envelope", "reason": "No memory."}]}
 KILLED = crashed(status="worker_fail", error="The worker was killed by SIGKILL.\nlog")
 FULL_DISK = crashed(status="infra_error", blind_spots=(BlindSpot("full_disk"),))
 NAN = tensor(math.nan, compiled_nans=8000, close_at=math.inf)
@@ -299,6 +299,34 @@ def test_adams_noise_excuses_no_error_that_is_nearly_a_finding(ratio, verdict):
     failing = looked_at(*steps, tensors=[tensor(0.01)], look=look, of=case(mode="training"))
     found = compare(results(failing)).cases[0]
     assert (found.outcome.status, found.finding, found.verdict) == ("fail_accuracy", None, verdict)
+
+
+@pytest.mark.parametrize(
+    ("role", "ratio", "changes"),
+    [
+        ("gradient", 500, ["unchanged", "unchanged"]),
+        ("parameter", 500, ["unchanged", "unchanged"]),
+        ("loss", 500, ["not_checked", "drift"]),
+        ("buffer", 500, ["not_checked", "drift"]),
+        ("output", 500, ["not_checked", "drift"]),
+        ("loss", 20, ["unchanged", "unchanged"]),
+    ],
+)
+def test_a_flip_excuses_a_gradient_and_elsewhere_only_a_slight_error(role, ratio, changes):
+    of = case(mode="training")
+    untried = [steady(ratio, role=role)._replace(envelope=None, least_ratio=None)]
+    main = looked_at(steady(1, role=role), of=of)
+    runs = looked_at(tensors=untried, look=UNFINISHED, of=of), attempt(*untried, of=of)
+    assert [judged([each], [main]).change for each in runs] == changes
+
+
+def test_an_error_is_far_above_a_main_that_was_exactly_right():
+    assert judged([flawed(ratio=30)], [older(0)]).change == "new_failure"
+
+
+def test_an_accepted_status_has_the_reason_that_the_run_recorded():
+    accepted = broken(limits=Limits(accept="fail_accuracy"), accept_reason="Known upstream")
+    assert judged([accepted], [sound()]).reason == "Known upstream"
 
 
 def main_runs(*attempts):

@@ -1,0 +1,29 @@
+"""Findings: evidence that a compiled model is wrong, whatever PyTorch's rule says.
+
+Each kind is one module here, and one entry in `KINDS`.
+"""
+
+from accuracy_bot.judge.evidence import Evidence
+from accuracy_bot.judge.findings import aliasing, error, form, integers, not_finite, raises
+from accuracy_bot.judge.findings.finding import Finding
+
+# Of two findings that are as large, the earlier kind is shown.
+KINDS: tuple[type[Finding], ...] = (
+    aliasing.Aliasing,
+    raises.Raises,
+    form.Form,
+    not_finite.NotFinite,
+    integers.Integers,
+    error.Error,
+)
+
+
+def findings_in(evidence: Evidence) -> tuple[Finding, ...]:
+    """Those that need no baseline, the worst first."""
+
+    def rank(finding: Finding) -> tuple[bool, float]:
+        # Of one fault's many traces, the plainest is on the main call.
+        tensor = finding.tensor
+        return bool(tensor and tensor.call not in (None, evidence.main_call)), -finding.size
+
+    return tuple(sorted((each for kind in KINDS for each in kind.find(evidence)), key=rank))

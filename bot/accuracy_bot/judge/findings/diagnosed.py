@@ -1,0 +1,20 @@
+"""A diagnosis found a bug in a case that passes. No attempt shows it, so it is not in `KINDS`."""
+
+from collections.abc import Sequence
+
+from accuracy_bot.judge.evidence import Evidence
+from accuracy_bot.judge.findings.finding import Finding, OnMain
+from accuracy_bot.records.results import Diagnosis
+
+
+class Diagnosed(Finding):
+    kind = "diagnosed"
+
+    @classmethod
+    def by(cls, diagnosis: Diagnosis) -> Finding:
+        return cls(" ".join(["It was diagnosed as a bug.", *diagnosis.evidence[:1]]))
+
+    def on_main(self, here: Evidence, main: Evidence, alike: Sequence[Finding]) -> OnMain:
+        outputs = here.attempt.outputs_hash
+        is_identical = here.has_data_of(main) and outputs and outputs == main.attempt.outputs_hash
+        return "known" if is_identical else "new"

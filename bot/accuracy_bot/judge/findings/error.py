@@ -1,0 +1,99 @@
+"""An error is more than rounding explains, on every input tried."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from accuracy_bot.judge.evidence import Evidence, is_noise
+from accuracy_bot.judge.findings.finding import (
+    Finding,
+    OnMain,
+    by_close_look,
+    is_steady,
+    plain_figures,
+    times,
+)
+from accuracy_bot.wire import policy
+from accuracy_bot.wire.figures import MADE_UP, Figures
+
+ADAMS_NOISE = (
+    "PyTorch's rule fails it after two Adam steps, since rounding flipped the sign of a gradient "
+    "near zero. Each step, checked from its own weights, is right."
+)
+# The relative error at which two vectors of one length have the least cosine that passes.
+_COSINE_RELATIVE_ERROR = math.sqrt(2 * (1 - policy.MIN_SIMILARITY))
+
+
+class Error(Finding):
+    kind = "error"
+
+    @classmethod
+    def find(cls, here: Evidence) -> Iterator[Finding]:
+        for tensor, excess in _beyond_rounding(here):
+            if tensor.misplaced and is_steady(tensor):
+                # That is the plainer finding.
+                continue
+            if excess >= here.sensitivity.precision.bug_excess or _fails_unseen(tensor, here):
+                size = f"{times(excess)} what rounding explains"
+                yield cls.about(tensor, here, f"the error in {tensor.name[:200]} is {size}", excess)
+
+    @classmethod
+    def far_above(cls, here: Evidence, main: Evidence) -> Iterator[Finding]:
+        """Those that only main's figures show."""
+        for tensor, _ in _beyond_rounding(here) if here.is_comparable_with(main) else ():
+            growth = here.growth_since(main, tensor)
+            if growth >= here.sensitivity.precision.far_above_main and not is_noise(tensor):
+                size = f"{times(growth)} main's, and more than rounding explains"
+                yield cls.about(tensor, here, f"the error in {tensor.name[:200]} is {size}", growth)
+
+    def on_main(self, here: Evidence, main: Evidence, alike: Sequence[Finding]) -> OnMain:
+        tensor = self.tensor
+        assert tensor
+        # Main need not have a finding: its error may be just short of one.
+        growth = here.sensitivity.steady_ratio(tensor) / main.usual_ratio(tensor.call, tensor.name)
+        if main.look and growth <= (here.worse_factor(main) if alike else policy.WORSE_FACTOR):
+            return "known"
+        before = plain_figures(tensor, here, main)
+        return "new" if before and _was_smaller(before, tensor, main) else by_close_look(main)
+
+    @classmethod
+    def excuse(cls, here: Evidence, failing: Sequence[Figures]) -> str | None:
+        """Adam turns a rounding that flips a tiny gradient's sign into a step the other way."""
+        settings = here.attempt.settings
+        if not (here.look and here.is_finished and settings) or settings.optimizer == "sgd":
+            return None
+        steps = [each for each in here.look.tensors if each.call not in MADE_UP]
+        most = policy.MAX_EXCUSED_SHARE * here.sensitivity.precision.bug_excess
+        is_whole = {each.call for each in steps} >= {"first", "second", "optimizer"}
+        if not is_whole or any(here.excess(e) >= most or here.fails_rule(e) for e in steps):
+            return None
+        return ADAMS_NOISE
+
+
+def _beyond_rounding(here: Evidence) -> Iterator[tuple[Figures, float]]:
+    for tensor in here.tensors:
+        allowed = _COSINE_RELATIVE_ERROR * (tensor.reference_rms or 0)
+        is_allowed = here.limits.cosine and (tensor.compiled_rmse or 0) <= allowed
+        if (excess := here.excess(tensor)) > policy.MAX_ROUNDING_EXCESS and not is_allowed:
+            yield tensor, excess
+
+
+def _fails_unseen(tensor: Figures, here: Evidence) -> bool:
+    """Whether this fails PyTorch's rule in a place where PyTorch does not look."""
+    if tensor.call == "optimizer" or not here.fails_rule(tensor):
+        return False
+    if tensor.call == here.main_call:
+        judged = here.attempt.tensors.find(tensor.name)
+        return here.rule.check(judged).passed if judged else here.attempt.status == "pass"
+    usual = here.usual_ratio(None, tensor.name)
+    return here.sensitivity.steady_ratio(tensor) > policy.RAISED_RATIO * usual
+
+
+def _was_smaller(before: Figures, tensor: Figures, main: Evidence) -> bool:
+    error, was = tensor.compiled_rmse or 0, before.compiled_rmse
+    if was is None or not (before.eager_rmse or 0) < error:
+        # Inf, noise or the lack of a reference hid main's error. Its distance from eager bounds it.
+        close_at = math.inf if before.close_at is None else before.close_at
+        was = close_at * (1 + (tensor.reference_rms or 0))
+    # With an optimiser, main's figures are from the second step, whose sizes may differ.
+    is_other_step = main.attempt.case.mode == "training" and tensor.call == "first"
+    return was * policy.WORSE_FACTOR ** (1 + is_other_step) < error
