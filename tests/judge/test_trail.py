@@ -2,7 +2,7 @@
 
 import pytest
 
-from accuracy_bot.commits.trail import follow
+from accuracy_bot.commits.trail import Range, follow
 from accuracy_bot.records.results import Results
 from tests.builders import attempt, broken, case, crashed, flawed, results, sound, tensor
 
@@ -21,7 +21,7 @@ AT = {
 def search(history):
     """Each character is a commit. Gives the trail, and how many commits were measured."""
     line, measured = [str(n) for n in range(len(history))], {}
-    while (trail := follow(case(), line, measured)).wanted:
+    while (trail := follow(case(), Range.line(line), measured)).wanted:
         attempts = AT[history[int(trail.wanted)]]()
         measured[trail.wanted] = results(*attempts) if attempts else Results()
     return trail, len(measured)
@@ -30,7 +30,7 @@ def search(history):
 @pytest.mark.parametrize("good", [1, 2, 200, 511, 512])
 def test_nine_commits_besides_the_ends_decide_among_512(good):
     trail, measured = search("." * good + "X" * (513 - good))
-    assert (trail.last_good, trail.suspects, trail.obstacle) == (str(good - 1), [str(good)], None)
+    assert (trail.suspects, trail.obstacle) == ([str(good)], None)
     assert measured == 11
 
 

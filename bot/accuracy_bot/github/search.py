@@ -6,7 +6,7 @@ search from the run's artifacts, and builds the commit that it calls for next.
 
 from collections.abc import Iterable, Sequence
 
-from accuracy_bot.commits.trail import Obstacle, Trail, follow
+from accuracy_bot.commits.trail import Obstacle, Range, Trail, follow
 from accuracy_bot.github.client.artifacts import read_probes
 from accuracy_bot.github.client.job import MAX_SOUGHT, Job, Plan, Sought
 from accuracy_bot.github.client.objects import Commit
@@ -62,9 +62,10 @@ def find_origins(job: Job, planned: Plan) -> dict[Case, Origin]:
         return {}
     commits = job.repository.commits_between(sought.good, sought.bad)
     subjects = {commit.sha: commit.subject for commit in commits}
+    line = [sought.good, *subjects]
     return {
         case: Origin(
-            last_good=trail.last_good,
+            last_good=line[line.index(trail.suspects[0]) - 1],
             first_bad=trail.suspects[-1],
             suspects=len(trail.suspects),
             obstacle=trail.obstacle,
@@ -91,4 +92,4 @@ def _trails(
         tried = {p.commit for p in probes if p.is_on(case.target) and p.attempt >= attempt}
         return {c: each for c, each in results.items() if c in tried or case in has_case[c]}
 
-    return {case: follow(case, line, measured(case)) for case in sought.cases}
+    return {case: follow(case, Range.line(line), measured(case)) for case in sought.cases}
