@@ -5,8 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import typer.main
 import yaml
 
+from accuracy_bot.cli import app
 from accuracy_bot.records.results_file import load_results
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -20,6 +22,13 @@ def accuracy_bot(*arguments, **options):
     done = subprocess.run([*COMMAND, *map(str, arguments)], **defaults | options)
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def commands(command=None, path=()):
+    command = command or typer.main.get_command(app)
+    yield path, command
+    for name, child in getattr(command, "commands", {}).items():
+        yield from commands(child, (*path, name))
 
 
 def report(folder, *arguments):

@@ -6,13 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer.main
 
-from accuracy_bot.cli import app
 from accuracy_bot.records.config import Config, Override
 from accuracy_bot.records.results_file import save_results
 from tests.builders import passing, results
-from tests.command import ROOT
+from tests.command import ROOT, commands
 
 
 @pytest.fixture(scope="module")
@@ -28,13 +26,6 @@ def installed(tmp_path_factory):
         return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
 
     return run
-
-
-def commands(command=None, path=()):
-    command = command or typer.main.get_command(app)
-    yield path, command
-    for name, child in getattr(command, "commands", {}).items():
-        yield from commands(child, (*path, name))
 
 
 def test_every_help_works_without_torch(installed):

@@ -3,7 +3,7 @@
 import json
 import re
 
-_STRING_OR_NAME = re.compile(r"'[^']*'|\b(?:github|needs)(?:\.\w+)+|&&|\|\||!(?!=)")
+_STRING_OR_NAME = re.compile(r"'[^']*'|\b(?:github|needs|steps|matrix)(?:\.\w+)+|&&|\|\||!(?!=)")
 _OPERATORS = {"&&": " and ", "||": " or ", "!": " not "}
 
 
@@ -18,9 +18,11 @@ def evaluate(expression, **contexts):
         value = contexts
         for key in match[0].split("."):
             value = (value or {}).get(key)
-        return repr(value)
+        # GitHub compares what is missing as equal to the empty string.
+        return repr("" if value is None else value)
 
     functions = {"contains": _contains, "fromJSON": json.loads, "format": str.format}
+    functions |= {"always": lambda: True, "cancelled": lambda: False}
     return eval(f"({_STRING_OR_NAME.sub(translate, expression)})", functions)
 
 

@@ -1,4 +1,8 @@
-"""A large JSON object, a piece at a time, so that no piece can fill the memory."""
+"""A large JSON object, a piece at a time, so that no piece can fill the memory.
+
+`json` and pydantic's parser can only build a whole document. Given 17 MiB of empty objects, each
+takes over 400 MiB before anything can refuse them, where this takes 34 MiB.
+"""
 
 import json
 import re
