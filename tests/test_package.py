@@ -1,4 +1,4 @@
-"""The built wheel, installed outside the checkout in an environment without torch."""
+"""The package, from a wheel and from a git URL, installed outside the checkout without torch."""
 
 import os
 import subprocess
@@ -12,26 +12,59 @@ from accuracy_bot.records.results_file import save_results
 from tests.builders import passing, results
 from tests.command import ROOT, commands
 
+OWN_BOT = {
+    "bot/__init__.py": "",
+    "bot/layers.py": "import torch\n\nHEAD = torch.nn.Linear(4, 4)\n",
+    "model.py": (
+        "import accuracy_bot, torch\nfrom bot.layers import HEAD\n\n"
+        "def net():\n    assert accuracy_bot.check\n    return HEAD, torch.randn(2, 4)\n"
+    ),
+}
 
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
+
+@pytest.fixture(scope="module", params=["wheel", pytest.param("git", marks=pytest.mark.slow)])
+def installed(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
-    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
-    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
-    subprocess.run([folder / "venv/bin/pip", "install", "-q", *folder.glob("*.whl")], check=True)
+    source = f"git+{ROOT.as_uri()}"
+    if request.param == "wheel":
+        subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
+        (source,) = folder.glob("*.whl")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python"]
+    subprocess.run([*pip, "install", "--quiet", source], env=env, check=True)
 
-    def run(*arguments, program="accuracy-bot"):
+    def run(*arguments, program="accuracy-bot", cwd=folder):
         command = [folder / "venv/bin" / program, *arguments]
-        return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+        return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
 
     return run
 
 
+def test_accuracy_bot_is_the_only_name_installed(installed):
+    code = "import importlib.metadata as m; print(*{f.parts[0] for f in m.files('accuracy-bot')})"
+    names = installed("-c", code, program="python").stdout.split()
+    # The command is in ../../../bin.
+    assert sorted(n for n in names if not n.endswith(".dist-info")) == ["..", "accuracy_bot"]
+
+
+@pytest.mark.torch
+def test_a_project_with_a_bot_package_of_its_own_is_checked(installed, tmp_path):
+    for name, text in OWN_BOT.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    options = f"backend='eager', python={sys.executable!r}"
+    code = f"import accuracy_bot; print(accuracy_bot.check('model.py:net', {options}).verdict)"
+    done = installed("-c", code, program="python", cwd=tmp_path)
+    assert done.stdout == "pass\n", done.stderr
+
+
 def test_every_help_works_without_torch(installed):
-    for path, _ in commands():
-        done = installed(*path, "--help")
-        assert (done.returncode, "Usage" in done.stdout) == (0, True), (path, done.stderr)
+    paths = [path for path, _ in commands()]
+    code = "from accuracy_bot.cli import app\n"
+    code += f"for path in {paths}: app([*path, '--help'], standalone_mode=False)"
+    done = installed("-c", code, program="python")
+    assert (done.returncode, done.stdout.count("Usage:")) == (0, len(paths)), done.stderr
 
 
 def test_report_works_without_torch(installed, tmp_path):

@@ -83,14 +83,22 @@ class Repository:
         return done
 
 
-@pytest.fixture
-def repository(tmp_path):
-    made = Repository(tmp_path)
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    made = Repository(tmp_path_factory.mktemp("original"))
     first = {"backend.py": BACKEND, "model.py": MODEL, ".github/accuracy.yml": CONFIG}
     for number in range(30):
         scale = 1.0002 if number >= FAULTY else 1
         build = "echo no such header; exit 3" if number == BROKEN else "true"
         made.commit(first | {"our_scale.py": f"SCALE = {scale}  # {number}\n", "build.sh": build})
+    return made
+
+
+@pytest.fixture
+def repository(original, tmp_path):
+    made = Repository(tmp_path)
+    made.git("pull", "--quiet", original.root, "main")
+    made.commits = list(original.commits)
     return made
 
 

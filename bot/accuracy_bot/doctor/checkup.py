@@ -78,8 +78,9 @@ def check_basics(attempt: Attempt, was_device_named: bool) -> list[Check]:
         fix = "Check the GPU's health and its driver, and that TF32 or autotuning is not forced on."
         is_noisy = attempt.status == "eager_two_runs_differ"
         return [*checks, _broke("eager", attempt, fix if is_noisy else _OTHER_BUILD)]
-    # A worker that died does not say how far it had got.
-    if attempt.complete or attempt.status in ("fail_to_run", "OOM"):
+    # A worker that died does not say how far it had got. One that missed the compiler had got far.
+    lacks_compiler = any(each.kind == "no_compiler" for each in attempt.blind_spots)
+    if attempt.complete or lacks_compiler or attempt.status in ("fail_to_run", "OOM"):
         checks += [Check("eager", "pass", "Two eager runs agree."), _float64(attempt)]
     if not attempt.complete:
         return [*checks, _broke("compile", attempt)]
