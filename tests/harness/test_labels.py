@@ -316,12 +316,40 @@ def test_unlabelled_rows_do_not_borrow_each_others_reference(imported):
     [
         ("name,accuracy,dtype,category\nm,pass,fp32,hf_fp16\n", "line 2, category: .* contradicts"),
         ("name,nightly,reference\nm,OOM,pass\n", "line 2, nightly: .* call the column `new`"),
+        ("name,expected,outcome\nm,pass,FAILED\n", "line 2, outcome: .* call the column `new`"),
+        ("name,float32,bf16\nm,pass,OOM\n", "line 2, bf16: holds OOM, and is not read"),
+        ("name,accuracy,float16\nm,pass,OOM\n", "line 2, float16: holds OOM"),
+        ("name,accuracy,status\nm,pass,OOM\n", "line 2, status: holds OOM"),
+        ("name,reference,new,current\nm,pass,pass,OOM\n", "line 2, current: holds OOM"),
         ("name,new,reference\nm,OOM,pas\n", "line 2, reference: 'pas' is not a status"),
     ],
 )
 def test_an_unclear_table_is_refused(imported, text, message):
     with pytest.raises(InputError, match=message):
         imported({"t.csv": text})
+
+
+def test_an_older_status_or_the_same_one_again_is_no_obstacle(imported):
+    text = "name,accuracy,status,reference,previous\nm,pass,pass,pass,OOM\nn,OOM,OOM,OOM,pass\n"
+    assert compare(imported({"t.csv": text})).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("variable", "verdict"),
+    [("TORCHINDUCTOR_FREEZING=1", "fail"), ("TORCHINDUCTOR_CACHE_DIR=/a", "pass")],
+)
+def test_a_variable_before_the_command_counts_as_a_flag(imported, variable, verdict):
+    log = f"{variable} {COMMAND.format('')}{runs(FAIL)}{COMMAND.format('')}{runs('pass', 'pass')}"
+    assert compare(imported(log), imported(MAIN)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("error", "change"),
+    [("[Errno 28] No space left on device", "not_checked"), ("bad code", "new_failure")],
+)
+def test_a_full_disk_in_a_log_is_not_the_compilers_fault(imported, error, change):
+    (result,) = compare(imported(runs(f"OSError: {error}\nfail_to_run")), imported(MAIN)).cases
+    assert result.change == change
 
 
 def test_a_log_adds_its_figures_to_a_labelled_row(imported):

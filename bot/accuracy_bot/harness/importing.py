@@ -25,8 +25,9 @@ from accuracy_bot.records.results_file import serialise_attempt
 from accuracy_bot.records.settings import UNNAMED, Case, Dtype, Mode, profile_name
 from accuracy_bot.records.tensors import TensorTable
 from accuracy_bot.wire.events import BlindSpot
+from accuracy_bot.wire.machine_faults import fault_in
 from accuracy_bot.wire.masking import Secrets
-from accuracy_bot.wire.statuses import PASSING
+from accuracy_bot.wire.statuses import BEFORE_COMPILING, PASSING, RAISED
 
 UNFINISHED = "The log starts this model and never gives its status."
 DIED = "The job died before it started its next model."
@@ -103,6 +104,7 @@ def import_files(paths: Sequence[Path], stated: Stated | None = None) -> Importe
         ]
     notes += _contradictions(entries, stated)
     notes += _name_fragments(entries, labels)
+    _mask([*entries, *blank, *unmeasured])
     name_variants([*entries, *blank])
 
     repeats: Counter[str] = Counter()
@@ -122,6 +124,17 @@ def import_files(paths: Sequence[Path], stated: Stated | None = None) -> Importe
     ]
     results = Results(scope="import", commit=stated.commit, plan=plan, attempts=attempts)
     return Imported(results, notes + _unrelated_runs(results))
+
+
+def _mask(entries: Sequence[Entry]) -> None:
+    """Any free text may repeat a secret. Labels are in lower case by now."""
+    lowered = {f"lower_{name}": value.lower() for name, value in os.environ.items()}
+    secrets = Secrets({**os.environ, **lowered})
+    for entry in entries:
+        entry.error = secrets.mask_message(entry.error)
+        entry.environment = secrets.mask_message(entry.environment)
+        entry.tensors = [secrets.mask_message(tensor) for tensor in entry.tensors]
+        entry.labels = entry.labels._replace(other=secrets.mask_message(entry.labels.other))
 
 
 def _dtype(entry: Entry, stated: Stated) -> Dtype | Literal["other"] | None:
@@ -246,6 +259,9 @@ def _attempt(entry: Entry, stated: Stated, repeats: Counter[str]) -> Attempt:
         error = "\n".join(filter(None, [error, UNFINISHED if is_named else DIED]))
     elif status == "fail_accuracy" and any(each.ratio or each.cosine for each in tensors):
         error = None
+    blind_spots = (BlindSpot("not_compiled"),) * bool(has_no_graph and entry.fallbacks)
+    if status in (*RAISED, *BEFORE_COMPILING) and (fault := fault_in(error or "")):
+        status, blind_spots = "infra_error", (BlindSpot(fault),)
     attempt = Attempt(
         id="imported",
         case=_case(entry, stated),
@@ -253,12 +269,12 @@ def _attempt(entry: Entry, stated: Stated, repeats: Counter[str]) -> Attempt:
         commit=stated.commit,
         limits=entry.limits,
         environment=entry.environment,
-        error=error and Secrets(os.environ).mask(error),
+        error=error,
         warnings=warnings,
         no_reference=entry.no_reference,
         graph_breaks=entry.graph_breaks,
         tensors=TensorTable(tensors),
-        blind_spots=(BlindSpot("not_compiled"),) * bool(has_no_graph and entry.fallbacks),
+        blind_spots=blind_spots,
         expected=entry.expected,
         series=series_of(entry) or "alone",
     )

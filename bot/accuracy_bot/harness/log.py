@@ -1,6 +1,7 @@
 """Reads a CI log of PyTorch's harness, one line at a time."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterable
 
@@ -20,6 +21,7 @@ from accuracy_bot.harness.log_lines import Command, Start
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.settings import Mode
 from accuracy_bot.wire.figures import Figures
+from accuracy_bot.wire.masking import HELD_BACK, Secrets
 from accuracy_bot.wire.statuses import COMPARED, PASSING, Status
 
 MAX_WRAPPED_LINES = 8
@@ -65,6 +67,7 @@ def has_results(lines: Iterable[str]) -> bool:
 class _Reader:
     def __init__(self, source: str) -> None:
         self.source = source
+        self.secrets = Secrets(os.environ)
         self.entries: list[Entry] = []
         # The entry that has no status yet, and how far its first line was indented.
         self.open: Entry | None = None
@@ -156,7 +159,7 @@ class _Reader:
         elif "run failed with return code" in lower:
             self._end_rmse()
             entry = self._current()
-            entry.error = "\n".join(filter(None, [entry.error, text[:MAX_ERROR_CHARACTERS]]))
+            entry.error = "\n".join(filter(None, [entry.error, self._error(text)]))
             self._close("worker_fail")
         elif "process completed with exit code" in lower:
             self._end_process()
@@ -215,7 +218,7 @@ class _Reader:
             if self.open:
                 self.open.no_reference = True
         elif log_lines.EXCEPTION.match(text):
-            return self._read_exception(text[:MAX_ERROR_CHARACTERS])
+            return self._read_exception(self._error(text))
         else:
             return self._read_counts(text)
         return True
@@ -245,6 +248,10 @@ class _Reader:
         if not is_about_it:
             return labels
         return labels._replace(dtype=command.dtype).over(self.heading).over(labels)
+
+    def _error(self, text: str) -> str:
+        # Masked before it is cut, since what is left of a secret would not be recognised.
+        return self.secrets.mask(text[:HELD_BACK])[:MAX_ERROR_CHARACTERS]
 
     def _read_exception(self, text: str) -> bool:
         if self.is_loading and log_lines.DEATH.match(text):

@@ -40,6 +40,7 @@ _RMSE = re.compile(
 )
 _LAST_FIGURE = re.compile(r"(?:ref-fp64\):\d+\.\d{5}|tol:\d+\.\d{6})$")
 _COMMAND = re.compile(r"(timm_models|torchbench|huggingface)\.py(\s.*)")
+_TORCH_VARIABLE = re.compile(r"\b(?:TORCHINDUCTOR|TORCHDYNAMO|TRITON)_\w{1,80}(?<!_DIR)=\S*")
 # Flags that are read, or that only choose models and where the output goes.
 _SAME_RUN = re.compile(
     r"--(?:accuracy|training|inference|b?float\d+|amp|device|only|filter|exclude|output|log"
@@ -125,6 +126,7 @@ def parse_command(text: str) -> Command | None:
     if not match or "--accuracy" not in words:
         return Command(is_accuracy=False) if "--performance" in words else None
     flags = re.findall(r"(?<=\s)--?[a-z][\w-]*(?:[ =](?![-|>&]|2>)\S+)?", match[2])
+    flags += _TORCH_VARIABLE.findall(text, 0, match.start())
     others = sorted(flag for flag in flags if not _SAME_RUN.match(flag))
     return _dtype_in(words)._replace(suite=match[1], flags=" ".join(others))
 

@@ -159,6 +159,10 @@ def _columns(cells: list[Cell]) -> dict[str, int]:
     return {} if columns.keys().isdisjoint(["accuracy", *DTYPES]) else columns
 
 
+def is_reference(title: str) -> bool:
+    return _side({title: 0}, _REFERENCE) is not None
+
+
 def _find_statuses(columns: dict[str, int]) -> None:
     """Call the run's status `accuracy`, and one that it is held against `reference`."""
     new, reference = _side(columns, _NEW), _side(columns, _REFERENCE)

@@ -16,11 +16,20 @@ from accuracy_bot.harness.labels import (
     parse_heading,
     parse_label,
 )
-from accuracy_bot.harness.sheet import DTYPES, LINE, Row, model_of, read_rows, require_header
+from accuracy_bot.harness.sheet import (
+    DTYPES,
+    LINE,
+    Row,
+    is_reference,
+    model_of,
+    read_rows,
+    require_header,
+)
 from accuracy_bot.records.errors import InputError, did_you_mean
 from accuracy_bot.records.results import Expected
-from accuracy_bot.wire.statuses import Status
+from accuracy_bot.wire.statuses import PASSING, Status
 
+_FAILED = re.compile(r"fail(ed|ure)?|error|crash(ed)?|[❌✗✘]", re.IGNORECASE)
 _PADDING = ' \t,;|"'
 # These say what came of a run, or number it, and not how it was run.
 _OUTCOMES = (
@@ -84,8 +93,31 @@ def row_entries(row: Row, source: str) -> list[Entry]:
         raise InputError(
             f"{place}: {model!r} has no status. Add one, or start the line with # if it is a note."
         )
+    _check_unread_statuses(row, place)
     labels = _labels(row, place)
     return [entry.label(labels) for entry in entries]
+
+
+def _check_unread_statuses(row: Row, place: str) -> None:
+    """A failure in a column that is not read would leave the row a pass."""
+    columns = row.columns
+    titles = ("accuracy", "reference") if "accuracy" in columns else DTYPES
+    read = {columns.get(title) for title in (*titles, "name", "tag")}
+    only_expects = columns.get("reference", -1) == columns.get("accuracy")
+    for title, index in columns.items():
+        if index in read or is_reference(title):
+            continue
+        status = parse_status(text := row.get(title))
+        if only_expects and (status or _FAILED.fullmatch(text)):
+            raise InputError(
+                f"{place}, {title}: holds a status beside the expected one. If it is the run's, "
+                "call the column `new`."
+            )
+        if status not in (None, *PASSING, parse_status(row.get("accuracy"))):
+            raise InputError(
+                f"{place}, {title}: holds {status}, and is not read. Give each status a row of its "
+                "own, under `accuracy`, or remove the column."
+            )
 
 
 def _labels(row: Row, place: str) -> Labels:
@@ -93,17 +125,11 @@ def _labels(row: Row, place: str) -> Labels:
     if _count(row, "batch_size", place) == 0:
         # The harness's row for a model that never ran has zeros and its status in other columns.
         understood |= {row.columns.get("batch_size"), row.columns.get("tag")}
-    only_expects = row.columns.get("reference", -1) == row.columns.get("accuracy")
     labels, other = Labels(), {}
     for title, index in row.columns.items():
         if index in understood:
             continue
         text = " ".join(row.get(title).lower().split())
-        if only_expects and parse_status(text):
-            raise InputError(
-                f"{place}, {title}: holds a status beside the expected one. If it is the run's, "
-                "call the column `new`."
-            )
         found = parse_label(text[:MAX_NAME], title)
         if found.known and (title in LABEL_COLUMNS or not found.other):
             if not found.agrees(labels):

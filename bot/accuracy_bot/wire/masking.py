@@ -31,6 +31,8 @@ _IN_URL = (
     ),
 )
 _IN_HEADER = re.compile(r"(?i)authorization['\"]?[:=] ?b?['\"]?(?:basic|bearer|token) ([^\s'\"]+)")
+# Hugging Face's and GitHub's tools keep their tokens in files, so no variable may hold them.
+_KNOWN_SHAPE = re.compile(r"(hf_[A-Za-z0-9]{34,}|gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{60,})")
 # Fields that the program reads, and a model does not write.
 _NOT_TEXT = re.compile(r"step|kind|check|paths|toolchain|dtype|id|\w*(call|hash|hashes|fault)")
 
@@ -83,7 +85,8 @@ class Secrets:
         return tuple(map(self.mask_message, value)) if isinstance(value, tuple) else value
 
     def _spans(self, text: str) -> list[tuple[int, int]]:
-        spans = [found.span(1) for each in (*_IN_URL, _IN_HEADER) for found in each.finditer(text)]
+        shapes = (*_IN_URL, _IN_HEADER, _KNOWN_SHAPE)
+        spans = [found.span(1) for each in shapes for found in each.finditer(text)]
         for value in self._values:
             if value in text:
                 spans += [found.span() for found in re.finditer(re.escape(value), text)]
