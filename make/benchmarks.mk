@@ -1,5 +1,5 @@
 # Checks that are too slow for `make test`. docs/benchmarks.md describes them.
-.PHONY: seeded-weights detection soundness diagnosis agreement speed suites
+.PHONY: seeded-weights detection soundness diagnosis agreement speed suites replay-corpus
 
 need = $(or $($(1)),$(error Set $(1) to $(2)))
 harness = $(call need,HARNESS,the path of a copy of PyTorch's benchmarks/dynamo)
@@ -19,3 +19,11 @@ agreement speed: .venv/harness.stamp
 
 suites: .venv/dev.stamp .venv/harness.stamp
 	$(BIN)/python -m benchmarks.suites $(ARGS)
+
+# The benchmarks keep their runs in build/, so remove that first to measure them again.
+replay-corpus: .venv/dev.stamp
+	$(BIN)/python -m benchmarks.detection
+	$(BIN)/python -m benchmarks.soundness --group awkward
+	$(BIN)/pytest --basetemp build/faults tests/worker/test_findings.py
+	$(BIN)/python -m tests.judge.replay.corpus build/detection build/soundness build/faults/findings0
+	UPDATE_GOLDEN=1 $(BIN)/pytest tests/judge/replay

@@ -1,7 +1,7 @@
 """One measured case: from its outcome and main's, to the facts that count, to its result."""
 
 from accuracy_bot.judge import graph_breaks, suggest
-from accuracy_bot.judge.findings import KINDS
+from accuracy_bot.judge.findings import diagnoses_in
 from accuracy_bot.judge.history import History
 from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.judge.standing import Standing, Standings, has_other_error, standing
@@ -91,7 +91,7 @@ def judge_against(outcome: Outcome, earlier: Outcome | None, policy: Policy | No
 
 def _best_diagnosis(outcome: Outcome, made: list[Diagnosis]) -> Diagnosis | None:
     suspects = (each.evidence for each in outcome.assessments if each.findings or not each.passed)
-    shown = [found for each in suspects for kind in KINDS if (found := kind.diagnose(each))]
+    shown = [found for each in suspects for found in diagnoses_in(each)]
     return max(reversed([*shown, *made]), key=lambda each: _CERTAINTY[each.cause], default=None)
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from accuracy_bot.judge.differences import has_other_install
 from accuracy_bot.judge.evidence import Evidence, recorded_limits
-from accuracy_bot.judge.findings import KINDS, findings_in
+from accuracy_bot.judge.findings import excuse_for, findings_in
 from accuracy_bot.judge.findings.finding import Finding
 from accuracy_bot.judge.rule import Check, Rule
 from accuracy_bot.judge.unchecked import Unchecked, find_unchecked
@@ -54,8 +54,7 @@ class Assessment:
         """Why it is right, although it fails PyTorch's rule."""
         if self.status != "fail_accuracy" or self.findings or self.unchecked:
             return None
-        evidence = self.evidence
-        return next(filter(None, (kind.excuse(evidence, self.failing) for kind in KINDS)), None)
+        return excuse_for(self.failing, self.evidence)
 
     @property
     def rule(self) -> Rule:

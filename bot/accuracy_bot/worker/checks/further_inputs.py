@@ -32,6 +32,7 @@ def settle(
     doubts: dict[str, Figures], measure: Callable[[int], dict[str, Figures]], recipe: Recipe
 ) -> None:
     """Lower each one's `least_ratio` in place. `measure` takes the number of a further input."""
+    severity = recipe.sensitivity.severity
     for number in range(1, policy.FURTHER_INPUTS_FOR_A_FLIP + 1):
         raised = [each for each in doubts.values() if recipe.sensitivity.is_raised(each)]
         if number > policy.FURTHER_INPUTS and not _could_all_be_flips(raised, recipe):
@@ -39,17 +40,13 @@ def settle(
         if not raised:
             return
         for name, again in measure(number).items():
-            least = min(
-                recipe.sensitivity.severity(doubts[name]), recipe.sensitivity.severity(again)
-            )
+            least = min(severity(doubts[name]), severity(again))
             doubts[name] = doubts[name]._replace(least_ratio=least)
 
 
 def _could_all_be_flips(raised: list[Figures], recipe: Recipe) -> bool:
-    high = [each for each in raised if recipe.sensitivity.severity(each) >= policy.HIGH_RATIO]
+    severity = recipe.sensitivity.severity
+    high = [each for each in raised if severity(each) >= policy.HIGH_RATIO]
     # A value that is far off may hold a gradient under another name.
-    is_in_doubt = any(
-        each.role == "gradient" or recipe.sensitivity.severity(each) > policy.FAR_RATIO
-        for each in high
-    )
+    is_in_doubt = any(each.role == "gradient" or severity(each) > policy.FAR_RATIO for each in high)
     return recipe.training and is_in_doubt and all(map(could_be_a_flip, high))
