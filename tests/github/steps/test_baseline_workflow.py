@@ -13,6 +13,7 @@ from accuracy_bot.records.config import CONFIG_PATH
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.settings import Limits
 from accuracy_bot.store.storage import Ref, Remote
+from accuracy_bot.wire.events import BlindSpot
 from tests.builders import attempt, broken, case, crashed, passing, results, tensor
 from tests.github.fake.hub import NAME, Fault
 from tests.github.stage import CONFIG, plain, suite, workflow
@@ -195,6 +196,15 @@ def test_an_excused_case_ends_its_regression_and_starts_no_new_one(middle):
     runs = [[passing()], [broken()], middle(), [broken()]]
     history = [results(*run, commit=str(n), scope="suite") for n, run in enumerate(runs)]
     assert [len(find_regressions(history[:n], [])) for n in (2, 3, 4)] == [1, 0, 0]
+
+
+def test_a_fault_of_the_machine_neither_starts_nor_ends_a_regression():
+    fault = crashed(status="infra_error", blind_spots=(BlindSpot("full_disk"),))
+    runs = [passing(), fault, broken(), fault]
+    history = [results(each, commit=str(number)) for number, each in enumerate(runs)]
+    assert find_regressions(history[:2], []) == []
+    (found,) = find_regressions(history, [])
+    assert (found.status, found.last_good, found.first_bad) == ("fail_accuracy", "0", "2")
 
 
 def test_an_override_that_main_does_not_need_is_reported(stage, hub, monkeypatch):

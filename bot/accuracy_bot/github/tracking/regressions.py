@@ -61,7 +61,9 @@ def find_regressions(history: Sequence[Results], known: Sequence[Regression]) ->
             )
             if is_excused:
                 found.pop(case, None)
-            elif now.change == "not_checked" and outcome.passed:
+            elif outcome.status == "infra_error" or (
+                now.change == "not_checked" and outcome.passed
+            ):
                 last_good |= {case: (good, earlier)} if good and earlier else {}
             elif not now.has_failed:
                 if policy.rule != "strict" or not _is_still_high(outcome, found.get(case)):
