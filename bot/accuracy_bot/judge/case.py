@@ -36,23 +36,18 @@ def judge_case(
         reason = None if is_skipped else accept_reason
         return CaseResult(case, *decide(facts), outcome, main, diagnosis=diagnosis, reason=reason)
 
-    seen = standing(outcome, main, diagnosis)
+    seen = standing(outcome, main, diagnosis, past)
     # A run that captured no graph has a failing status, though nothing in it was seen to fail.
     saw_nothing = bool(seen.gap and not shown.attempt.tensors)
     waived = _why_waived(seen, policy) if outcome.passed else None
     counts = policy.rule == "strict" and not (waived or saw_nothing)
     is_accepted = counts and _is_accepted(seen, outcome, main, accept_reason)
-    has_finding = bool(counts and seen.finding)
-    flakiness = _flakiness(seen, outcome, main, past)
-    growth = seen.growth
-    if growth and outcome.passed and past.has_swung_as_far(shown.attempt, growth.tensor):
-        growth = None
     facts = Facts(
         status=None if saw_nothing else seen.of_status,
         finding=_blame(seen, outcome, main) if counts and not is_accepted else None,
         gap=seen.of_gap if outcome.passed or saw_nothing else None,
-        drifts=bool(growth and outcome.passed and not has_finding),
-        is_flaky=bool(flakiness) or _is_split(outcome),
+        drifts=bool(seen.growth and outcome.passed and not (counts and seen.finding)),
+        is_flaky=bool(seen.flakiness) or _is_split(outcome),
         has_baseline=seen.main_can_tell,
         is_accepted=is_accepted,
         drift_fails=policy.drift == "fail",
@@ -64,7 +59,7 @@ def judge_case(
     if gap or is_accepted:
         reason, advice = gap.reason if gap else accept_reason, None
     else:
-        reason = _why(seen, facts, outcome, main, None if growth else flakiness)
+        reason = _why(seen, facts, outcome, main)
         advice = suggest.advise(outcome, diagnosis, None if waived else seen.finding)
     return CaseResult(
         case,
@@ -75,7 +70,7 @@ def judge_case(
         advice=advice,
         diagnosis=diagnosis,
         reason=reason,
-        growth=None if facts.finding == "known" and outcome.passed else growth,
+        growth=None if facts.finding == "known" and outcome.passed else seen.growth,
         finding=seen.finding,
         waived=waived,
         unchecked=gap,
@@ -135,27 +130,14 @@ def _is_split(outcome: Outcome) -> bool:
     return bool(outcome.failures if outcome.passed else outcome.passes and outcome.passes_needed)
 
 
-def _flakiness(
-    seen: Standings, outcome: Outcome, main: Outcome | None, past: History
-) -> str | None:
-    """What main's history says of a change of status that could be luck."""
-    if main is None or not seen.main_can_tell:
-        return None
-    could_be_luck = (main if outcome.passed else outcome).passes_needed
-    is_a_change = seen.of_status in ("new", "fixed") or (outcome.passed and outcome.failures)
-    return past.flakiness(outcome.shown.attempt.case) if could_be_luck and is_a_change else None
-
-
-def _why(
-    seen: Standings, facts: Facts, outcome: Outcome, main: Outcome | None, flakiness: str | None
-) -> str | None:
+def _why(seen: Standings, facts: Facts, outcome: Outcome, main: Outcome | None) -> str | None:
     """What the statuses leave unexplained."""
     has_main = main is not None and not main.shown.limits.skip
     is_up_to_finding = facts.finding == "unknown" and facts.status in (None, "fixed", "known")
     if has_main and is_up_to_finding and seen.of_finding == "unknown":
         return MAIN_IS_UNKNOWN
-    if flakiness or outcome.is_mixed:
-        return flakiness or UNRELATED_RUNS
+    if seen.flakiness or outcome.is_mixed:
+        return seen.flakiness or UNRELATED_RUNS
     if main and main.is_mixed:
         return "Main both passed and failed, and nothing shows which of its runs this repeats."
     if main is None or facts.status != "new" or facts.is_flaky or main.status != outcome.status:

@@ -10,6 +10,7 @@ from accuracy_bot.judge.findings import findings_in
 from accuracy_bot.judge.findings.diagnosed import Diagnosed
 from accuracy_bot.judge.findings.error import Error
 from accuracy_bot.judge.findings.finding import Finding, OnMain
+from accuracy_bot.judge.history import History
 from accuracy_bot.judge.status import Assessment, Outcome
 from accuracy_bot.judge.unchecked import Unchecked, machine_fault
 from accuracy_bot.records.results import Attempt, Diagnosis
@@ -30,23 +31,33 @@ class Standings:
     of_status: Standing | None
     # Drift, or what makes the status worse.
     growth: Growth | None
+    # What main's history says of a change of status that could be luck.
+    flakiness: str | None
     finding: Finding | None
     of_finding: Standing | None
     gap: Unchecked | None
     of_gap: Standing | None
 
 
-def standing(outcome: Outcome, main: Outcome | None, diagnosis: Diagnosis | None) -> Standings:
+def standing(
+    outcome: Outcome, main: Outcome | None, diagnosis: Diagnosis | None, past: History
+) -> Standings:
     if main and main.shown.limits.skip:
         main = None
     can_tell = main is not None and _can_tell(main, outcome)
     of_status, growth = _of_status(outcome, main if can_tell else None)
+    attempt, flakiness = outcome.shown.attempt, None
+    if growth and outcome.passed and past.has_swung_as_far(attempt, growth.tensor):
+        growth = None
+    is_a_change = of_status in ("new", "fixed") or (outcome.passed and outcome.failures)
+    if main and can_tell and is_a_change and (main if outcome.passed else outcome).passes_needed:
+        flakiness = None if growth else past.flakiness(attempt.case)
     finding, of_finding = _of_findings(outcome, main, diagnosis)
     gaps = outcome.shown.unchecked
     new = [each for each in gaps if not (main and _could_not_check(main, each, outcome))]
     gap = next(iter(new or gaps), None)
     of_gap: Standing | None = "new" if new else "known" if gaps else None
-    return Standings(can_tell, of_status, growth, finding, of_finding, gap, of_gap)
+    return Standings(can_tell, of_status, growth, flakiness, finding, of_finding, gap, of_gap)
 
 
 def has_other_error(outcome: Outcome, main: Outcome) -> bool:
