@@ -118,7 +118,7 @@ def build(folders):
         by_id = {each["id"]: each for each in stored["attempts"]}
         for attempts in parse_results(file.read_bytes(), str(file)).by_case().values():
             if attempts and not attempts[0].limits.skip:
-                name = name_of(attempts[0])
+                name = f"{name_of(attempts[0])} ({file.parent.name.removesuffix('0')})"
                 while name in cases:
                     name += " again"
                 cases[name] = [by_id[each.id] for each in attempts]
