@@ -11,10 +11,10 @@ from accuracy_bot.records.results import Results
 from accuracy_bot.records.results_file import load_results
 from accuracy_bot.report.reproduce import command_for
 from tests import needs
-from tests.command import MODELS, measure
+from tests.command import MODELS, ROOT, measure
 
 SETUP = {"setup": str(MODELS.with_name("suite_models.py")), "weights": "seeded"}
-STAND_IN = os.environ | {"PYTHONPATH": str(MODELS.with_name("stand_in"))}
+STAND_IN = os.environ | {"PYTHONPATH": f"{MODELS.with_name('stand_in')}{os.pathsep}{ROOT / 'bot'}"}
 TRAINING = {"mode": "training"}
 TINY = {"vocab_size": 99, "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 BERT = TINY | {"model_type": "bert", "architectures": ["BertForMaskedLM"], "intermediate_size": 32}
