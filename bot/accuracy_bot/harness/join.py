@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from accuracy_bot.harness.entry import Entry, mode_in_name
 from accuracy_bot.harness.status_csv import Table
+from accuracy_bot.judge.pairing import agree
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.wire.statuses import PASSING
 
@@ -53,8 +54,8 @@ def _join_model(
     candidates = [
         entry
         for entry in unused
-        if _agree(first.device, entry.device) and _agree(mode, entry.mode)
-        if _agree(first.labels.suite, entry.labels.suite) and _agree(first.dtype, entry.dtype)
+        if agree(first.device, entry.device) and agree(mode, entry.mode)
+        if agree(first.labels.suite, entry.labels.suite) and agree(first.dtype, entry.dtype)
         # A log that does not give its dtype cannot choose among a file's dtypes.
         if entry.dtype or not has_many_dtypes
     ]
@@ -88,10 +89,6 @@ def _join_unnamed(table: Table, rows: list[Entry], unused: list[Entry]) -> None:
         places = [index for index, row in enumerate(rows) if row.status == status]
         if len(fragments) == len(places) == 1 and rows[places[0]] is table.entries[places[0]]:
             rows[places[0]] = _merge(rows[places[0]], unused.pop(fragments[0]))
-
-
-def _agree(one: str | None, other: str | None) -> bool:
-    return one is None or other is None or one == other
 
 
 def _merge(row: Entry, logged: Entry) -> Entry:

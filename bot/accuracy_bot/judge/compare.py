@@ -8,7 +8,7 @@ from accuracy_bot.judge.case import judge_case
 from accuracy_bot.judge.differences import Difference, loosened_limits
 from accuracy_bot.judge.evidence import recorded_limits
 from accuracy_bot.judge.history import History
-from accuracy_bot.judge.names import known_names, with_full_names
+from accuracy_bot.judge.names import known_names, suites_of, with_full_names
 from accuracy_bot.judge.pairing import CaseIndex, is_same_hardware
 from accuracy_bot.judge.result import CaseResult, Comparison
 from accuracy_bot.judge.status import Outcome, as_on_main, as_recorded, assess, vote
@@ -18,6 +18,7 @@ from accuracy_bot.records.results import Attempt, Diagnosis, Planned, Policy, Re
 from accuracy_bot.records.settings import Case, Limits
 
 NOT_IMPORTED = "not in the import"
+WHICH_VARIANT = "Main has one failing run of this model, and nothing shows which variant it is."
 
 
 def compare(
@@ -34,7 +35,8 @@ def compare(
     results, history = with_full_names(results, known), [with_full_names(h, known) for h in history]
     baseline = with_full_names(baseline, known) if baseline else _as_expected(results)
     cases, main_cases = results.by_case(), baseline.by_case() if baseline else {}
-    main_index, past = CaseIndex(main_cases), History(history)
+    suites, main_suites = suites_of(results), suites_of(baseline or Results())
+    main_index, past = CaseIndex(main_cases, main_suites), History(history)
     plan = {planned.case: planned for planned in results.plan}
     policy = policy_of(config) if config else results.policy or Policy()
     diagnoses: dict[Case, list[Diagnosis]] = defaultdict(list)
@@ -61,12 +63,24 @@ def compare(
 
     case_results = []
     for case, attempts in cases.items():
-        match = main_index.match(case)
-        result = judged(case, attempts, as_on_main(main_cases[match]) if match else None)
-        if result.baseline is None and (relative := main_index.nearest(case)):
+        match = main_index.match(case, suites.get(case))
+        main = as_on_main(main_cases[match]) if match else None
+        is_doubtful = (
+            match and main and not main.passed and main_index.may_be_a_sibling(case, match)
+        )
+        result = judged(case, attempts, None if is_doubtful else main)
+        if is_doubtful:
+            result = replace(result, reason=result.reason or WHICH_VARIANT)
+        elif result.baseline is None and (relative := main_index.nearest(case)):
             result = replace(result, relative=as_recorded(main_cases[relative]))
         case_results.append(result)
-    case_results += _absent_cases(results, cases, main_cases, config)
+    index = CaseIndex(cases, suites)
+    absent = {
+        case: attempts
+        for case, attempts in main_cases.items()
+        if not index.candidates(case, main_suites.get(case))
+    }
+    case_results += _absent_cases(results, cases, absent, config)
     return Comparison(
         tuple(case_results),
         results.commit,
@@ -165,19 +179,16 @@ def _limits(case: Case, attempt: Attempt | None, config: Config | None) -> Limit
 def _absent_cases(
     results: Results,
     cases: Iterable[Case],
-    main_cases: dict[Case, list[Attempt]],
+    absent: dict[Case, list[Attempt]],
     config: Config | None,
 ) -> Iterator[CaseResult]:
-    """Main's cases that this run should have covered, and left out."""
+    """Of main's cases that this run left out, those that it should have covered."""
     cases = list(cases)
-    index = CaseIndex(cases)
     targets = {case.target for case in cases}
     profiles = {case.profile for case in cases}
     # An import has no plan, so it answers for all that main ran in the same way.
     ways = CaseIndex({case.model_copy(update={"model": "any"}) for case in cases})
-    for case, attempts in main_cases.items():
-        if index.candidates(case):
-            continue
+    for case, attempts in absent.items():
         if results.scope == "import":
             if ways.candidates(case.model_copy(update={"model": "any"})):
                 main = as_recorded(attempts)

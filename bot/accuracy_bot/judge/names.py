@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from accuracy_bot.records.config import Config
 from accuracy_bot.records.results import Attempt, Planned, Results
+from accuracy_bot.records.settings import Case
 from accuracy_bot.wire.sources import SOURCES, TIMM, bare_name, full_name, source_of
 
 Item = TypeVar("Item", Attempt, Planned)
@@ -21,6 +22,15 @@ def own_name(attempt: Attempt) -> str:
     model = attempt.case.model
     prefix = next((each.prefix for each in SOURCES if each.suite == attempt.suite), "")
     return prefix + model if source_of(model) is TIMM else model
+
+
+def suites_of(results: Results) -> dict[Case, str]:
+    """An import may not know a model's suite. Our own names always say it."""
+    return {
+        each.case: suite
+        for each in results.attempts
+        if (suite := each.suite if each.is_imported else source_of(each.case.model).suite)
+    }
 
 
 def with_full_names(results: Results, known: Collection[str]) -> Results:

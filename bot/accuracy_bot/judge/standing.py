@@ -69,11 +69,17 @@ def has_other_error(outcome: Outcome, main: Outcome) -> bool:
 
 
 def _can_tell(main: Outcome, outcome: Outcome) -> bool:
-    if main.is_mixed:
+    if main.is_mixed or _was_not_measured(main.shown.attempt):
         return False
     if main.status == "pass_due_to_skip":
         return outcome.status not in ("pass", *NOISY)
     return not main.is_superseded or outcome.passed or _is_same_failure(outcome, main)
+
+
+def _was_not_measured(attempt: Attempt) -> bool:
+    """An imported `infra_error` stands for a result that is missing, whatever that was."""
+    is_missing = attempt.is_imported and attempt.status == "infra_error"
+    return is_missing or bool(machine_fault(attempt) and not attempt.tensors)
 
 
 def _of_status(outcome: Outcome, main: Outcome | None) -> tuple[Standing | None, Growth | None]:
@@ -89,8 +95,6 @@ def _of_status(outcome: Outcome, main: Outcome | None) -> tuple[Standing | None,
 
 
 def _is_same_failure(outcome: Outcome, main: Outcome) -> bool:
-    if machine_fault(main.shown.attempt) and not main.shown.attempt.tensors:
-        return False
     statuses = {outcome.status, main.status}
     if len(statuses) > 1:
         return "eager_fail_to_run" in statuses and statuses <= {*BEFORE_COMPILING}
@@ -121,9 +125,18 @@ def _of_findings(
     if diagnosis and is_bug and outcome.passed and not judged:
         judged = _held_against(main, outcome.shown, (Diagnosed.by(diagnosis),))
     if not judged:
-        return None, "fixed" if main and main.finding else None
+        earlier = main.finding if main else None
+        return None, "fixed" if earlier and _was_looked_for(earlier, outcome) else None
     finding, on_main = min(judged, key=lambda pair: _MOST_PRESSING_FIRST.index(pair[1]))
     return finding, "worse" if on_main == "new" and main and main.finding else on_main
+
+
+def _was_looked_for(finding: Finding, outcome: Outcome) -> bool:
+    tensor = finding.tensor
+    return any(
+        here.is_finished or (here.look and tensor and here.find(tensor.call, tensor.name))
+        for here in (each.evidence for each in outcome.assessments)
+    )
 
 
 def _held_against(
