@@ -13,7 +13,7 @@ from typing import NamedTuple
 from accuracy_bot.judge.compare import compare
 from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.records.config import Profile
-from accuracy_bot.records.results import Results
+from accuracy_bot.records.results import Attempt, Results
 from accuracy_bot.records.results_file import load_results, save_results
 from accuracy_bot.records.settings import Case, Settings, default_limits
 from accuracy_bot.runner.machine import Device
@@ -21,7 +21,8 @@ from accuracy_bot.runner.plan import Task
 from accuracy_bot.runner.pool import in_slots
 from accuracy_bot.runner.request import Request
 from accuracy_bot.runner.session import Measured, open_session
-from benchmarks.detection_cases import FAULTS, HARMLESS, MODELS, SLICE
+from accuracy_bot.wire.links import LINKS
+from benchmarks.detection_cases import CULPRITS, FAULTS, HARMLESS, MODELS, SLICE
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -76,6 +77,16 @@ class Scored(NamedTuple):
     # The largest rise of a tensor's error since main, if any counts as drift.
     growth: float
 
+    @property
+    def operators(self) -> str:
+        found = self.alone.diagnosis
+        return " in ".join(filter(None, [found.operator, found.part_of])) if found else ""
+
+    @property
+    def is_located(self) -> bool:
+        given = (words for part, words in CULPRITS.items() if part in self.label)
+        return any(word in self.operators for word in next(given, self.label.split("'")[1:2]))
+
 
 def score(work: Path, label: str, task: Task, clean: Task, is_fault: bool) -> Scored:
     here, main = (load_results(file_for(work, each)) for each in (task, clean))
@@ -89,9 +100,12 @@ def score(work: Path, label: str, task: Task, clean: Task, is_fault: bool) -> Sc
 
 
 def table(title: str, rows: list[Scored]) -> None:
-    print(f"\n| Model | Mode | Dtype | {title} | PyTorch | Against main | Alone | Growth |")
-    print(f"|{'---|' * 7}--:|")
-    for label, found, alone, growth in rows:
+    print(
+        f"\n| Model | Mode | Dtype | {title} | PyTorch | Against main | Alone | Growth | Operator |"
+    )
+    print(f"|{'---|' * 7}--:|---|")
+    for row in rows:
+        label, found, alone, growth = row
         case = found.case
         cells = [case.model.removeprefix("test_"), case.mode, case.dtype, f"`{label}`"]
         cells += [
@@ -99,29 +113,42 @@ def table(title: str, rows: list[Scored]) -> None:
             found.change,
             alone.verdict,
             f"{growth:,.1f}" * bool(growth),
+            row.operators,
         ]
         print(f"| {' | '.join(cells)} |")
+
+
+def links_in(attempts: list[Attempt]) -> str:
+    links = [link for each in attempts if each.close_look for link in each.close_look.links or ()]
+    parts = []
+    for name in LINKS:
+        found = [each for each in links if each.link == name]
+        compared, total = sum(e.compared for e in found), sum(e.total for e in found)
+        largest = max((each.excess for each in found), default=0)
+        parts.append(f"{name} compared {compared:,} of {total:,}, with excess up to {largest:.2g}")
+    return f"Links: {'; '.join(parts)}."
 
 
 def summarise(faults: list[Scored], changes: list[Scored]) -> bool:
     """Prints the totals, and says whether they meet the project's targets."""
     is_met = True
     print()
-    for dtype in ("float32", "bfloat16"):
-        rows = [row for row in faults if row.alone.case.dtype == dtype]
+    for dtype in ("float32", "16 bits"):
+        rows = [
+            row for row in faults if (row.alone.case.dtype == "float32") == (dtype == "float32")
+        ]
         theirs = sum(row.alone.outcome.status != "pass" for row in rows)
         red = sum(row.against_main.verdict == "fail" for row in rows)
         drift = sum(row.against_main.change == "drift" for row in rows)
         alone = sum(row.alone.verdict != "pass" for row in rows)
+        located = sum(row.is_located for row in rows)
         print(
             f"{dtype}: of {len(rows)} faults PyTorch's rule fails {theirs}. Against main {red} are "
-            f"red and {drift} more are drift. With no baseline {alone} are not green."
+            f"red and {drift} more are drift. With no baseline {alone} are not green, and "
+            f"{located} name the operator."
         )
-        if dtype == "float32":
-            is_met &= red >= 30 / 32 * len(rows) and alone >= 22 / 32 * len(rows)
-        else:
-            is_met &= red + drift >= 0.8 * len(rows)
-            is_met &= all(row.against_main.verdict == "fail" for row in rows if row.growth > 10)
+        is_met &= min(red, alone) >= (30 / 32 if dtype == "float32" else 0.9) * len(rows)
+        is_met &= located >= 0.8 * len(rows)
     theirs = sum(row.alone.outcome.status != "pass" for row in changes)
     red = sum({row.against_main.verdict, row.alone.verdict} != {"pass"} for row in changes)
     drift = sum(row.against_main.change == "drift" for row in changes)
@@ -129,6 +156,7 @@ def summarise(faults: list[Scored], changes: list[Scored]) -> bool:
         f"Of {len(changes)} harmless changes PyTorch's rule fails {theirs}. With a baseline or "
         f"without, {red} are not green and {drift} are drift."
     )
+    print(links_in([row.alone.outcome.shown.attempt for row in changes]))
     return is_met and not red
 
 

@@ -7,7 +7,7 @@ RESNET, VIT, CONVNEXT, EFFICIENTNET = MODELS = (
     "test_efficientnet",
 )
 INFER, TRAIN = "inference", "training"
-F32, BF16 = "float32", "bfloat16"
+F32, BF16, F16, AMP, AMP16 = "float32", "bfloat16", "float16", "amp_bf16", "amp_fp16"
 
 # Model, mode, dtype, and the call to benchmarks/faults.py.
 FAULTS = [
@@ -53,7 +53,37 @@ FAULTS = [
     (EFFICIENTNET, INFER, BF16, "in_pass('convolution', 'zero_element')"),
     (VIT, TRAIN, BF16, "in_decomposition('gelu_backward', 5e-2)"),
     (VIT, TRAIN, BF16, "in_pass('mm', 'scale', -1.0, backward=True)"),
+    (RESNET, INFER, BF16, "in_pass('convolution', 'times', 1e-3)"),
+    (VIT, INFER, BF16, "in_code('0[.]7071067811865476', '0.705')"),
+    (VIT, INFER, BF16, "in_decomposition('native_layer_norm', 1e-3)"),
+    (EFFICIENTNET, INFER, BF16, "in_lowering('sigmoid', 2e-3)"),
+    (VIT, INFER, F16, "in_lowering('erf', 2e-3)"),
+    (VIT, INFER, F16, "in_pass('addmm', 'times', 1e-3)"),
+    (CONVNEXT, INFER, F16, "in_code('1e-05', '1e-02')"),
+    (CONVNEXT, INFER, F16, "in_lowering('tanh', 3e-3)"),
+    (VIT, TRAIN, BF16, "in_decomposition('native_layer_norm_backward', 1e-3)"),
+    (VIT, TRAIN, BF16, "in_lowering('exp', 1e-2)"),
+    (VIT, TRAIN, AMP, "in_decomposition('gelu_backward', 1e-3)"),
+    (VIT, TRAIN, AMP, "in_lowering('rsqrt', 1e-3)"),
+    (VIT, TRAIN, AMP, "in_pass('mm', 'times', 2e-3, backward=True)"),
+    (VIT, TRAIN, AMP, "in_pass('mm', 'zero_element', backward=True)"),
+    (VIT, TRAIN, AMP, "in_code('0[.]3989422804014327', '0.4')"),
+    (VIT, TRAIN, AMP16, "in_decomposition('gelu', 1e-3)"),
+    (VIT, TRAIN, AMP16, "in_lowering('sum', 1e-3)"),
+    (VIT, TRAIN, AMP16, "in_pass('mm', 'bfloat16', backward=True)"),
+    (RESNET, TRAIN, AMP, "in_decomposition('threshold_backward', 1e-2)"),
+    (RESNET, TRAIN, AMP, "in_lowering('relu', 2e-3)"),
+    (RESNET, TRAIN, AMP, "in_pass('convolution', 'times', 1e-2)"),
+    (RESNET, TRAIN, AMP, "in_code('1e-05', '1e-02')"),
 ]
+# Words of which one is in the name of the operator at fault, where the call does not give it.
+CULPRITS = {
+    "relu_bug": ("relu",),
+    "7071067811865476": ("gelu",),
+    "7978845608028654": ("gelu",),
+    "3989422804014327": ("gelu",),
+    "'1e-05'": ("norm",),
+}
 
 ONE_THREAD = {"threads": 1}
 SCALAR = {"inductor_options": {"cpp.simdlen": 1}}

@@ -69,7 +69,11 @@ def in_pass(operator: str, kind: str, amount: float = 0.0, backward: bool = Fals
         if nodes and is_backward == backward:
             node = nodes[len(nodes) // 2]
             with graph.inserting_after(node):
-                damaged = graph.call_function(torch.ops.faults.damage.default, (node, kind, amount))
+                if kind == "times":
+                    damaged = graph.call_function(aten.mul.Tensor, (node, 1 + amount))
+                else:
+                    operands = node, kind, amount
+                    damaged = graph.call_function(torch.ops.faults.damage.default, operands)
             damaged.meta = dict(node.meta)
             node.replace_all_uses_with(damaged, lambda user: user is not damaged)
 

@@ -34,6 +34,7 @@ def steps(device: str) -> dict[str, list[str]]:
         f"dpn107, {amp} training": [*dpn107, "--mode", "training", "--dtype", amp],
         "dpn107, bfloat16 inference": [*dpn107, "--dtype", "bfloat16"],
         "GPU tests": [*tests, str(ROOT / "tests/worker/test_gpu.py")],
+        "links": [*tests, str(ROOT / "tests/worker/test_links.py")],
         "GPU models": [*tests, str(ROOT / "tests/worker/test_gpu_models.py")],
         "detection": ["-m", "benchmarks.detection", "--slice", "--work", ".", *on_device],
         "doctor": ["-m", "accuracy_bot", "doctor", *on_device],

@@ -13,7 +13,7 @@ from accuracy_bot.records.results_file import load_results
 from accuracy_bot.report.notices import warnings
 from accuracy_bot.runner.plan import Task
 from benchmarks.awkward_models import CASES
-from benchmarks.detection import ROOT, file_for, measure, task_for
+from benchmarks.detection import ROOT, file_for, links_in, measure, task_for
 
 SEEDS = (1337, 1, 2)
 SMALL_BATCH = {"batch_size": 2}
@@ -26,26 +26,38 @@ QUICK_TO_TRAIN = (
     "vit_base_patch16_siglip_256",
     "deit_tiny_patch16_224.fb_in1k",
 )
-QUICK_IN_BFLOAT16 = (
-    "repvgg_a2",
-    "visformer_small",
-    "mobilenetv2_100",
-    "mobilenetv3_large_100",
-    "convnextv2_nano.fcmae_ft_in22k_in1k",
-    "deit_tiny_patch16_224.fb_in1k",
+HUGGING_FACE = (
+    "DistilBertForMaskedLM",
+    "ElectraForCausalLM",
+    "GPT2ForSequenceClassification",
+    "PLBartForCausalLM",
+    "RobertaForCausalLM",
+    "T5Small",
 )
+AWKWARD = f"{ROOT}/benchmarks/awkward_models.py"
 GROUPS: dict[str, list[Task]] = {
     "awkward": [
-        task_for(f"{ROOT}/benchmarks/awkward_models.py:{name}", mode, dtype, {"seed": seed})
+        task_for(f"{AWKWARD}:{name}", mode, dtype, {"seed": seed})
         for seed in SEEDS
         for name, mode, dtype in CASES
+    ],
+    "awkward-16": [
+        task_for(f"{AWKWARD}:{name}", mode, dtype, {})
+        for dtype in ("bfloat16", "amp_bf16")
+        for name, mode, usual in CASES
+        if usual == "float32"
     ],
     "inference": [
         task_for(model, "inference", "float32", SMALL_BATCH) for model in PRESETS["pytorch"].models
     ],
     "training": [task_for(model, "training", "float32", SMALL_BATCH) for model in QUICK_TO_TRAIN],
     "bfloat16": [
-        task_for(model, "inference", "bfloat16", SMALL_BATCH) for model in QUICK_IN_BFLOAT16
+        task_for(model, "inference", "bfloat16", SMALL_BATCH)
+        for model in (*PRESETS["pytorch"].models, "dpn107")
+    ],
+    "amp": [
+        *(task_for(m, "training", "amp_bf16", SMALL_BATCH) for m in (*QUICK_TO_TRAIN, "dpn107")),
+        *(task_for(f"hf:{m}", "training", "amp_bf16", {"batch_size": 1}) for m in HUGGING_FACE),
     ],
 }
 
@@ -53,10 +65,11 @@ GROUPS: dict[str, list[Task]] = {
 def score(work: Path, group: str) -> bool:
     """Prints each case that is not plainly green, and says whether none has a finding."""
     findings = failures = unchecked = 0
-    largest = 0.0
+    largest, attempts = 0.0, []
     for task in GROUPS[group]:
         (found,) = compare(load_results(file_for(work, task))).cases
         look = found.outcome.shown.attempt.close_look
+        attempts.append(found.outcome.shown.attempt)
         findings += found.finding is not None
         failures += not found.outcome.passed
         unchecked += bool(found.unchecked or look is None or look.unfinished)
@@ -69,7 +82,7 @@ def score(work: Path, group: str) -> bool:
     print(
         f"{group}: of {len(GROUPS[group])} cases, {findings} have a finding, {failures} fail "
         f"PyTorch's rule and {unchecked} were not fully checked. The largest steady error is "
-        f"{largest:.1f} times its envelope.",
+        f"{largest:.1f} times its envelope. {links_in(attempts)}",
         flush=True,
     )
     return not findings

@@ -28,6 +28,7 @@ def test_a_sound_machine_passes_and_keeps_no_logs(cli, tmp_path):
     assert named("warning", checks) == ["device"]
     assert "PyTorch's rule fails it" in checks["fault"]["detail"]
     assert "PyTorch's rule passes it" in checks["quiet_fault"]["detail"]
+    assert "All three hold" in checks["links"]["detail"]
     assert not list(tmp_path.glob("accuracy-bot-*"))
 
 

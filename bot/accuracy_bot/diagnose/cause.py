@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from accuracy_bot.judge.evidence import is_noise
+from accuracy_bot.judge.findings import link
 from accuracy_bot.judge.findings.finding import times
 from accuracy_bot.judge.status import Assessment
 from accuracy_bot.records.results import Cause
@@ -95,6 +96,8 @@ def shows_bug(found: Experiments) -> str | None:
 def decide(found: Experiments) -> tuple[Cause, str]:
     if evidence := shows_bug(found):
         return "bug", evidence
+    if link.is_proved_rounding(found.original.evidence):
+        return "rounding", link.ROUNDING
     if found.excess is None:
         return "undetermined", "The error could not be compared with what rounding explains."
     size = (

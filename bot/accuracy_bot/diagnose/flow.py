@@ -4,20 +4,24 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from accuracy_bot.diagnose import links
 from accuracy_bot.diagnose.experiments import Experimenter
 from accuracy_bot.diagnose.investigation import Investigation
+from accuracy_bot.diagnose.script import standalone_script
 from accuracy_bot.diagnose.symptom import symptom_of
 from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.findings.link import BrokenLink
 from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.judge.suggest import CUDA_GRAPHS
 from accuracy_bot.judge.unchecked import machine_fault
 from accuracy_bot.records.files import write_atomically
-from accuracy_bot.records.results import Diagnosis, Results
+from accuracy_bot.records.results import Diagnosis, Results, new_id
 from accuracy_bot.report import wording
 from accuracy_bot.runner.plan import Task
 from accuracy_bot.runner.pool import measure_all
 from accuracy_bot.runner.request import Request
 from accuracy_bot.runner.session import Session, open_session
+from accuracy_bot.wire import jobs
 
 
 def diagnose_model(
@@ -51,7 +55,15 @@ def investigate(
     task = _task_of(result, session.tasks)
     judged = next((each for each in result.outcome.assessments if each.findings), None)
     original = judged if judged and result.outcome.passed else result.outcome.shown
-    diagnosis = Investigation(Experimenter(session, task, budget), original, symptom).run(thorough)
+    experimenter = Experimenter(session, task, budget)
+    if isinstance(result.finding, BrokenLink) and result.diagnosis:
+        source = standalone_script(task, jobs.Symptom(link=result.finding.link))
+        diagnosis = result.diagnosis.model_copy(update={"id": new_id(), "script": source})
+        if thorough:
+            inputs = session.logs / f"{task.slug}-inputs.zip"
+            diagnosis = links.look_further(diagnosis, result.finding, experimenter, inputs)
+    else:
+        diagnosis = Investigation(experimenter, original, symptom).run(thorough)
     script = session.logs / f"{task.slug}-reproduce.py"
     write_atomically(script, diagnosis.script or "")
     return diagnosis, script

@@ -1,15 +1,19 @@
 """Whether a machine can be trusted to measure, from attempts whose right verdicts are known."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.evidence import Evidence
 from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.judge.status import assess
 from accuracy_bot.records.results import Attempt, Results
+from accuracy_bot.report import links
+from accuracy_bot.wire.links import LINKS, Link
+from accuracy_bot.wire.policy import MAX_LINK_EXCESS
 from accuracy_bot.wire.statuses import OUT_OF_MEMORY
 
 Status = Literal["pass", "warning", "fail", "skipped"]
@@ -24,6 +28,8 @@ TITLES = {
     "training": "A clean model in training",
     "fault": "A planted fault",
     "quiet_fault": "A fault inside the tolerance",
+    "links": "The links of a sound compile",
+    "link_faults": "A fault in each link",
     "drift": "No drift between two runs",
 }
 _DRIVER_FACTS = ("cuda", "rocm", "xpu", "cudnn", "driver", "cpu_capability")
@@ -39,6 +45,7 @@ _FIXES = {
     "No space left": "Free some space, or set TMPDIR to a folder that has it.",
     "failed to map segment": "Set TMPDIR to a folder that is not mounted noexec.",
 }
+_OTHER_TORCH = "Upgrade accuracy-bot, or use a torch that it supports. The log has more."
 _OTHER_BUILD = "Try a released torch on this machine. If that passes, the fault is in your build."
 
 
@@ -120,6 +127,26 @@ def check_caught(name: str, faulty: Attempt, clean: Attempt) -> Check:
         )
     fix = "Unset NVIDIA_TF32_OVERRIDE, and whatever else lowers float32's precision."
     return Check(name, "fail", f"It should be red. {_verdict(found)}", fix)
+
+
+def check_links(sound: Sequence[Attempt]) -> Check:
+    seen = [Evidence(each) for each in sound]
+    for evidence in seen:
+        if not evidence.holds_throughout(*LINKS):
+            detail = " ".join(links.unchecked(evidence)) or "The check from inside did not finish."
+            return Check("links", "fail", detail, _OTHER_TORCH)
+    largest = max(each.excess for evidence in seen for each in evidence.links.values())
+    margin = f"The largest excess is {largest:.2g}, and a link fails above {MAX_LINK_EXCESS:g}."
+    return Check("links", "pass", f"All three hold. {margin}")
+
+
+def check_link_faults(faulty: Mapping[Link, Attempt]) -> Check:
+    for link, attempt in faulty.items():
+        if not attempt.complete:
+            return _broke("link_faults", attempt)
+        if Evidence(attempt).state_of(link) != "fails":
+            return Check("link_faults", "fail", f"The {link} link missed its fault.", _OTHER_TORCH)
+    return Check("link_faults", "pass", "Each link fails for its own.")
 
 
 def check_drift(pairs: Sequence[tuple[Attempt, Attempt]]) -> Check:

@@ -22,6 +22,7 @@ from accuracy_bot.runner.server import WORKER
 from accuracy_bot.runner.session import Session, open_session
 
 MODEL = f"{WORKER.with_name('doctor_model.py')}:small_model"
+MISCAPTURED = MODEL.replace(":small_model", ":miscaptured_model")
 PROFILES = ("inference-float32", "training-float32")
 TIMEOUT = 600.0
 
@@ -80,14 +81,18 @@ def _checks(session: Session, say: Callable[[str], None]) -> Iterator[Check]:
     yield from clean
     if any(each.status == "fail" for each in clean):
         return
-    say("Compiling it again, and with two planted faults.")
+    say("Compiling it again, and with three planted faults.")
     # In the generated code of this device alone, so that it shows which kernels ran.
     generator = "cpp" if infer.case.device == "cpu" else "triton"
     relu_bug = {f"{generator}.inject_relu_bug_TESTING_ONLY": "accuracy"}
     faults = variant(infer, inductor_options=relu_bug), variant(infer, setup=str(PULL_REQUEST))
-    trained_again, loud, quiet, inferred_again = _measure(session, [train, *faults, infer])
+    other_model = infer.case.model_copy(update={"model": MISCAPTURED})
+    tasks = [train, *faults, replace(variant(infer, backend="eager"), case=other_model), infer]
+    trained_again, loud, quiet, miscaptured, inferred_again = _measure(session, tasks)
     yield checkup.check_caught("fault", loud, inferred)
     yield checkup.check_caught("quiet_fault", quiet, inferred)
+    yield checkup.check_links([inferred, trained])
+    yield checkup.check_link_faults({"capture": miscaptured, "rewrite": quiet, "kernels": loud})
     yield checkup.check_drift([(inferred, inferred_again), (trained, trained_again)])
 
 

@@ -8,12 +8,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import Literal
 
 from accuracy_bot.judge.rule import Rule
 from accuracy_bot.records.results import Attempt
 from accuracy_bot.records.settings import Limits, default_limits
 from accuracy_bot.wire import policy
 from accuracy_bot.wire.figures import CallName, Figures
+from accuracy_bot.wire.links import Link, LinkFigures
 from accuracy_bot.wire.sensitivity import Sensitivity, could_be_a_flip
 
 
@@ -41,6 +43,24 @@ class Evidence:
     def tensors(self) -> list[Figures]:
         """Those of the close look, unless the user has said that two runs differ."""
         return list(self.look.tensors) if self.look and not self.limits.is_noisy else []
+
+    @cached_property
+    def links(self) -> dict[Link, LinkFigures]:
+        found = self.look.links if self.look and not self.limits.is_noisy else None
+        return {each.link: each for each in found or ()}
+
+    def most_excess(self, link: Link) -> float:
+        """The capture's is a ratio to eager's error, as in a check from outside."""
+        is_capture = link == "capture"
+        return self.sensitivity.precision.bug_excess if is_capture else policy.MAX_LINK_EXCESS
+
+    def state_of(self, link: Link) -> Literal["holds", "fails"] | None:
+        if (found := self.links.get(link)) and found.excess > self.most_excess(link):
+            return "fails"
+        return "holds" if found and found.compared else None
+
+    def holds_throughout(self, *links: Link) -> bool:
+        return all(self.state_of(e) == "holds" and self.links[e].is_whole for e in links)
 
     @cached_property
     def _kept(self) -> dict[CallName | None, dict[str, Figures]]:

@@ -55,6 +55,9 @@ class Refusal:
 _FIND_CAUSE = "Find the cause before changing any limit."
 BUG = Refusal("diagnosed as a bug", "Fix the compiler; a looser limit would hide the bug.")
 FINDING = Refusal("a finding", "Fix the compiler, or accept the finding with a reason.")
+CUSTOM_OPERATOR = Refusal(
+    "a bug in a custom operator", "Fix the operator or its declaration, until opcheck passes it."
+)
 CRASH = Refusal("it did not run to the end", "Read the error and the case's log.")
 CUDA_GRAPHS = Refusal(
     "CUDA graphs cannot run it",
@@ -77,6 +80,8 @@ def advise(
     outcome: Outcome, diagnosis: Diagnosis | None, finding: Finding | None
 ) -> Suggestion | Refusal | None:
     """A finding never gets a bump."""
+    if diagnosis and diagnosis.stage == "custom operator":
+        return CUSTOM_OPERATOR
     if not outcome.passed:
         advice = suggest(outcome, diagnosis)
         return FINDING if finding and isinstance(advice, Suggestion) else advice

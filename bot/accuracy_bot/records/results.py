@@ -12,6 +12,7 @@ from accuracy_bot.records.tensors import Count, TensorTable
 from accuracy_bot.records.validation import Record
 from accuracy_bot.wire.events import Alias, BlindSpot, OtherSize, Quantization
 from accuracy_bot.wire.figures import CallName
+from accuracy_bot.wire.links import Link, LinkFigures
 from accuracy_bot.wire.statuses import Status
 
 RESULTS_FORMAT = 3
@@ -57,6 +58,8 @@ class CloseLook(Record):
     error_call: CallName | None = None
     sizes: Annotated[tuple[OtherSize, ...], Field(max_length=10)] | None = None
     """The other sizes that ran, if the compile is dynamic."""
+    links: Annotated[tuple[LinkFigures, ...], Field(max_length=3)] | None = None
+    """Those that this way of compiling has. None if the release that measured it had none."""
 
     @property
     def warnings(self) -> list[str]:
@@ -143,9 +146,15 @@ class Diagnosis(Record):
     cause: Cause
     backend: Name | None = None
     """The first backend that fails."""
+    stage: Literal[Link, "custom operator"] | None = None
+    """The link that fails, unless it is a custom operator that makes it fail."""
     subsystem: Name | None = None
     operator: Name | None = None
+    part_of: Name | None = None
+    """The operator that the model called, where `operator` is a piece of it."""
     module: Name | None = None
+    source: Name | None = None
+    """FILE:LINE in the user's model."""
     remedy: dict[Literal["emulate_precision_casts", "freezing"], bool] = Field(default_factory=dict)
     """A setting that removes a rounding error."""
     evidence: list[Text] = Field(default_factory=list)

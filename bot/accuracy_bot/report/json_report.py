@@ -7,7 +7,7 @@ from typing import Any
 from accuracy_bot.judge.result import CaseResult, Comparison
 from accuracy_bot.judge.suggest import Refusal
 from accuracy_bot.records.results import Diagnosis
-from accuracy_bot.report import notices, reproduce
+from accuracy_bot.report import links, notices, reproduce
 from accuracy_bot.report.rows import figures_here, figures_on_main
 from accuracy_bot.wire.figures import Figures
 
@@ -31,6 +31,7 @@ def diagnosis_fields(diagnosis: Diagnosis) -> dict[str, Any]:
 def _case(result: CaseResult) -> dict[str, Any]:
     outcome = result.outcome
     shown = outcome.shown if outcome else None
+    evidence = shown.evidence if shown else None
     worst = figures_here(result)
     without_outcome = "pass_due_to_skip" if result.change == "skipped" else None
     quantization = shown.attempt.quantization if shown else None
@@ -42,6 +43,8 @@ def _case(result: CaseResult) -> dict[str, Any]:
         "change": result.change,
         "verdict": result.verdict,
         "finding": result.finding.message if result.finding else None,
+        "links": links.states(evidence),
+        "unchecked": list(links.unchecked(evidence)) if evidence else [],
         "identical": result.identical,
         "tensor": (worst.name or None) if worst else None,
         **_errors(worst, ""),

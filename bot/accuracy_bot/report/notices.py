@@ -10,6 +10,7 @@ from accuracy_bot.judge.result import CaseResult, Comparison
 from accuracy_bot.judge.status import UNRELATED_RUNS, Assessment
 from accuracy_bot.records.config import CONFIG_PATH
 from accuracy_bot.records.results import Attempt
+from accuracy_bot.report import links
 from accuracy_bot.report.wording import count
 from accuracy_bot.wire.events import Quantization
 from accuracy_bot.wire.figures import split_call
@@ -111,6 +112,7 @@ def graph_break_rise(result: CaseResult) -> str:
 def warnings_of(attempt: Attempt) -> list[str]:
     look, settings = attempt.close_look, attempt.settings
     found = [*attempt.warnings, *(look.warnings if look else ())]
+    found += links.errors(attempt)
     if _NO_DETERMINISTIC_KERNEL in (attempt.error or "") and settings:
         found.append(
             "One of its operators has no deterministic kernel on this device. To check it all the "
@@ -139,6 +141,7 @@ def notes(shown: Assessment) -> list[str]:
     if calls := sorted({number for each in tensors if (number := split_call(each.name)[1])}):
         others = f", followed by {len(calls) - 1} more" if calls[1:] else ""
         found.append(f"The first call that fails is call {calls[0]}{others}.")
+    found += links.coverage(shown.evidence)
     if attempt.own_backend:
         found.append(f"It ran with its own compile, whose backend is {attempt.own_backend}.")
         if (used := attempt.settings) and used.compiles_autograd:

@@ -98,7 +98,10 @@ class Row:
 def figures_here(result: CaseResult) -> Figures | None:
     """The tensor that stands for a case: a finding's, the one that grew most, or the worst."""
     if result.finding and result.outcome and result.outcome.passed:
-        return result.finding.tensor
+        traces = (each.tensor for each in result.outcome.shown.findings if each.tensor)
+        # A link has no tensor, so the table shows what it did to the results.
+        is_link = result.finding.kind == "link"
+        return next(traces, result.outcome.shown.worst) if is_link else result.finding.tensor
     if result.growth:
         return result.growth.tensor
     return result.outcome.shown.worst if result.outcome else None

@@ -307,4 +307,6 @@ def _facts(comparison: Comparison) -> list[str]:
     unseen = f"{blind:,} of {tensors} too small for the tolerance to see" if blind else ""
     compared = [result.identical for result in cases if result.identical is not None]
     same = f"{sum(compared):,} of {len(compared):,} bit-identical" if compared else ""
+    inside = sum(each.evidence.state_of("kernels") is not None for each in shown)
+    measured += f", {inside:,} from inside too" * bool(inside)
     return list(filter(None, [measured, same, one_line(", ".join(where)), unseen]))

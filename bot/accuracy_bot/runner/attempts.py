@@ -13,6 +13,7 @@ from accuracy_bot.runner.reuse import with_figures_of
 from accuracy_bot.runner.server import Finished
 from accuracy_bot.wire import events
 from accuracy_bot.wire.figures import OTHER_SIZES
+from accuracy_bot.wire.links import INSIDE
 from accuracy_bot.wire.machine_faults import MachineFault, fault_in
 from accuracy_bot.wire.statuses import Status
 
@@ -190,6 +191,7 @@ def _with_close_look(attempt: Attempt, event: events.LookedCloser) -> Attempt:
         error=event.error,
         error_call=event.error_call,
         sizes=event.sizes,
+        links=event.links,
     )
     settled = {
         (each.name, each.compiled_rmse): each.least_ratio
@@ -216,8 +218,10 @@ def _cut_short(
     """PyTorch's protocol had ended when the worker died, so its status stands."""
     cause = error.partition("\n")[0]
     look = CloseLook(unfinished=(UnfinishedCheck(check="judged", reason=cause),))
-    if not (finished.timed_out or fault) and finished.code not in (None, -signal.SIGKILL):
-        stage = finished.of(events.Stage)[-1].name
+    stage = finished.of(events.Stage)[-1].name
+    # A death inside our own check says nothing of the compiled model.
+    is_crash = finished.code not in (None, -signal.SIGKILL) and stage != INSIDE
+    if is_crash and not (finished.timed_out or fault):
         size = next((each for each in OTHER_SIZES if each == stage), None)
         look = CloseLook(error=error, error_call=size)
     return attempt.model_copy(update={"close_look": look})

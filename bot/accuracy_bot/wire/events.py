@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .figures import CallName, Figures
+from .links import LinkFigures
 from .machine_faults import MachineFault
 
 Step = Literal["build", "first_eager_run", "second_eager_run", "compiled_run", "comparison"]
@@ -130,6 +131,7 @@ class LookedCloser:
     # None unless the compile is dynamic.
     sizes: tuple[OtherSize, ...] | None = None
     call_hashes: tuple[str, ...] = ()
+    links: tuple[LinkFigures, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -221,11 +223,18 @@ class OperatorSearch:
 
 
 @dataclass(frozen=True)
+class KernelScript:
+    source: str
+
+
+@dataclass(frozen=True)
 class Done:
     """The job ended by itself."""
 
 
-Answer = Installed | NamesChecked | Envelope | Bisection | ModuleSearch | OperatorSearch
+Answer = (
+    Installed | NamesChecked | Envelope | Bisection | ModuleSearch | OperatorSearch | KernelScript
+)
 Event = (
     Stage
     | FilesRead

@@ -82,6 +82,10 @@ class Figures(NamedTuple):
     # Integers that differ from eager's, and how many of them rounding does not move.
     differing: int = 0
     unmoved: int = 0
+    # The place of the first that differs, counted through the flat tensor.
+    first_differing: int | None = None
+    # Of the first that differs in each row, the share whose compiled value rounding gives too.
+    reached: float | None = None
     # None for an import.
     role: Role | None = None
 

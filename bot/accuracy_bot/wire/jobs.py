@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from .figures import CallName
+from .links import Link
 from .paths import Via
 from .sensitivity import Sensitivity
 
@@ -64,6 +65,8 @@ class Symptom:
     call: CallName | None = None
     # It is in what the outputs share memory with.
     aliasing: bool = False
+    # It is that this link fails.
+    link: Link | None = None
 
 
 @dataclass(frozen=True)
@@ -118,6 +121,13 @@ class FindOperator:
 
 
 @dataclass(frozen=True)
+class CutOutKernel:
+    recipe: Recipe
+    # The file to save the kernel's inputs in.
+    inputs: str
+
+
+@dataclass(frozen=True)
 class Reproduce:
     """What a standalone script does."""
 
@@ -133,4 +143,5 @@ Job = (
     | Bisect
     | FindModule
     | FindOperator
+    | CutOutKernel
 )

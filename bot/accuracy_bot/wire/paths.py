@@ -17,13 +17,15 @@ class CompilePath:
     keeps_aliases: bool = False
     # It keeps what the model reads from a tensor as a constant, where others would refuse.
     bakes_values: bool = False
+    # Its graphs can be run again from inside, after the compile.
+    has_links: bool = False
     # It saves an entry of torch's caches, which `determinism` turns off.
     needs_caches: bool = False
 
 
 PATHS: dict[Via, CompilePath] = {
-    "compile": CompilePath(trains=True, keeps_modules=True, keeps_aliases=True),
-    "export": CompilePath(),
+    "compile": CompilePath(trains=True, keeps_modules=True, keeps_aliases=True, has_links=True),
+    "export": CompilePath(has_links=True),
     "aot_inductor": CompilePath(uses_dynamo=False),
     "jit_trace": CompilePath(uses_dynamo=False, bakes_values=True),
     "aot_precompile": CompilePath(needs_caches=True),

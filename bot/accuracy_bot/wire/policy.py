@@ -68,6 +68,30 @@ MASK_SHARE_IN_REFERENCE = 0.25
 # A mask or a near-overflow counts as one from this share of its size, since scores are added to it.
 SPECIAL_VALUE_SHARE = 0.5
 
+# ---- Links ----
+
+# A link's allowance is the largest of several made-up roundings, and a slope's has the size of its
+# standard error. Among thousands of sound buffers, the excess reaches about 4.
+MAX_LINK_EXCESS = 8.0
+# With an excess this small, no further roundings are made up.
+SETTLED_EXCESS = 2.5
+# Each pair is one draw and its mirror image, so that a flip either way is seen.
+DISTURBED_PAIRS = 6
+# A float32 function may be this many roundings off, as a GPU's division and `exp` are.
+FLOAT32_ROUNDINGS = 8
+# A float32 sum is valid in any order. Taken in turn, n equal terms lose about n/4 roundings, and a
+# compiler splits a long sum into blocks, so n counts for no more than this times its root.
+SUM_ORDER_FACTOR = 16
+# An element that made-up roundings move this many times the usual has flipped. Of as many flips,
+# one may escape them all.
+FLIP_FACTOR = 16
+# A decomposition may write a constant with no more than float32's digits.
+CONSTANT_ERROR = 2.0**-25
+# Where the true value is zero only noise is left, of which float64 has far less than eager.
+SHARE_OF_EAGERS_ERROR = 2.0**-12
+# Beyond this a value is a mask's, and would drown the rest.
+HUGE_VALUE = 1e30
+
 # ---- Against main ----
 
 # On the same data, a sound change moves the size of a known problem by less than this.

@@ -99,6 +99,17 @@ def keeping_random_state(device: torch.device, enabled: bool = True) -> Any:
     return torch.random.fork_rng([device], enabled, device_type=device.type)
 
 
+def replays_graphs(device: torch.device) -> bool:
+    """Whether a compiled model may be run as a CUDA graph."""
+    return bool(device.type == "cuda")
+
+
+def aligned(value: Any) -> Any:
+    """Generated code may count on a GPU's tensors starting at a multiple of 16 bytes."""
+    is_off = isinstance(value, torch.Tensor) and not value.is_cpu and value.data_ptr() % 16
+    return value.new_empty_strided(value.shape, value.stride()).copy_(value) if is_off else value
+
+
 def release_memory(device: torch.device) -> None:
     gc.collect()
     # glibc keeps freed tensors' pages, and the next trial's sizes seldom fit the gaps.

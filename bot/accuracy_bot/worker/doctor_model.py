@@ -26,3 +26,10 @@ class Net(nn.Module):  # type: ignore[misc]
 
 def small_model() -> tuple[Any, ...]:
     return Net(), (torch.randn(4, 3, 16, 16),)
+
+
+def miscaptured_model() -> tuple[Any, ...]:
+    def scale(x: Any) -> Any:
+        return x.sin() * (1.001 if torch.compiler.is_compiling() else 1)
+
+    return scale, (torch.randn(4, WIDTH),)

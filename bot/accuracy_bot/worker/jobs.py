@@ -13,6 +13,7 @@ from ..wire.sources import SOURCES
 from . import device, preflight, protocol
 from .event_log import EventLog, Stop
 from .hooks import torch_internals
+from .locate.kernel import cut_out_kernel
 from .locate.module import bisect, find_module
 from .locate.operator import find_operator
 
@@ -24,6 +25,7 @@ HANDLERS: dict[type, Callable[[Any, EventLog], None]] = {
     jobs.Bisect: bisect,
     jobs.FindModule: find_module,
     jobs.FindOperator: find_operator,
+    jobs.CutOutKernel: cut_out_kernel,
 }
 
 

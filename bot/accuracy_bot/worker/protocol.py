@@ -14,6 +14,7 @@ import torch
 
 from ..wire.events import Built, Compared, Envelope, Environment, FilesRead, LookedCloser, Reused
 from ..wire.jobs import Measure, MeasureEnvelope, Recipe
+from ..wire.links import INSIDE
 from ..wire.paths import PATHS
 from ..wire.sources import source_of
 from . import device as devices
@@ -34,6 +35,7 @@ from .copies.snapshot import Snapshot
 from .event_log import EventLog, FactoryMistake, NothingCompiled, some
 from .example import Example
 from .hooks import dynamo_hooks, torch_internals
+from .inside.compile import Compile
 from .runs import loss, subject, transcript
 from .runs.prepared import PreparedCase
 from .runs.trial import Trial, named_inputs, numbered, of_call
@@ -54,7 +56,9 @@ def measure(job: Measure, events: EventLog) -> None:
         if job.known[:1] != (start,):
             _complete(case)
         for remaining in reversed(range(job.runs)):
-            _compiled_run(job, case, start, is_last=not remaining)
+            inside = Compile(case.device) if PATHS[job.recipe.via].has_links else None
+            with inside.watching() if inside else contextlib.nullcontext():
+                _compiled_run(job, case, inside, start, is_last=not remaining)
         print(f"Peak memory on {case.device}: {devices.peak_memory(case.device) >> 20} MiB")
     finally:
         events.send(FilesRead(tuple(fingerprint.loaded_files())))
@@ -120,7 +124,9 @@ def _build(recipe: Recipe, events: EventLog) -> Example:
         events.send(FilesRead((*files, *fingerprint.loaded_files())))
 
 
-def _compiled_run(job: Measure, case: PreparedCase, start: str, is_last: bool) -> None:
+def _compiled_run(
+    job: Measure, case: PreparedCase, inside: Compile | None, start: str, is_last: bool
+) -> None:
     events, uses_dynamo = case.events, PATHS[case.recipe.via].uses_dynamo
     with events.stage(COMPILED), events.step("compiled_run"):
         torch_internals.reset()
@@ -173,6 +179,10 @@ def _compiled_run(job: Measure, case: PreparedCase, start: str, is_last: bool) -
         if is_last:
             case.eager, case.reference, case.exact = [], None, None
         look.examine_further_calls()
+    if inside and not look.error:
+        with events.stage(INSIDE):
+            look.examine_links(inside)
+    with events.stage(CLOSE_LOOK):
         look.settle()
     events.send(
         LookedCloser(
@@ -185,13 +195,16 @@ def _compiled_run(job: Measure, case: PreparedCase, start: str, is_last: bool) -
             _torch_seconds(events),
             tuple(look.calls.sizes) if case.recipe.dynamic else None,
             (*hashes, look.calls.hash),
+            tuple(look.links),
         )
     )
 
 
 def _torch_seconds(events: EventLog) -> float:
     """Since this was last asked."""
-    return sum(events.seconds.pop(each, 0) for each in (EAGER, REFERENCE, COMPILED, CLOSE_LOOK))
+    return sum(
+        events.seconds.pop(each, 0) for each in (EAGER, REFERENCE, COMPILED, CLOSE_LOOK, INSIDE)
+    )
 
 
 def _with_figures(compared: Compared, case: PreparedCase, compiled: list[Snapshot]) -> Compared:

@@ -6,13 +6,14 @@ Each kind is one module here, and one entry in `KINDS`.
 from collections.abc import Sequence
 
 from accuracy_bot.judge.evidence import Evidence
-from accuracy_bot.judge.findings import aliasing, error, form, integers, not_finite, raises
+from accuracy_bot.judge.findings import aliasing, error, form, integers, link, not_finite, raises
 from accuracy_bot.judge.findings.finding import Finding
 from accuracy_bot.records.results import Diagnosis
 from accuracy_bot.wire.figures import Figures
 
 # Of two findings that are as large, the earlier kind is shown.
 KINDS: tuple[type[Finding], ...] = (
+    link.BrokenLink,
     aliasing.Aliasing,
     raises.Raises,
     form.Form,

@@ -11,19 +11,21 @@ import traceback
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-import torch
 from torch import nn
 
 from ...wire import policy
 from ...wire.events import Unfinished
 from ...wire.figures import OTHER_SIZES, CallName, Figures
+from ...wire.links import LINKS, LinkFigures
 from ...wire.sensitivity import might_fail
+from .. import device as devices
 from ..copies import snapshot
 from ..copies.snapshot import Snapshot
 from ..event_log import describe, is_out_of_memory, machine_fault
+from ..inside.compile import Compile, did_not_run
 from ..runs.prepared import PreparedCase
 from ..runs.trial import Call, Trial
-from . import deviation, envelope, further_inputs, optimizer_step, other_inputs
+from . import capture, deviation, envelope, further_inputs, optimizer_step, other_inputs
 from .deviation import Deviation
 from .further_calls import CompiledRaised, FurtherCalls
 
@@ -32,7 +34,7 @@ from .further_calls import CompiledRaised, FurtherCalls
 class _Examined:
     call: Call | None
     found: dict[str, Figures]
-    elements: dict[str, torch.Tensor | None]
+    measured: dict[str, Deviation]
     # The Python state that the call began with, if not the initial one.
     start: nn.Module | None = None
 
@@ -47,6 +49,7 @@ class CloseLook:
         self._stepped = {name for name, _ in parameters}
         self.main_call: CallName = "first" if self._stepped else "judged"
         self.unfinished: list[Unfinished] = []
+        self.links: list[LinkFigures] = []
         self.error: str | None = None
         self.error_call: CallName | None = None
 
@@ -98,9 +101,22 @@ class CloseLook:
             repeated = compiled[0].keys() - snapshot.differing(compiled[0], compiled[-1])
             measured = {key: each for key, each in measured.items() if key not in repeated}
         found = {key: self._case.with_role(each.figures) for key, each in measured.items()}
-        elements = {key: each.elements for key, each in measured.items()}
-        self._examined[name] = _Examined(call, found, elements, start)
+        self._examined[name] = _Examined(call, found, measured, start)
         return found
+
+    def examine_links(self, inside: Compile) -> None:
+        self.links = [self.examine_capture(inside), *inside.check_graphs()]
+
+    def examine_capture(self, inside: Compile) -> LinkFigures:
+        inputs = self._case.subject.inputs
+        try:
+            with inside.graphs.bypassed():
+                _, eager, result = self.calls.make(Call(inputs), [inputs])
+            differing = self._measure(snapshot.differing(eager, result), {}, eager, result)
+            found = {name: each.figures for name, each in differing.items()}
+            return capture.figures_for(found, self._examined[self.main_call].found, self._recipe)
+        except Exception as error:
+            return did_not_run("capture", error)
 
     def settle(self) -> None:
         """Try what is raised on further inputs, and hold what stays so against rounding."""
@@ -147,7 +163,7 @@ class CloseLook:
         """If so, the slow float64 run could raise no error."""
         limits, usual = self._recipe.sensitivity, self._examined[self.main_call].found
         most = policy.MAX_USUAL_FLOORS * limits.precision.floor
-        for name, (found, _) in self._measure(
+        for name, (found, *_) in self._measure(
             snapshot.differing(eager, result), {}, eager, result
         ).items():
             before = usual.get(name, Figures(name))
@@ -202,8 +218,20 @@ class CloseLook:
     def _could_be_luck(self, found: Figures) -> bool:
         return further_inputs.could_be_luck(found, self._recipe)
 
+    @property
+    def _links_explain_flips(self) -> bool:
+        """Every stage is right and rounds no worse, so only a CUDA graph's replay is left."""
+        sound = [
+            each
+            for each in self.links
+            if each.is_whole and not each.departures and each.rounding_ratio <= policy.RAISED_RATIO
+        ]
+        return len(sound) == len(LINKS) and not devices.replays_graphs(self._case.device)
+
     def _is_worth_trying(self, name: CallName, found: Figures) -> bool:
         if not self._recipe.sensitivity.is_raised(found):
+            return False
+        if self._links_explain_flips and self._could_be_luck(found):
             return False
         if name == self.main_call:
             return True
@@ -225,7 +253,7 @@ class CloseLook:
     def _hold_against_rounding(self, examined: _Examined, call: Call) -> None:
         case, found, limits = self._case, examined.found, self._recipe.sensitivity
         floats = {
-            key: examined.elements[key]
+            key: examined.measured[key].elements
             for key, each in found.items()
             if limits.steady_ratio(each) > policy.RAISED_RATIO
             and each.compiled_rmse
@@ -234,12 +262,11 @@ class CloseLook:
         if floats:
             for key, moved in envelope.of_floats(case, call, floats, examined.start).items():
                 found[key] = found[key]._replace(envelope=moved)
-        integers = {key: examined.elements[key] for key, each in found.items() if each.differing}
+        integers = {key: examined.measured[key] for key, each in found.items() if each.differing}
         if integers:
-            for key, count in envelope.unmoved_integers(
-                case, call, integers, examined.start
-            ).items():
-                found[key] = found[key]._replace(unmoved=count)
+            counted = envelope.of_integers(case, call, integers, examined.start)
+            for key, (unmoved, reached) in counted.items():
+                found[key] = found[key]._replace(unmoved=unmoved, reached=reached)
 
     @contextlib.contextmanager
     def _trying(self, check: str, call: CallName) -> Iterator[None]:

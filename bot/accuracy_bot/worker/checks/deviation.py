@@ -15,10 +15,20 @@ from ..runs import figures
 LARGEST_FLOAT16 = 65504.0
 
 
+class Picks(NamedTuple):
+    """The first integer that differs in each row. Those after it may follow, as tokens do."""
+
+    places: torch.Tensor
+    values: torch.Tensor
+    # Whether float64 has that value too.
+    are_exact: torch.Tensor
+
+
 class Deviation(NamedTuple):
     figures: Figures
     # The floats that were measured, if not all. For integers, those that differ.
     elements: torch.Tensor | None = None
+    picks: Picks | None = None
 
 
 def measure(name: str, exact: Any, eager: Any, compiled: Any, tolerance: float) -> Deviation:
@@ -32,7 +42,12 @@ def measure(name: str, exact: Any, eager: Any, compiled: Any, tolerance: float) 
         if not differs.any():
             return Deviation(found._replace(close_at=0.0))
         found = figures.describe(name, None, eager, compiled)
-        return Deviation(found._replace(differing=int(differs.sum())), differs)
+        rows = differs.view(-1, eager.shape[-1] if eager.dim() > 1 else 1)
+        places = (rows & (rows.cumsum(1) == 1)).flatten().nonzero().flatten()
+        values = compiled.flatten()[places]
+        picks = Picks(places, values, are_at(exact, places, values))
+        found = found._replace(differing=int(differs.sum()), first_differing=int(places[0]))
+        return Deviation(found, differs, picks)
     has_exact = isinstance(exact, torch.Tensor) and exact.shape == eager.shape
     eager, compiled = as_reals(eager), as_reals(compiled)
     exact = as_reals(exact).double() if has_exact else eager.double()
@@ -50,6 +65,12 @@ def measure(name: str, exact: Any, eager: Any, compiled: Any, tolerance: float) 
     if might_fail(found, tolerance):
         found = found._replace(close_at=figures.smallest_tolerance(eager, compiled))
     return Deviation(found, kept)
+
+
+def are_at(tensor: Any, places: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    if not isinstance(tensor, torch.Tensor) or tensor.numel() <= places[-1]:
+        return torch.zeros_like(places, dtype=torch.bool)
+    return tensor.flatten()[places] == values
 
 
 def as_reals(tensor: torch.Tensor) -> torch.Tensor:

@@ -10,6 +10,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import torch
@@ -22,12 +23,13 @@ from ..hooks import torch_internals
 from ..runs import figures, quantized
 from ..runs.prepared import PreparedCase
 from ..runs.trial import Call, Role
-from .deviation import as_reals
+from .deviation import Deviation, are_at, as_reals
 
-# These only move values, set signs or give whole numbers, so no implementation rounds in them.
+# These move or pick values, set signs or give whole numbers, so no implementation rounds in them.
 _EXACT = {
     *("clone", "cat", "_to_copy", "_unsafe_view", "relu", "threshold_backward", "lift_fresh"),
     *("sign", "floor", "ceil", "round", "trunc", "abs", "neg"),
+    *("amax", "amin", "max", "min"),
 }
 # These are exact on whole numbers. Noise there would be a whole step once it is cast to an integer.
 _KEEP_WHOLE = {"add", "sub", "clamp", "clamp_min", "clamp_max"}
@@ -62,24 +64,31 @@ def of_floats(
     return envelope
 
 
-def unmoved_integers(
-    case: PreparedCase, call: Call, differing: Mapping[str, torch.Tensor], start: nn.Module | None
-) -> dict[str, int]:
-    """How many of each tensor's `differing` elements no disturbance changes in eager."""
+def of_integers(
+    case: PreparedCase, call: Call, differing: Mapping[str, Deviation], start: nn.Module | None
+) -> dict[str, tuple[int, float]]:
+    """Each tensor's `unmoved` and `reached`, from disturbed runs of eager."""
     eager = case.trial("eager", start, stepping=False).run(call)[-1]
-    unit = max(case.unit_roundoff, policy.LEAST_INTEGER_UNIT) * policy.INTEGER_ROUNDINGS
-    unmoved = dict(differing)
-    for sample in range(policy.INTEGER_SAMPLES):
+    unit = max(case.unit_roundoff, policy.LEAST_INTEGER_UNIT)
+    unmoved: dict[str, Any] = {name: each.elements for name, each in differing.items()}
+    picks = {name: each.picks for name, each in differing.items() if each.picks}
+    reached = {name: each.are_exact for name, each in picks.items()}
+    # The larger noise moves more, and the smaller leaves more of a sequence's start as it was.
+    for sample, roundings in product(range(policy.INTEGER_SAMPLES), (policy.INTEGER_ROUNDINGS, 1)):
+        is_reached = all(each.all() for each in reached.values())
+        if is_reached and not any(each.any() for each in unmoved.values()):
+            break
+        if is_reached and roundings == 1:
+            continue
         # Each noise is followed by its opposite, so that one of the two pushes the right way.
-        noise = _Noise(case.device, unit * (-1) ** sample, sample // 2)
+        noise = _Noise(case.device, unit * roundings * (-1) ** sample, sample // 2)
         disturbed = _disturbed_run(case, "eager", call, start, noise)
         for name, elements in unmoved.items():
             is_alike = eager[name].numel() == disturbed[name].numel() == len(elements)
             same = eager[name].flatten() == disturbed[name].flatten() if is_alike else False
             unmoved[name] = elements & same
-        if not any(elements.any() for elements in unmoved.values()):
-            break
-    return {name: int(elements.sum()) for name, elements in unmoved.items()}
+            reached[name] = reached[name] | are_at(disturbed[name], *picks[name][:2])
+    return {name: (int(unmoved[name].sum()), float(reached[name].float().mean())) for name in picks}
 
 
 def _movement(exact: torch.Tensor, disturbed: Any, kept: torch.Tensor | None) -> float:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from ...wire.figures import Figures
 from ...wire.jobs import Symptom
+from ...wire.links import Link
 from ..copies import memory
+from ..inside.compile import Compile
 from ..runs import figures
 from ..runs.prepared import PreparedCase
 from .close_look import CloseLook
@@ -12,6 +14,8 @@ from .close_look import CloseLook
 
 def look_for(symptom: Symptom, case: PreparedCase) -> tuple[bool, str]:
     """Compile and run the case: whether the symptom shows, and what was seen. A crash raises."""
+    if symptom.link:
+        return _look_inside(symptom.link, case)
     trial, name = case.trial("compiled"), symptom.tensor
     compiled = trial.run()
     if symptom.aliasing:
@@ -33,6 +37,25 @@ def look_for(symptom: Symptom, case: PreparedCase) -> tuple[bool, str]:
     if name is None or found is None:
         return False, "The compiled model ran."
     return is_shown(symptom, found, case.recipe.tolerance), f"{name}: {_in_words(found)}"
+
+
+def _look_inside(link: Link, case: PreparedCase) -> tuple[bool, str]:
+    inside = Compile(case.device)
+    with inside.watching():
+        trial = case.trial("compiled")
+        compiled = trial.run()
+        if link == "capture":
+            look = CloseLook(case, trial)
+            look.examine_call(look.main_call, compiled)
+            found = [look.examine_capture(inside)]
+        else:
+            found = inside.check_graphs((link,))
+    seen = [
+        f"{each.place.operator or 'A result'} is off by {each.error:.2g}, at {each.place.source}."
+        for figures in found
+        for each in figures.departures
+    ]
+    return bool(seen), "\n".join(seen) or f"The {link} link holds."
 
 
 def is_shown(symptom: Symptom, found: Figures, tolerance: float) -> bool:

@@ -32,7 +32,7 @@ def take(named: Iterable[tuple[str, Any]], device: torch.device, widen: bool = F
     # A copy waits for its own stream only, and a model may use others.
     devices.synchronize(device)
     for prefix, value in named:
-        for name, leaf in _unwrapped(leaves(value, prefix)):
+        for name, leaf in unwrapped(leaves(value, prefix)):
             while name in snapshot:
                 name += "'"
             if isinstance(leaf, torch.Tensor):
@@ -77,13 +77,13 @@ def leaves(value: Any, name: str, parents: tuple[int, ...] = ()) -> Iterator[tup
         yield from leaves(child, child_name, (*parents, id(value)))
 
 
-def _unwrapped(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+def unwrapped(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
     """A tensor subclass may have no memory of its own, and gives way to the tensors in it."""
     for name, leaf in named:
         if not torch_internals.is_subclass(leaf):
             yield name, leaf
         elif inner := torch_internals.inner_tensors(leaf):
-            yield from _unwrapped((f"{name}.{key}", each) for key, each in inner.items())
+            yield from unwrapped((f"{name}.{key}", each) for key, each in inner.items())
         else:
             yield name, torch_internals.as_plain_tensor(leaf)
 

@@ -12,15 +12,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from operator import setitem
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
-from .torch_internals import tensors_in
+from .torch_internals import copies_of, is_in_compiled_autograd, leaves_in, map_leaves, tensors_in
 
 _RECOMPILE_LIMIT = re.compile(r"(recompile|cache.?size).?limit", re.IGNORECASE)
 # torch.cond and flex_attention are built on torch.compile.
 _COMPILES_IN_EAGER = re.compile(r"/torch/(_higher_order_ops|nn/attention)/")
-MAX_GRAPH_RUNS = 64
+MAX_GRAPH_RUNS = 256
 
 
 @contextlib.contextmanager
@@ -107,52 +108,73 @@ class GraphRun:
     inputs: list[Any]
     with_gradients: bool
     autocast: torch.dtype | None
+    # What the backend made of it, unless it refused.
+    compiled: Any = None
+    # Compiled autograd makes a graph of its own for the backward pass.
+    with_backward: bool = True
+    is_frozen: bool = False
+
+    @property
+    def is_inductors(self) -> bool:
+        return getattr(self.backend, "_compiler_name", None) == "inductor"
 
 
-@contextlib.contextmanager
-def recording_graphs(device_type: str) -> Iterator[list[GraphRun]]:
+class Graphs:
     """The first run of each graph at each shape, and each graph that the backend refuses."""
-    graphs: Any = importlib.import_module("torch._dynamo.output_graph").OutputGraph
-    runs: list[GraphRun] = []
-    compile_graph = graphs.call_user_compiler
 
-    def record(self: Any, graph: Any, examples: list[Any]) -> Any:
-        untouched, backend = (
-            torch.fx.GraphModule(graph, copy.deepcopy(graph.graph)),
-            self.compiler_fn,
-        )
-        shapes = set()
+    def __init__(self, device_type: str) -> None:
+        self._device_type = device_type
+        self.runs: list[GraphRun] = []
+        # Of runs that were past the limit.
+        self.left_out = 0
+        self._is_bypassed = False
 
-        def note(inputs: Any) -> None:
-            shape = repr([getattr(each, "shape", each) for each in inputs])
-            if shape not in shapes and len(runs) < MAX_GRAPH_RUNS:
-                shapes.add(shape)
-                is_cast = torch.is_autocast_enabled(device_type)
-                dtype = torch.get_autocast_dtype(device_type) if is_cast else None
-                kept = list(map(_as_it_is_now, inputs))
-                runs.append(GraphRun(untouched, backend, kept, torch.is_grad_enabled(), dtype))
+    def bypassed(self) -> Any:
+        """A context in which each graph is run by eager's kernels, in place of the backend's."""
+        return patch.object(self, "_is_bypassed", True)
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        graphs: Any = importlib.import_module("torch._dynamo.output_graph").OutputGraph
+        original = graphs.call_user_compiler
+        graphs.call_user_compiler = lambda *args: self._compile(original, *args)
+        try:
+            yield
+        finally:
+            graphs.call_user_compiler = original
+
+    def _compile(self, original: Any, output: Any, graph: Any, *examples: Any) -> Any:
+        untouched = torch.fx.GraphModule(graph, copy.deepcopy(graph.graph))
+        backend, shapes = output.compiler_fn, set()
 
         def run(*inputs: Any) -> Any:
-            note(inputs)
+            if self._is_bypassed:
+                return untouched(*inputs)
+            if (
+                shape := repr([getattr(each, "shape", each) for each in leaves_in(inputs)])
+            ) not in shapes:
+                shapes.add(shape)
+                self._note(untouched, backend, inputs, compiled)
             return compiled(*inputs)
 
         try:
-            compiled = compile_graph(self, graph, examples)
+            compiled = original(output, graph, *examples)
         except Exception:
-            note(examples)
+            self._note(
+                untouched, backend, examples[0] if examples else output.example_inputs(), None
+            )
             raise
         return run
 
-    graphs.call_user_compiler = record
-    try:
-        yield runs
-    finally:
-        graphs.call_user_compiler = compile_graph
-
-
-def _as_it_is_now(value: Any) -> Any:
-    if isinstance(value, torch.SymInt):
-        return value.node.hint
-    if not isinstance(value, torch.Tensor) or isinstance(value, torch.nn.Parameter):
-        return value
-    return value.detach().clone().requires_grad_(value.requires_grad)
+    def _note(self, graph: Any, backend: Any, inputs: Any, compiled: Any) -> None:
+        if len(self.runs) >= MAX_GRAPH_RUNS:
+            self.left_out += 1
+            return
+        kind = self._device_type
+        dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
+        # Any values of the weights will do, so they take no memory of their own.
+        kept = map_leaves(torch.SymInt, lambda each: each.node.hint, list(inputs))
+        kept = copies_of(kept, spared=torch.nn.Parameter)
+        how = torch.is_grad_enabled(), dtype, compiled, not is_in_compiled_autograd()
+        is_frozen = torch._inductor.config.freezing and not torch.is_grad_enabled()
+        self.runs.append(GraphRun(graph, backend, kept, *how, is_frozen))

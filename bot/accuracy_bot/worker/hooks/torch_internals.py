@@ -257,6 +257,25 @@ def map_tensors(function: Callable[[torch.Tensor], Any], tree: Any) -> Any:
     return pytree.tree_map_only(torch.Tensor, function, tree)
 
 
+def copies_of(tree: Any, spared: Any = ()) -> Any:
+    """Each tensor is a new leaf, with the layout that it had and the memory that it shared."""
+    storages: dict[int, Any] = {}
+
+    def copy_of(tensor: torch.Tensor) -> torch.Tensor:
+        if isinstance(tensor, spared):
+            return tensor
+        if is_subclass(tensor) or tensor.layout != torch.strided or tensor.is_conj():
+            return tensor.detach().clone().requires_grad_(tensor.requires_grad)
+        storage = tensor.untyped_storage()
+        if storage._cdata not in storages:
+            storages[storage._cdata] = storage.clone()
+        layout = tensor.storage_offset(), tensor.shape, tensor.stride()
+        copied = tensor.detach().new_empty(0).set_(storages[storage._cdata], *layout)
+        return copied.requires_grad_(tensor.requires_grad)
+
+    return map_tensors(copy_of, tree)
+
+
 def leaves_in(tree: Any) -> list[Any]:
     return list(pytree.tree_leaves(tree))
 
@@ -265,11 +284,19 @@ def tensors_in(tree: Any) -> list[torch.Tensor]:
     return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
-def around_operators(call: Callable[[Any, Any, dict[str, Any]], Any]) -> Any:
+def map_leaves(kind: type, function: Callable[[Any], Any], tree: Any) -> Any:
+    return pytree.tree_map_only(kind, function, tree)
+
+
+def around_operators(
+    call: Callable[[Any, Any, dict[str, Any]], Any], enters_subclasses: bool = False
+) -> Any:
     """A context in which `call` gets each operator with its arguments, and has to run it."""
 
     class Around(TorchDispatchMode):  # type: ignore[misc]
         def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+            if enters_subclasses and any(map(is_subclass, tensors_in((args, kwargs)))):
+                return NotImplemented
             return call(op, args, kwargs or {})
 
     return Around()
@@ -290,6 +317,39 @@ def by_name(operator: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
     )
 
 
+def is_operator(target: Any) -> bool:
+    return isinstance(target, torch._ops.OpOverload)
+
+
+def is_higher_order(target: Any) -> bool:
+    """Whether it takes a graph or a kernel, as torch.cond does."""
+    return isinstance(target, torch._ops.HigherOrderOperator)
+
+
+def is_torchs_operator(target: Any) -> bool:
+    return is_operator(target) and target.namespace in ("aten", "prims")
+
+
+def only_views(operator: Any) -> bool:
+    is_in_place = torch.Tag.inplace_view in operator.tags
+    return bool(operator.is_view or is_in_place or operator_name(operator) == "_unsafe_view")
+
+
+def written_by(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
+    """The arguments that it declares that it changes."""
+    if not (is_operator(operator) and operator._schema.is_mutable):
+        return []
+    named = by_name(operator, args, kwargs)
+    changed = [a.name for a in operator._schema.arguments if a.alias_info and a.alias_info.is_write]
+    return [each for each in leaves_in([named.get(name) for name in changed]) if each is not None]
+
+
+def is_in_compiled_autograd() -> bool:
+    return bool(
+        importlib.import_module("torch._dynamo.compiled_autograd").compiled_autograd_enabled
+    )
+
+
 def writes_values(operator: Any) -> bool:
     """Whether its results are new values: not a view, and not only a change of shape in place."""
     aliases = [each.alias_info for each in operator._schema.returns if each.alias_info]
@@ -301,8 +361,13 @@ def adam_is_capturable(device_type: str) -> bool:
     return device_type in adam._get_capturable_supported_devices(supports_xla=False)
 
 
-def bisect(backend: str, passes: Callable[[], bool], folder: str) -> tuple[str | None, str | None]:
-    """The subsystem of `backend` that makes `passes` false, and the pass or operator in it."""
+def bisect(
+    backend: str, passes: Callable[[], bool], folder: str, only: str
+) -> tuple[str | None, str | None]:
+    """The subsystem of `backend` that makes `passes` false, and the pass or operator in it.
+
+    It tries the subsystems that have `only` in their names.
+    """
     module: Any = importlib.import_module("torch._inductor.compiler_bisector")
     # The backend is known, and the options that the bisector toggles have their own experiments.
     subsystems = [
@@ -310,6 +375,7 @@ def bisect(backend: str, passes: Callable[[], bool], folder: str) -> tuple[str |
         for each in module.BACKENDS[backend]
         if getattr(each, "config_field", "") not in ("fallback_random", "emulate_precision_casts")
         and each.name != "cudagraphs"
+        and only in each.name
     ]
     module.BACKENDS.clear()
     module.BACKENDS[backend] = subsystems

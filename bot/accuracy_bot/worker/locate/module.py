@@ -42,7 +42,9 @@ def bisect(job: Bisect, events: EventLog) -> None:
             return False
 
     with tempfile.TemporaryDirectory() as folder:
-        events.send(Bisection(*torch_internals.bisect(job.recipe.backend, passes, folder)))
+        # A rewrite is over before any operator is lowered.
+        only = "_passes" if job.symptom.link else ""
+        events.send(Bisection(*torch_internals.bisect(job.recipe.backend, passes, folder, only)))
 
 
 def find_module(job: FindModule, events: EventLog) -> None:

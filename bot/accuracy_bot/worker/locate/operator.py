@@ -32,12 +32,13 @@ from .module import departs
 
 def find_operator(job: FindOperator, events: EventLog) -> None:
     case = protocol.prepare(replace(job.recipe, model_only=True), events)
-    with dynamo_hooks.recording_graphs(case.device.type) as runs, contextlib.suppress(Exception):
+    graphs = dynamo_hooks.Graphs(case.device.type)
+    with graphs.recording(), contextlib.suppress(Exception):
         symptom.look_for(job.symptom, case)
     searches = (
         _Search(job, case, run).find(in_backward, in_aten)
         for in_backward in (False, True)[: 1 + job.recipe.training]
-        for run in runs
+        for run in graphs.runs
         # ATen's names are the more exact, but a backend may go by Dynamo's.
         for in_aten in (True, False)
     )

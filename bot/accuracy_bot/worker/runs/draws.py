@@ -64,7 +64,7 @@ def _in_dtype(dtype: torch.dtype, operator: Any, args: Any, kwargs: dict[str, An
     if torch_internals.operator_name(operator).endswith("_"):
         return args[0].copy_(drawn)
     if operator is torch.ops.aten.native_dropout.default:
-        return _dropped(args, drawn[1])
+        return dropped(args, drawn[1])
     return _cast(drawn, torch.float64)
 
 
@@ -77,10 +77,10 @@ def _as_attention_does(attention: Any, blank: dict[str, Any], _: Any, args: Any,
         probe = torch.zeros_like(value).copy_(one_hot[:, start : start + width])
         with devices.keeping_random_state(value.device, enabled=start + width < length):
             parts.append(attention(**blank | {"value": probe})[0] != 0)
-    return _dropped(args, torch.cat(parts, -1)[..., :length].reshape(weights.shape))
+    return dropped(args, torch.cat(parts, -1)[..., :length].reshape(weights.shape))
 
 
-def _dropped(args: Any, kept: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def dropped(args: Any, kept: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """What `native_dropout` returns for this mask, with no rounding."""
     values, rate = args[:2]
     return values * kept * (1 / (1 - rate) if rate < 1 else 0), kept

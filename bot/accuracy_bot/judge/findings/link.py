@@ -1,0 +1,130 @@
+"""A stage of the compile, checked on its own inputs, does not give what the stage before does."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from accuracy_bot.judge.evidence import Evidence
+from accuracy_bot.judge.findings.finding import Finding, OnMain, by_close_look
+from accuracy_bot.records.results import Diagnosis
+from accuracy_bot.wire import policy
+from accuracy_bot.wire.figures import Figures
+from accuracy_bot.wire.links import Departure, Link, Place
+
+ROUNDING = (
+    "Each stage of the compile was checked on its own inputs and is right, so it is rounding."
+)
+_WHAT = {
+    "capture": "Dynamo's graph, run by eager's own kernels, does not give eager's results",
+    "rewrite": "The compiler's rewrite of the graph changes its mathematics",
+    "kernels": "A generated kernel does not compute its part of the graph",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class BrokenLink(Finding):
+    kind = "link"
+    link: Link
+    departure: Departure
+
+    @classmethod
+    def find(cls, here: Evidence) -> Iterator["BrokenLink"]:
+        for link, figures in here.links.items():
+            for each in figures.departures:
+                if each.excess > here.most_excess(link):
+                    yield cls(_in_words(link, each), link=link, departure=each)
+
+    def on_main(self, here: Evidence, main: Evidence, alike: Sequence[Finding]) -> OnMain:
+        ours = self.departure
+        for each in alike:
+            assert isinstance(each, BrokenLink)
+            is_same = (each.link, each.departure.place.operator) == (self.link, ours.place.operator)
+            if is_same and ours.error <= here.worse_factor(main) * each.departure.error:
+                return "known"
+        if (theirs := main.links.get(self.link)) and theirs.compared:
+            return "new"
+        if here.has_data_of(main) and here.attempt.outputs_hash == main.attempt.outputs_hash:
+            return "known"
+        if main.look and main.look.links is None and main.is_finished:
+            return "unseen"
+        return "unknown" if theirs and theirs.error else by_close_look(main)
+
+    @classmethod
+    def diagnose(cls, here: Evidence) -> Diagnosis | None:
+        case, found = here.attempt.case, list(cls.find(here))
+        if not found:
+            is_rounding = is_proved_rounding(here)
+            return (
+                Diagnosis(case=case, cause="rounding", evidence=[ROUNDING]) if is_rounding else None
+            )
+        place = found[0].departure.place
+        return Diagnosis(
+            case=case,
+            cause="bug",
+            backend=here.attempt.own_backend
+            or (here.attempt.settings and here.attempt.settings.backend),
+            stage="custom operator" if place.broken_declaration else found[0].link,
+            operator=place.operator,
+            part_of=place.part_of,
+            module=place.module,
+            source=place.source,
+            evidence=[each.message for each in found],
+        )
+
+    @classmethod
+    def excuse(cls, here: Evidence, failing: Sequence[Figures]) -> str | None:
+        """Rounding decides an `argmax` among near-ties, and every token after one that it moved."""
+        found = [here.find(None, each.name) for each in failing]
+        moved = [each for each in found if each and (each.reached or 0) > policy.MAX_UNMOVED_SHARE]
+        is_shown = here.is_finished and here.holds_throughout("rewrite", "kernels")
+        if not (is_shown and moved and len(moved) == len(found)):
+            return None
+        first = moved[0]
+        return (
+            f"PyTorch's rule fails it, since {first.name[:200]} differs from eager's, first at "
+            f"{_position(first)}. Rounding decides that value, and the compile is right."
+        )
+
+
+def is_proved_rounding(here: Evidence) -> bool:
+    """The links explain a difference. They never excuse a NaN or a gross one."""
+    failing = [each for each in here.attempt.tensors if not here.rule.check(each).passed]
+    return bool(
+        failing
+        and here.is_finished
+        and here.holds_throughout("capture", "rewrite", "kernels")
+        and not (here.attempt.aliases or (here.look and here.look.error))
+        and all(each.ratio is not None and each.ratio <= policy.FAR_RATIO for each in failing)
+        and all(
+            here.excess(each) <= policy.MAX_ROUNDING_EXCESS and not (each.misplaced or each.unmoved)
+            for each in here.tensors
+        )
+    )
+
+
+def _in_words(link: Link, found: Departure) -> str:
+    place = found.place
+    size = f"by {100 * found.error:.2g}%" if 0 < found.error < 0.995 else "entirely"
+    if place.broken_declaration:
+        return (
+            f"The custom operator {place.operator} does not do what it declares, which makes the "
+            f"compiled model wrong{_where(place)}. torch.library.opcheck says: "
+            f"{place.broken_declaration}"
+        )
+    whole = f", a part of {place.part_of}," if place.part_of else ""
+    what = f"{place.operator}{whole}" if place.operator else "a result"
+    side = " in the backward pass" if place.in_backward else ""
+    return f"{_WHAT[link]}: {what}{side} is off {size}{_where(place)}."
+
+
+def _where(place: Place) -> str:
+    module = f", in the module {place.module}" if place.module else ""
+    return module + (f", at {place.source}" if place.source else "")
+
+
+def _position(tensor: Figures) -> list[int]:
+    shape, flat = tensor.shape or (), tensor.first_differing or 0
+    return [
+        flat // max(math.prod(shape[axis + 1 :]), 1) % max(size, 1)
+        for axis, size in enumerate(shape)
+    ]

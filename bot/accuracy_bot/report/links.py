@@ -1,0 +1,46 @@
+"""Which checks from inside ran, and how much of the compile they covered."""
+
+from collections.abc import Iterator
+
+from accuracy_bot.judge.evidence import Evidence
+from accuracy_bot.records.results import Attempt
+from accuracy_bot.wire.links import LINKS
+
+_UNITS = {"capture": "calls", "rewrite": "graphs", "kernels": "stored buffers"}
+
+
+def states(evidence: Evidence | None) -> dict[str, str | None]:
+    return {link: evidence.state_of(link) if evidence else None for link in LINKS}
+
+
+def coverage(evidence: Evidence) -> Iterator[str]:
+    """Nothing, where every link holds throughout or there are none. The subtitle counts those."""
+    if evidence.holds_throughout(*LINKS) or "kernels" not in evidence.links:
+        return
+    ran = [
+        f"{link} {state}"
+        + f" ({found.compared:,} of {found.total:,} {_UNITS[link]})" * (link != "capture")
+        for link, found in evidence.links.items()
+        if (state := evidence.state_of(link))
+    ]
+    if ran:
+        yield f"Checked from inside: {', '.join(ran)}."
+    yield from unchecked(evidence)
+
+
+def unchecked(evidence: Evidence) -> Iterator[str]:
+    if evidence.look is None or evidence.look.links is None or evidence.limits.is_noisy:
+        return
+    for link, found in evidence.links.items():
+        if found.gaps:
+            yield f"The {link} link left out what depends on {', '.join(found.gaps)}."
+    if missing := [link for link in LINKS if link not in evidence.links]:
+        yield f"This compile was checked from outside, with no {' or '.join(missing)} link."
+    yield from errors(evidence.attempt)
+
+
+def errors(attempt: Attempt) -> Iterator[str]:
+    for found in (attempt.close_look and attempt.close_look.links) or ():
+        if found.error:
+            extent = "on every graph" if found.compared else "at all"
+            yield f"The {found.link} link did not run {extent}: {found.error}"

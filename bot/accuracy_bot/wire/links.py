@@ -1,0 +1,74 @@
+"""What the checks from inside a compile measured. Each link is checked on its own inputs."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from .policy import HUGE_VALUE
+
+Link = Literal["capture", "rewrite", "kernels"]
+LINKS: tuple[Link, ...] = ("capture", "rewrite", "kernels")
+# The worker's stage while it checks them.
+INSIDE = "links"
+# Of one link. A fault in an operator shows wherever it is used, and is recorded once.
+MAX_DEPARTURES = 8
+
+
+@dataclass(frozen=True)
+class Place:
+    """A node of a graph, in the words of whoever wrote the model."""
+
+    operator: str | None = None
+    # The operator that the model called, where this one is a piece of it.
+    part_of: str | None = None
+    module: str | None = None
+    # As FILE:LINE.
+    source: str | None = None
+    in_backward: bool = False
+    # The final graph has other operators in its place.
+    is_decomposed: bool = False
+    # How a custom operator departs from what it declares, in which case the fault is its own.
+    broken_declaration: str | None = None
+
+
+@dataclass(frozen=True)
+class Departure:
+    """A value that is not what the stage before gives."""
+
+    # Its error, as a multiple of what rounding explains there, and as a share of the value.
+    excess: float
+    error: float
+    place: Place = Place()
+
+    def __post_init__(self) -> None:
+        _keep_finite(self, "excess", "error")
+
+
+@dataclass(frozen=True)
+class LinkFigures:
+    link: Link
+    # Of calls for the capture, graphs for the rewrite, and stored buffers for the kernels.
+    compared: int = 0
+    total: int = 0
+    # The largest excess of any value, and those that were large enough to be located.
+    excess: float = 0.0
+    departures: tuple[Departure, ...] = ()
+    # What could not be followed, such as an operator with a graph of its own.
+    gaps: tuple[str, ...] = ()
+    # What the check itself raised.
+    error: str | None = None
+    # Of a rewrite: the final graph's rounding error over that of Dynamo's, with no flips.
+    rounding_ratio: float = 0.0
+
+    def __post_init__(self) -> None:
+        _keep_finite(self, "excess", "rounding_ratio")
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self.compared) and not (self.gaps or self.error)
+
+
+def _keep_finite(figures: object, *names: str) -> None:
+    """JSON has no inf or NaN."""
+    for name in names:
+        if not getattr(figures, name) < HUGE_VALUE:
+            object.__setattr__(figures, name, HUGE_VALUE)

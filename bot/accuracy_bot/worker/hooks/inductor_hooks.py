@@ -1,0 +1,200 @@
+"""Patches to Inductor's private API that show its final graphs, and what their kernels store.
+
+A line is added to the Python wrapper after each kernel, and does nothing unless a check is
+running. No kernel's source changes.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import importlib
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import getitem
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch import fx
+
+_PROBE = "accuracy_bot_probe"
+_NUMBERS = itertools.count()
+# Takes each buffer that a kernel has just stored, after the name of the node that it holds.
+Probe = Callable[[list[tuple[str, Any]]], None]
+
+
+@dataclass
+class FinalGraph:
+    """A forward or backward graph after all passes, with the code that was generated for it."""
+
+    lowered: fx.GraphModule
+    is_backward: bool
+    has_python_wrapper: bool
+    # The nodes whose buffers are handed over, and whether a library's kernel made each.
+    probed: dict[str, bool] = field(default_factory=dict)
+    # Of buffers that kernels write, including those that hold no one node.
+    stored: int = 0
+    namespace: dict[str, Any] = field(default_factory=dict)
+    call: Any = None
+
+    @cached_property
+    def graph(self) -> fx.GraphModule:
+        """With plain operators in place of those that only Inductor can run."""
+        graph = copy.deepcopy(self.lowered.graph)
+        for node in list(graph.nodes):
+            name = getattr(node.target, "__name__", "")
+            if name == "control_deps":
+                _unwrap(node, getattr(self.lowered, node.args[1].target).graph)
+            elif found := re.fullmatch(r"(_foreach_\w+)_\.(\w+)", name):
+                _write_back(node, getattr(getattr(torch.ops.aten, found[1]), found[2]))
+        return fx.GraphModule(self.lowered, graph)
+
+    def run(self, inputs: list[Any], probe: Probe | None = None) -> Any:
+        """The generated code, with no CUDA graph around it."""
+        with patch.dict(self.namespace, {_PROBE: probe} if probe else {}):
+            return self.call(inputs)
+
+
+# Takes a final graph and its inputs, and stands in for its generated code.
+Runner = Callable[[FinalGraph, list[Any]], Any]
+
+
+class Inductor:
+    def __init__(self) -> None:
+        self._compiled: dict[str, FinalGraph] = {}
+        # Why the hooks did not work. The compile goes on without them.
+        self.problem: str | None = None
+        self._lowering: dict[int, FinalGraph] = {}
+        self._written: dict[int, dict[str, Any]] = defaultdict(dict)
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """Raises at once if this torch lacks a hook."""
+        scheduling: Any = importlib.import_module("torch._inductor.scheduler")
+        lowering: Any = importlib.import_module("torch._inductor.graph").GraphLowering
+        hooks = [
+            (lowering, "compile_to_module", self._compile),
+            (scheduling.BaseSchedulerNode, "mark_run", self._mark_run),
+            (scheduling.Scheduler, "free_buffers", self._free_buffers),
+        ]
+        with contextlib.ExitStack() as stack:
+            for hook in hooks:
+                stack.enter_context(_around(*hook))
+            yield
+
+    def running_with(self, runner: Runner) -> Any:
+        """A context in which `runner` is called in place of each graph's generated code."""
+
+        def call(_: Any, compiled: Any, inputs: list[Any]) -> Any:
+            if (final := self._compiled.get(compiled.cache_key)) is None:
+                raise LookupError("a graph was compiled where its kernels could not be watched")
+            return runner(final, inputs)
+
+        output = importlib.import_module("torch._inductor.output_code")
+        return _around(output.CompiledFxGraph, "__call__", call)
+
+    def _compile(self, original: Any, lowering: Any) -> Any:
+        with self._harmless():
+            is_python = not (lowering.cpp_wrapper or getattr(lowering, "fx_wrapper", False))
+            final = FinalGraph(lowering.module, lowering.is_backward, is_python)
+            self._lowering[id(lowering)] = final
+        try:
+            module = original(lowering)
+        finally:
+            self._lowering.pop(id(lowering), None)
+            self._written.pop(id(lowering), None)
+        with self._harmless():
+            # CUDA graphs will replace the parts that a runner holds.
+            runner = getattr(module, "runner", None)
+            final.call = copy.copy(runner).call if runner else module.call
+            final.namespace = vars(module)
+            self._compiled[lowering.cache_key] = final
+        return module
+
+    def _mark_run(self, original: Any, node: Any) -> None:
+        original(node)
+        with self._harmless():
+            if id(lowering := _current_lowering()) in self._lowering:
+                self._written[id(lowering)] |= {b.get_name(): b for b in node.get_outputs()}
+
+    def _free_buffers(self, original: Any, scheduler: Any) -> None:
+        with self._harmless():
+            lowering = _current_lowering()
+            final, written = self._lowering.get(id(lowering)), self._written.pop(id(lowering), {})
+            if final and final.has_python_wrapper:
+                _add_probe(final, lowering, written.values())
+        original(scheduler)
+
+    @contextlib.contextmanager
+    def _harmless(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.problem = f"a hook does not fit this torch ({type(error).__name__}: {error})"[:300]
+
+
+def _add_probe(final: FinalGraph, lowering: Any, written: Iterable[Any]) -> None:
+    stored = [each for each in written if _outlives_its_kernel(each, lowering)]
+    named = [(name, each) for each in stored if (name := _node_in(each, lowering))]
+    final.stored += len(stored)
+    final.probed |= {name: bool(each.defining_op.is_extern()) for name, each in named}
+    if named:
+        pairs = ", ".join(f"({name!r}, {each.get_name()})" for name, each in named)
+        # The number keeps apart two graphs that differ only in their constants.
+        line = f"if {_PROBE!r} in globals(): {_PROBE}([{pairs}])  # {next(_NUMBERS)}"
+        lowering.wrapper_code.writeline(line)
+
+
+def _write_back(node: fx.Node, functional: Any) -> None:
+    """An operator on lists that a pass made in place returns nothing, and is still read from."""
+    node.target, graph = functional, node.graph
+    with graph.inserting_before(graph.output_node()):
+        for index, changed in enumerate(node.args[0]):
+            result = graph.call_function(getitem, (node, index))
+            copied = graph.call_function(torch.ops.aten.copy_.default, (changed, result))
+            result.meta["val"] = copied.meta["val"] = changed.meta["val"]
+
+
+def _unwrap(node: fx.Node, inner: fx.Graph) -> None:
+    """The wrapper only keeps random operators in order."""
+    calls = [each for each in inner.nodes if each.op == "call_function"]
+    if len(calls) == 1:
+        given = dict(zip(inner.find_nodes(op="placeholder"), node.args[2:], strict=True))
+        node.target, node.meta = calls[0].target, calls[0].meta | node.meta
+        node.args, node.kwargs = fx.node.map_arg((calls[0].args, calls[0].kwargs), given.get)
+
+
+def _around(owner: Any, name: str, hook: Callable[..., Any]) -> Any:
+    original = getattr(owner, name)
+    return patch.object(owner, name, lambda *args: hook(original, *args))
+
+
+def _current_lowering() -> Any:
+    return importlib.import_module("torch._inductor.virtualized").V.graph
+
+
+def _outlives_its_kernel(buffer: Any, lowering: Any) -> bool:
+    gone = lowering.removed_buffers, lowering.inplaced_to_remove, lowering.wrapper_code.freed
+    is_gone = any(buffer.get_name() in each for each in gone)
+    return bool(buffer.node.has_tensor_output()) and not (is_gone or buffer.get_mutations())
+
+
+def _node_in(buffer: Any, lowering: Any) -> str | None:
+    """A buffer that is changed later is labelled with the node that changes it."""
+    names = (buffer.get_name(), *buffer.get_aliases())
+    if any(
+        each in lowering.mutated_buffers or each in lowering.wrapper_code.freed for each in names
+    ):
+        return None
+    node = buffer.node.get_origin_node()
+    return str(node.name) if node and node.graph is lowering.module.graph else None
+
+
+def is_lowering(target: Any) -> bool:
+    """Whether a pass has put code for Inductor's own use in place of an operator."""
+    return hasattr(target, "_inductor_lowering_function")

@@ -1,0 +1,93 @@
+"""How far a buffer is from its exact value, as a multiple of how far rounding takes it."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+
+from ...wire import policy
+from . import wide
+
+_FLOAT32 = wide.unit(torch.float32)
+
+
+def is_well_rounded(stored: torch.Tensor, exact: torch.Tensor) -> bool:
+    """A quick test that most buffers pass: as good as float32 arithmetic, rounded once."""
+    if not stored.is_floating_point():
+        return bool(stored.equal(exact.to(stored.dtype)))
+    size, unit = exact.to(stored.dtype).float(), wide.unit(stored.dtype)
+    off = (stored.float() - size).abs_()
+    size = size.abs()
+    if not off.sum() <= max(3 * _FLOAT32, unit / 256) * (total := size.sum()) < policy.HUGE_VALUE:
+        return False
+    return bool(off.sub_(size, alpha=2 * unit).max() <= 32 * _FLOAT32 * total / size.numel())
+
+
+class Allowance:
+    """It grows with each sound way of computing the buffer that it is shown."""
+
+    def __init__(self, stored: torch.Tensor, exact: torch.Tensor) -> None:
+        self._dtype, self._is_whole = stored.dtype, not wide.is_inexact(stored)
+        stored, exact = _flat(stored), _flat(exact)
+        limit = math.inf if self._is_whole else min(policy.HUGE_VALUE, torch.finfo(self._dtype).max)
+        self._counts = exact.abs() < limit
+        self._exact = exact.where(self._counts, 0)
+        self._error = self._off(stored)
+        self._radius = torch.zeros_like(self._exact)
+        # A fault that scales values shows in a slope far below one rounding. Each sign has its own.
+        self._halves = torch.stack([self._exact.clamp(min=0), self._exact.clamp(max=0)])
+        self._halves /= self._halves.square().sum(1, keepdim=True).clamp(min=1e-300)
+        self._slopes = self._halves.new_full((2,), 2 * _FLOAT32)
+        if not self._is_whole:
+            self.include(exact.to(self._dtype.to_real()))
+
+    def include(self, sound: torch.Tensor) -> None:
+        off = self._off(_flat(sound))
+        self._radius = self._radius.maximum(off.abs())
+        if not self._is_whole:
+            self._slopes = self._slopes.maximum((self._halves @ off.nan_to_num(0, 0, 0)).abs())
+
+    def excess(self) -> float:
+        if self._is_whole:
+            moved = self._radius > 0
+            unmoved = int(((self._error != 0) & ~moved).sum())
+            return math.inf if unmoved > policy.MAX_UNMOVED_SHARE * int(moved.sum()) else 0.0
+        is_bounded = self._radius.isfinite()
+        error, radius = (each.where(is_bounded, 0) for each in (self._error, self._radius))
+        if not error.isfinite().all():
+            return math.inf
+        size, limits = self._exact.abs(), torch.finfo(self._dtype)
+        least = max(limits.tiny * limits.eps, torch.finfo(torch.float32).tiny)
+        usual = radius.mean() + wide.unit(self._dtype) * size + least
+        usual += 4 * _FLOAT32 * (size + size.mean())
+        # Where rounding flips many decisions, a few flips escape any number of made-up roundings.
+        ratios = error.abs() / (radius + usual)
+        escaped = int((radius > policy.FLIP_FACTOR * usual).sum()) // policy.FLIP_FACTOR
+        worst = ratios.topk(escaped + 1).values[-1] if escaped else ratios.max()
+        chance = (self._halves * error).square().sum(1).sqrt()
+        slopes = (self._halves @ error).abs() / chance.maximum(self._slopes)
+        return float(worst.maximum(slopes.max()))
+
+    def relative_error(self) -> float:
+        """The slope, unless single elements stand out."""
+        size = float(self._exact.norm()) or 1.0
+        error = self._error.nan_to_num(math.inf, math.inf)
+        slope = float((self._halves @ error.nan_to_num(0, 0, 0)).abs().max())
+        spread = float(error.norm()) / size
+        return spread if spread > 4 * float(self._radius.nan_to_num(0, 0).norm()) / size else slope
+
+    def likeness(self, other: torch.Tensor) -> float:
+        """How much of the error lies the way that `other` is off."""
+        off, error = (each.nan_to_num(0, 0, 0) for each in (self._off(_flat(other)), self._error))
+        return float((off @ error).abs() / (off.norm() * error.norm()).clamp(min=1e-300))
+
+    def _off(self, value: torch.Tensor) -> torch.Tensor:
+        return (
+            (value - self._exact).where(self._counts, 0).nan_to_num(math.inf, math.inf, -math.inf)
+        )
+
+
+def _flat(value: torch.Tensor) -> torch.Tensor:
+    real = torch.view_as_real(value.resolve_conj()) if value.is_complex() else value
+    return real.to(torch.float64, memory_format=torch.contiguous_format).flatten()

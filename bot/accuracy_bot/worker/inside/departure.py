@@ -1,0 +1,90 @@
+"""Finds where a final graph departs from Dynamo's, which has other nodes.
+
+Values are matched by their sums, whatever their layout. A piece of a decomposition has no match,
+but the operator's result has. The culprit is the first operator after which nothing matches.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import fx
+
+from ...wire import policy
+from ...wire.links import Place
+from ..hooks import torch_internals
+from .place import name_of, place_of
+
+_AGREEMENT = 1e-9
+# Of the sizes, the values and their squares.
+Sums = tuple[float, float, float]
+
+
+class Search:
+    def __init__(self, wrong: torch.Tensor | None) -> None:
+        """`wrong` is a result of the final graph that Dynamo's does not give."""
+        self._wrong = None if wrong is None else _sums(wrong)
+        self._right: list[Sums] = []
+        self._nodes: dict[fx.Node, list[Sums]] = {}
+        self._in_backward: set[fx.Graph] = set()
+
+    def note_right(self, value: torch.Tensor) -> None:
+        self._right.append(_sums(value))
+
+    def note_node(self, node: fx.Node, value: Any, in_backward: bool) -> None:
+        self._nodes[node] = list(map(_sums, torch_internals.tensors_in(value)[:1]))
+        self._in_backward |= {node.graph} if in_backward else set()
+
+    def place(self) -> Place:
+        self._right.sort()
+        ends = [n for n, sums in self._nodes.items() if any(_agree(s, self._wrong) for s in sums)]
+        if not ends:
+            return Place()
+        cleared: set[fx.Node] = set()
+        for node in reversed(self._nodes):
+            # A slice may hold none of the wrong elements.
+            entire = [user for user in node.users if not _takes_a_part(user)]
+            if any(map(self._is_right, self._nodes[node])) or cleared.intersection(entire):
+                cleared.add(node)
+        leading = {ends[0]}
+        last: dict[object, fx.Node] = {}
+        for node in reversed(self._nodes):
+            if node in leading or leading.intersection(node.users):
+                leading.add(node)
+                if node.op == "call_function" and self._nodes[node]:
+                    last.setdefault(_operator_of(node), node)
+        culprit = next((each for each in reversed(last.values()) if each not in cleared), ends[0])
+        place = place_of(culprit, culprit.graph in self._in_backward)
+        # Any piece of a decomposition may be the wrong one.
+        whole = place.part_of
+        return replace(place, operator=whole, part_of=None, is_decomposed=True) if whole else place
+
+    def _is_right(self, sums: Sums) -> bool:
+        start, end = (bisect_left(self._right, (sums[0] * (1 + s * _AGREEMENT),)) for s in (-1, 1))
+        return any(_agree(sums, each) for each in self._right[start:end])
+
+
+def _takes_a_part(node: fx.Node) -> bool:
+    return any(part in name_of(node.target) for part in ("split", "slice", "select", "unbind"))
+
+
+def _operator_of(node: fx.Node) -> object:
+    """The same for all the pieces of one operator of the model."""
+    whole = node.meta.get("original_aten")
+    return (node.meta.get("seq_nr"), node.meta.get("stack_trace"), whole) if whole else node
+
+
+def _sums(value: torch.Tensor) -> Sums:
+    real = torch.view_as_real(value.resolve_conj()) if value.is_complex() else value.double()
+    real = real.where(real.abs() < policy.HUGE_VALUE, 0)
+    return float(real.abs().sum()), float(real.sum()), float(real.square().sum())
+
+
+def _agree(one: Sums, other: Sums | None) -> bool:
+    scales = one[0], one[0], one[2]
+    return other is not None and all(
+        abs(a - b) <= _AGREEMENT * scale for a, b, scale in zip(one, other, scales, strict=True)
+    )

@@ -1,0 +1,261 @@
+"""Whether the generated code computes Inductor's final graph.
+
+Each stored buffer is compared with float64, from the buffers that its kernel really read. So the
+only rounding in the way is that of one kernel.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import torch
+from torch import fx
+
+from ...wire import policy
+from ...wire.links import MAX_DEPARTURES, Departure, LinkFigures
+from .. import device as devices
+from ..hooks import torch_internals
+from ..hooks.dynamo_hooks import GraphRun
+from ..hooks.inductor_hooks import FinalGraph, Inductor
+from . import segment, wide
+from .allowance import Allowance, is_well_rounded
+from .place import name_of, place_of
+from .replay import replay
+from .segment import Disturbed, Segment, Unknown
+
+# A fault in one of these would show in every model, so they are blamed last.
+_EVERYDAY = ("mul", "add", "sub", "convert_element_type", "clone", "div")
+
+
+class WrongKernel(NamedTuple):
+    segment: Segment
+    exact: torch.Tensor
+    stored: torch.Tensor
+
+
+def check(
+    run: GraphRun, inductor: Inductor, device: torch.device, wrong: list[WrongKernel] | None = None
+) -> list[LinkFigures]:
+    """`wrong` gets the first kernel that is, if it has none yet."""
+    found = []
+
+    def watch(final: FinalGraph, inputs: list[Any]) -> Any:
+        if not final.has_python_wrapper:
+            raise Unknown("a wrapper that is not in Python")
+        audit = _Audit(final, inputs, device)
+        inputs[:] = map(devices.aligned, inputs)
+        given = list(inputs)
+        outputs = final.run(inputs, audit.take)
+        found.append(audit.finish(given, outputs))
+        if audit.first_wrong and wrong == []:
+            wrong.append(audit.first_wrong)
+        return outputs
+
+    with inductor.running_with(watch):
+        replay(run, run.compiled, device)
+    return found
+
+
+class _Audit:
+    """Of one call of one graph. A value is kept only until all that read it have been compared."""
+
+    def __init__(self, final: FinalGraph, inputs: list[Any], device: torch.device) -> None:
+        self._final, self._device, graph = final, device, final.graph.graph
+        self._order = {node: number for number, node in enumerate(graph.nodes)}
+        self._by_name = {node.name: node for node in graph.nodes}
+        self._placeholders = list(graph.find_nodes(op="placeholder"))
+        # Kernels write over their inputs.
+        self._known = dict(zip(self._placeholders, torch_internals.copies_of(inputs), strict=True))
+        for node in graph.find_nodes(op="get_attr"):
+            self._known[node] = attrgetter(node.target)(final.graph)
+        # A kernel may read a value from before it was rounded to be stored.
+        self._unrounded: dict[fx.Node, torch.Tensor] = {}
+        self.first_wrong: WrongKernel | None = None
+        self._done: set[fx.Node] = set()
+        self._changed = _changed_behind_the_graph(graph, self._order)
+        self._found = LinkFigures("kernels", total=final.stored)
+        # The operators of each kernel that was wrong. Others like it are not compared again.
+        self._wrong: set[frozenset[Any]] = set()
+
+    def take(self, buffers: list[tuple[str, Any]]) -> None:
+        nodes = [(self._by_name[name], each) for name, each in buffers]
+        with self._aside():
+            for node, buffer in sorted(nodes, key=lambda pair: self._order[pair[0]]):
+                if node in self._done or node.op != "call_function":
+                    self._compare_copy(node, buffer, is_counted=True)
+                elif _fits(buffer, node):
+                    self._compare(node, buffer, is_counted=True)
+                    self._known[node] = torch_internals.copies_of(buffer)
+                    self._release(node)
+
+    def finish(self, inputs: list[Any], outputs: Any) -> LinkFigures:
+        """What it returns, and what it writes to its inputs, may hold no one node's buffer."""
+        graph = self._final.graph.graph
+        given = dict(zip(self._placeholders, inputs, strict=True))
+        results = list(zip(graph.output_node().args[0], outputs, strict=True))
+        last_writers = {
+            node.args[0]: node
+            for node in graph.nodes
+            if torch_internals.written_by(node.target, node.args, node.kwargs)
+            == list(node.args[:1])
+            if node.args and isinstance(node.args[0], fx.Node) and node.args[0] in given
+        }
+        results += [(node, given[changed]) for changed, node in last_writers.items()]
+        with self._aside():
+            for node, value in results:
+                if not (isinstance(node, fx.Node) and _fits(value, node)):
+                    continue
+                if node not in self._known:
+                    self._compare(node, value, is_counted=False)
+                elif node.op != "placeholder":
+                    self._compare_copy(node, value)
+        found = self._found
+        return replace(found, compared=min(found.compared, found.total))
+
+    @contextlib.contextmanager
+    def _aside(self) -> Iterator[None]:
+        with (
+            torch.no_grad(),
+            torch.autocast(self._device.type, enabled=False),
+            devices.keeping_random_state(self._device),
+        ):
+            yield
+
+    def _compare(self, node: fx.Node, stored: torch.Tensor, is_counted: bool) -> None:
+        try:
+            part = Segment(node, self._known, self._order)
+            if changer := next(filter(None, map(self._changed.get, part.nodes)), None):
+                raise Unknown(name_of(changer.target))
+        except Unknown as unknown:
+            gaps = dict.fromkeys((*self._found.gaps, *unknown.args))
+            self._found = replace(self._found, gaps=tuple(gaps))
+            return
+        self._found = replace(self._found, compared=self._found.compared + is_counted)
+        if _operators_in(part) in self._wrong or len(self._wrong) >= MAX_DEPARTURES:
+            return
+        is_librarys = self._final.probed.get(node.name)
+        if is_librarys and _is_same(part.value(segment.as_eager, part.inputs), stored):
+            return
+        exact = part.value(segment.exactly, part.wide_inputs())
+        if not is_librarys and wide.unit(stored.dtype) > wide.unit(torch.float32):
+            self._unrounded[node] = exact.float()
+        if is_well_rounded(stored, exact):
+            return
+        allowance = Allowance(stored, exact)
+        sound = self._sound_values(part)
+        while (
+            allowance.excess() > policy.SETTLED_EXCESS and (value := next(sound, None)) is not None
+        ):
+            allowance.include(value)
+        self._note(node, allowance, part)
+        if self._found.departures and not self.first_wrong:
+            self.first_wrong = WrongKernel(part, exact, stored.clone())
+
+    def _compare_copy(self, node: fx.Node, copy: torch.Tensor, is_counted: bool = False) -> None:
+        """Of a value that is known, in another layout or at a later time."""
+        if (known := self._known.get(node)) is not None and _fits(copy, node):
+            self._found = replace(self._found, compared=self._found.compared + is_counted)
+            if not _is_same(known, copy):
+                self._note(node, Allowance(copy, wide.widened(known)), None)
+
+    def _sound_values(self, part: Segment) -> Iterator[torch.Tensor]:
+        yield part.value(segment.as_eager, part.inputs)
+        inputs = part.wide_inputs()
+        if unrounded := {k: self._unrounded[k].double() for k in inputs if k in self._unrounded}:
+            yield part.value(segment.exactly, inputs | unrounded)
+        yield part.value(segment.with_rounded_numbers, inputs)
+        generated = [each for each in inputs if self._final.probed.get(each.name) is False]
+        for seed in range(policy.DISTURBED_PAIRS):
+            for sign in (1, -1):
+                disturbed = Disturbed(seed, sign, self._device)
+                moved = {
+                    each: disturbed.moved(inputs[each], part.inputs[each].dtype)
+                    for each in generated
+                    if wide.is_inexact(inputs[each])
+                }
+                yield part.value(disturbed, inputs | moved)
+
+    def _note(self, node: fx.Node, allowance: Allowance, part: Segment | None) -> None:
+        excess, found = allowance.excess(), self._found
+        self._found = replace(found, excess=max(excess, found.excess))
+        if excess > policy.MAX_LINK_EXCESS:
+            self._wrong.add(_operators_in(part) if part else frozenset())
+            place = place_of(_likeliest(part, allowance) if part else node, self._final.is_backward)
+            wrong = Departure(excess, allowance.relative_error(), place)
+            self._found = replace(self._found, departures=(*found.departures, wrong))
+
+    def _release(self, stored: fx.Node) -> None:
+        self._done.add(stored)
+        waiting = list(stored.all_input_nodes)
+        while waiting:
+            node = waiting.pop()
+            if all(user in self._done for user in node.users):
+                self._known.pop(node, None)
+                self._unrounded.pop(node, None)
+                if node not in self._done and node.name not in self._final.probed:
+                    self._done.add(node)
+                    waiting += node.all_input_nodes
+
+
+def _operators_in(part: Segment) -> frozenset[Any]:
+    return frozenset(node.target for node in part.nodes)
+
+
+def _likeliest(part: Segment, allowance: Allowance) -> fx.Node:
+    """The node that, made a little too large, moves the buffer most nearly as it is off."""
+
+    def with_one_off(which: fx.Node, node: fx.Node, args: Any, kwargs: Any) -> Any:
+        value = segment.exactly(node, args, kwargs)
+        scale = lambda each: each * 1.001 if wide.is_inexact(each) else each  # noqa: E731
+        return torch_internals.map_tensors(scale, value) if node is which else value
+
+    inputs = part.wide_inputs()
+    likeness = {
+        node: allowance.likeness(part.value(partial(with_one_off, node), inputs))
+        for node in part.nodes[-200:]
+        if torch_internals.is_operator(node.target) and not torch_internals.only_views(node.target)
+    }
+    best = max(likeness.values(), default=0)
+    likely = [node for node, each in likeness.items() if each >= 0.98 * best or best < 0.1]
+    unusual = [n for n in likely if torch_internals.operator_name(n.target) not in _EVERYDAY]
+    return (unusual or likely or [part.end])[-1]
+
+
+def _changed_behind_the_graph(graph: fx.Graph, order: dict[fx.Node, int]) -> dict[fx.Node, fx.Node]:
+    """Each node that reads memory after another has changed it, with no edge to show that."""
+    readers = {}
+    for node in graph.nodes:
+        written = torch_internals.written_by(node.target, node.args, node.kwargs)
+        if torch_internals.is_higher_order(node.target):
+            written = node.all_input_nodes
+        for base in written:
+            while torch_internals.is_operator(base.target) and base.target.is_view:
+                base = base.args[0]
+            aliases = [base]
+            for alias in aliases:
+                for user in alias.users:
+                    if order[user] > order[node] and user.op != "output":
+                        readers[user] = node
+                    elif torch_internals.is_operator(user.target) and user.target.is_view:
+                        aliases.append(user)
+    return readers
+
+
+def _fits(value: Any, node: fx.Node) -> bool:
+    example = node.meta.get("val")
+    if not (isinstance(value, torch.Tensor) and isinstance(example, torch.Tensor)):
+        return False
+    if value.layout != torch.strided or not value.numel():
+        return False
+    sizes = zip(value.shape, example.shape, strict=False)
+    is_alike = (value.dtype, value.dim()) == (example.dtype, example.dim())
+    return is_alike and all(one == other for one, other in sizes if isinstance(other, int))
+
+
+def _is_same(one: torch.Tensor, other: torch.Tensor) -> bool:
+    return bool(one.shape == other.shape and one.equal(other))

@@ -1,0 +1,174 @@
+"""Whether Inductor's final graphs are the same mathematics as the graph that Dynamo gave it.
+
+Both are followed in float64, forward and backward, where a sound rewrite leaves about 1e-15.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from statistics import median
+from typing import Any
+
+import torch
+from torch import fx
+
+from ...wire import policy
+from ...wire.links import Departure, LinkFigures
+from ..copies import snapshot
+from ..hooks import inductor_hooks, torch_internals
+from ..hooks.dynamo_hooks import GraphRun
+from ..hooks.inductor_hooks import FinalGraph, Inductor
+from . import departure, wide
+from .replay import replay
+from .twins import CannotFollow, Twins
+
+# These only say how to compile or what to save, and their first argument is the graph.
+_TRANSPARENT = ("tag_activation_checkpoint", "wrap_activation_checkpoint", "wrap")
+Note = Callable[[fx.Node, Any], None]
+
+
+@dataclass
+class _Side:
+    exact: dict[str, torch.Tensor]
+    # How far each real value is from its twin.
+    errors: dict[str, torch.Tensor]
+    narrow: set[str]
+    unit: float
+
+
+def check(run: GraphRun, inductor: Inductor, device: torch.device) -> list[LinkFigures]:
+    if run.is_frozen:
+        raise CannotFollow("freezing, which rounds the weights that it folds")
+    sides = _Sides(run, inductor, device)
+    before = sides.dynamos()
+    after = sides.inductors(before.unit)
+    allowed = {
+        name: policy.CONSTANT_ERROR * _sizes(value)
+        + policy.SHARE_OF_EAGERS_ERROR * before.errors[name]
+        for name, value in before.exact.items()
+    }
+    gaps = _gaps(before, after)
+    if max(_excesses(gaps, allowed).values(), default=0) > 1:
+        # A constant that was worked out ahead is rounded, as is the result of an operator that
+        # has no float64. Neither is a fault, so measure what they can do.
+        one_sided = before.narrow ^ after.narrow
+        moved = (
+            _gaps(before, sides.dynamos(one_sided)),
+            _gaps(after, sides.inductors(before.unit, one_sided)),
+        )
+        allowed = {
+            name: each + sum(m.get(name, 0) for m in moved) for name, each in allowed.items()
+        }
+    excesses = _excesses(gaps, allowed)
+    ratios = (
+        float(
+            each[0]
+            / max(
+                before.errors[name][0], policy.CONSTANT_ERROR * _sizes(before.exact[name])[0], 1e-30
+            )
+        )
+        for name, each in after.errors.items()
+        if name in before.errors and wide.is_inexact(before.exact[name])
+    )
+    excess = max(excesses.values(), default=0.0)
+    found = LinkFigures("rewrite", 1, 1, excess, rounding_ratio=max(ratios, default=0.0))
+    if excess <= policy.MAX_LINK_EXCESS:
+        return [found]
+    # A wrong output makes its gradients wrong too, so it comes first.
+    wrong = [name for name, each in excesses.items() if each > policy.MAX_LINK_EXCESS]
+    first = wrong[0]
+    error = median(
+        float(gaps[name][0] / (_sizes(before.exact[name])[0] + 1e-300)) for name in wrong
+    )
+    search = departure.Search(after.exact.get(first))
+    sides.dynamos(watch=search.note_right)
+    sides.inductors(before.unit, note=search.note_node)
+    return [replace(found, departures=(Departure(excess, error, search.place()),))]
+
+
+class _Sides:
+    def __init__(self, run: GraphRun, inductor: Inductor, device: torch.device) -> None:
+        self._run, self._inductor, self._device = run, inductor, device
+
+    def dynamos(self, rounds: Collection[str] | None = None, watch: Any = None) -> _Side:
+        twins = Twins(self._device, rounds)
+        twins.watch = watch
+        return self._follow(_Interpreter(self._run.graph).run, twins)
+
+    def inductors(
+        self, unit: float, rounds: Collection[str] | None = None, note: Any = None
+    ) -> _Side:
+        twins = Twins(self._device, rounds)
+        # A cast to fewer bits than the model ever has is no rounding of the model's.
+        twins.spared_unit, twins.decides_exactly = unit, True
+
+        def interpret(final: FinalGraph, inputs: list[Any]) -> Any:
+            def noted(node: fx.Node, value: Any) -> None:
+                with torch_internals.unobserved():
+                    note(node, torch_internals.map_tensors(twins.of, value), final.is_backward)
+
+            with torch.no_grad(), torch.autocast(self._device.type, enabled=False):
+                return _Interpreter(final.graph, noted if note else None).boxed_run(inputs)
+
+        with self._inductor.running_with(interpret):
+            return self._follow(self._run.compiled, twins)
+
+    def _follow(self, function: Any, twins: Twins) -> _Side:
+        values = replay(self._run, function, self._device, twins.following())
+        side = _Side({}, {}, twins.narrow, twins.unit)
+        for name, real in snapshot.unwrapped(values.items()):
+            side.exact[name] = twins.of(real)
+            side.errors[name] = _sizes(wide.widened(real).to(side.exact[name]), side.exact[name])
+            side.errors[name] = side.errors[name].nan_to_num(0, 0)
+        return side
+
+
+class _Interpreter(fx.Interpreter):  # type: ignore[misc]
+    def __init__(self, graph: fx.GraphModule, note: Note | None = None) -> None:
+        super().__init__(graph)
+        self._note, self.extra_traceback = note, False
+
+    def run_node(self, node: fx.Node) -> Any:
+        value = super().run_node(node)
+        if self._note and node.op != "output":
+            self._note(node, value)
+        return value
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        name = getattr(target, "__name__", "")
+        if torch_internals.is_higher_order(target) and name in _TRANSPARENT:
+            return _Interpreter(args[0]).run(*args[1:])
+        is_graph_of_its_own = torch_internals.is_higher_order(target) and "autograd" not in name
+        if is_graph_of_its_own or inductor_hooks.is_lowering(target) or "inductor_seed" in name:
+            raise CannotFollow(name)
+        return target(*args, **kwargs)
+
+
+def _gaps(one: _Side, other: _Side) -> dict[str, torch.Tensor]:
+    # A gradient that is missing is zero.
+    return {
+        name: _sizes(other.exact.get(name, torch.zeros_like(value)), value)
+        for name, value in one.exact.items()
+    }
+
+
+def _excesses(gaps: dict[str, torch.Tensor], allowed: dict[str, Any]) -> dict[str, float]:
+    return {
+        name: float((each / (allowed[name] + 1e-30)).nan_to_num(0).max())
+        for name, each in gaps.items()
+    }
+
+
+def _sizes(value: torch.Tensor, origin: torch.Tensor | None = None) -> torch.Tensor:
+    """The RMS and the largest of its distances from `origin`, where that is an ordinary number."""
+    if origin is not None and value.shape != origin.shape:
+        return torch.full((2,), math.inf, dtype=torch.float64)
+    if not value.numel():
+        return torch.zeros(2, dtype=torch.float64)
+    value = value if wide.is_inexact(value) else value.double()
+    origin = origin if origin is None else origin.to(value.dtype)
+    distance = (value if origin is None else value - origin).abs().nan_to_num(math.inf, math.inf)
+    distance = distance.where((value if origin is None else origin).abs() < policy.HUGE_VALUE, 0)
+    return torch.stack([distance.square().mean().sqrt(), distance.max()]).cpu()

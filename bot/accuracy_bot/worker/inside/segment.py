@@ -1,0 +1,209 @@
+"""The nodes between a stored buffer and the buffers that it was computed from.
+
+They can be worked out exactly, as eager would, or with each rounding made up.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from operator import getitem
+from typing import Any
+
+import torch
+from torch import fx
+
+from ...wire import policy
+from ..hooks import inductor_hooks, torch_internals
+from . import wide
+from .place import name_of
+
+aten = torch.ops.aten
+_SUMS = {
+    *("sum", "mean", "cumsum", "prod", "mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "dot"),
+    *("convolution", "convolution_backward", "avg_pool2d", "avg_pool3d", "_adaptive_avg_pool2d"),
+    *("index_put", "index_put_", "index_add", "scatter_add", "_unsafe_index_put"),
+    *("_unsafe_masked_index_put_accumulate", "var", "var_mean", "prepare_softmax_online"),
+}
+# Their results depend on how memory is laid out, or on Inductor's own random numbers.
+_UNREPEATABLE = ("as_strided", "resize", "inductor_rand", "inductor_seed", "inductor_lookup_seed")
+_SAVE_WORKSPACES = ("attention", "rnn", "ctc", "_bag", "cudnn")
+# Takes a node with its arguments, and gives its value.
+Arithmetic = Callable[[fx.Node, Any, dict[str, Any]], Any]
+
+
+class Unknown(Exception):
+    """No value can be expected of a buffer. Names the operator, if anything goes unchecked."""
+
+
+class Segment:
+    def __init__(self, end: fx.Node, known: Mapping[fx.Node, Any], order: Mapping[fx.Node, int]):
+        self.end, self.inputs, found, waiting = end, {}, {end}, [end]
+        while waiting:
+            for node in waiting.pop().all_input_nodes:
+                if node in known:
+                    self.inputs[node] = known[node]
+                elif node not in found:
+                    found.add(node)
+                    waiting.append(node)
+        self.nodes = sorted(found, key=order.__getitem__)
+        for node in self.nodes:
+            if _is_given(node):
+                raise (
+                    Unknown
+                    if end is node or node in end.all_input_nodes
+                    else Unknown(name_of(node.target))
+                )
+            if _is_unknown(node):
+                raise Unknown(name_of(node.target))
+
+    def value(self, arithmetic: Arithmetic, inputs: Mapping[fx.Node, Any]) -> Any:
+        values = dict(inputs)
+        last_use = {used: node for node in self.nodes for used in node.all_input_nodes}
+        for node in self.nodes:
+            args, kwargs = fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
+            written = {id(each) for each in torch_internals.written_by(node.target, args, kwargs)}
+            if written or not torch_internals.is_torchs_operator(node.target):
+                args, kwargs = _with_copies(node, args, kwargs, written)
+            if _is_restrided(node):
+                layout = args[0].shape, node.args[0].meta["val"].stride()
+                args = (args[0].new_empty_strided(*layout).copy_(args[0]), *args[1:])
+            is_plain = not torch_internals.is_operator(node.target)
+            values[node] = (as_eager if is_plain else arithmetic)(node, args, kwargs)
+            for used in node.all_input_nodes:
+                if last_use[used] is node:
+                    del values[used]
+        return values[self.end]
+
+    def wide_inputs(self) -> dict[fx.Node, Any]:
+        return {node: wide.widened(each) for node, each in self.inputs.items()}
+
+
+def as_eager(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
+    target = aten.reshape.default if node.target is aten.view.default else node.target
+    return target(*args, **kwargs)
+
+
+def exactly(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
+    target = aten.reshape.default if node.target is aten.view.default else node.target
+    dtypes = [each.dtype for each in torch_internals.tensors_in(_examples(node))]
+    try:
+        return wide.run(target, args, kwargs, dtypes[0] if dtypes else None)
+    except wide.NoFloat64:
+        own = iter(dtypes)
+        args, kwargs = torch_internals.map_tensors(lambda t: t.to(next(own)), (args, kwargs))
+        return wide.widened(target(*args, **kwargs))
+
+
+def with_rounded_numbers(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
+    """A Python number that meets a 16-bit tensor may be rounded first."""
+    dtypes = [
+        each.dtype for each in torch_internals.tensors_in([_examples(node), node.meta["val"]])
+    ]
+    if dtype := next((each for each in dtypes if each.is_floating_point), None):
+        args = [torch.tensor(a).to(dtype).item() if isinstance(a, float) else a for a in args]
+    return exactly(node, args, kwargs)
+
+
+class Disturbed:
+    """Float64, with each result moved by what its own dtype could. A sign of -1 mirrors a seed."""
+
+    def __init__(self, seed: int, sign: int, device: torch.device) -> None:
+        self._sign, self._seed = sign, seed
+        self._generators = {each: torch.Generator(each) for each in {device, torch.device("cpu")}}
+        for each in self._generators.values():
+            each.manual_seed(seed)
+
+    def __call__(self, node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
+        name = torch_internals.operator_name(node.target)
+        if name in ("eq", "ne") and self._seed % 2 and wide.is_inexact(args[0]):
+            # Two values that were rounded alike are equal in a kernel, and not here.
+            close = 4 * self._share(_examples(node)[0][0].dtype) * args[0].abs()
+            return ((args[0] - args[1]).abs() <= close) ^ (name == "ne")
+        result = exactly(node, args, kwargs)
+        if torch_internals.only_views(node.target):
+            return result
+        terms, sizes = _terms_summed(node, args, kwargs, result) if name in _SUMS else (0, None)
+        parts = [torch_internals.leaves_in(each) for each in (result, node.meta["val"], sizes)]
+        moved = [
+            self.moved(value, example.dtype, terms, size) if wide.is_inexact(value) else value
+            for value, example, size in zip(*parts[:2], [*parts[2], *[None] * 9], strict=False)
+        ]
+        return moved[0] if isinstance(result, torch.Tensor) else moved if moved[1:] else result
+
+    def moved(self, value: Any, dtype: torch.dtype, terms: int = 0, size: Any = None) -> Any:
+        order = (
+            min(terms, policy.SUM_ORDER_FACTOR * math.sqrt(terms)) * wide.unit(torch.float32) / 4
+        )
+        bias = (wide.unit(torch.float32) + order) * self._noise(value.new_empty(()))
+        noise = self._noise(value)
+        moved = value * (1 + bias + self._share(dtype) * noise)
+        return moved if size is None else moved + (order * noise * size).nan_to_num(0, 0, 0)
+
+    def _share(self, dtype: torch.dtype) -> float:
+        return max(wide.unit(dtype), policy.FLOAT32_ROUNDINGS * wide.unit(torch.float32))
+
+    def _noise(self, like: torch.Tensor) -> torch.Tensor:
+        """Between a half and one and a half, of either sign."""
+        drawn = torch.rand(like.shape, generator=self._generators[like.device], device=like.device)
+        drawn = drawn.double() * 2 - 1
+        return (drawn + drawn.sign() / 2) * self._sign
+
+
+def _terms_summed(node: fx.Node, args: Any, kwargs: Any, result: Any) -> tuple[int, Any]:
+    """About how many go into each result, and the sum of their sizes."""
+    given = [each.numel() for each in torch_internals.tensors_in(args) if wide.is_inexact(each)]
+    made = min(each.numel() for each in torch_internals.tensors_in(result))
+    name = torch_internals.operator_name(node.target)
+    terms = max(given, default=1) // max(made, 1)
+    if name.endswith(("mm", "mv")):
+        terms = args[-2].shape[-1]
+    elif name == "convolution":
+        terms = args[1][0].numel()
+    if name.startswith(("var", "pr")):
+        return terms, None
+    sizes = torch_internals.map_tensors(lambda t: t.abs() if wide.is_inexact(t) else t, args)
+    return max(terms, 16), exactly(node, sizes, kwargs)
+
+
+def _examples(node: fx.Node) -> Any:
+    return fx.node.map_arg((node.args, node.kwargs), lambda each: each.meta.get("val"))
+
+
+def _with_copies(node: fx.Node, args: Any, kwargs: Any, written: set[int]) -> Any:
+    """Of what it may change. A custom operator may change more than it declares."""
+    is_custom = torch_internals.is_operator(node.target) and not written
+    return torch_internals.map_tensors(
+        lambda each: each.clone() if is_custom or id(each) in written else each, (args, kwargs)
+    )
+
+
+def _is_given(node: fx.Node) -> bool:
+    """Whether a library's kernel makes it up."""
+    if node.target is getitem and isinstance(node.args[0], fx.Node) and node.args[1]:
+        # What is saved for the backward pass may be padded with anything.
+        whole = name_of(node.args[0].target)
+        return "backward" not in whole and any(part in whole for part in _SAVE_WORKSPACES)
+    if not torch_internals.is_operator(node.target):
+        return False
+    is_empty = "empty" in torch_internals.operator_name(node.target)
+    return is_empty or wide.is_random(node.target, node.args, node.kwargs)
+
+
+def _is_restrided(node: fx.Node) -> bool:
+    """Whether it reads memory by strides, which can be laid out as the graph expects."""
+    if node.target is not aten.as_strided.default:
+        return False
+    example = node.args[0].meta["val"]
+    is_static = all(isinstance(each, int) for each in (*example.shape, *example.stride()))
+    return is_static and example.untyped_storage().nbytes() == example.numel() * example.itemsize
+
+
+def _is_unknown(node: fx.Node) -> bool:
+    target = node.target
+    if torch_internals.is_operator(target) and not _is_restrided(node):
+        return any(part in torch_internals.operator_name(target) for part in _UNREPEATABLE)
+    is_call = node.op == "call_function"
+    return (
+        not is_call or torch_internals.is_higher_order(target) or inductor_hooks.is_lowering(target)
+    )

@@ -1,0 +1,161 @@
+"""Runs code in its own dtypes, and keeps beside each storage what float64 would have computed.
+
+The code takes the paths, defaults and random numbers that it always does, which a plain cast of
+its inputs would change.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+
+from .. import device as devices
+from ..hooks import torch_internals
+from ..runs import draws
+from . import wide
+
+_SHAPE_ONLY = ("_like", "new_")
+
+
+class CannotFollow(Exception):
+    """The code does something that has no twin."""
+
+
+@dataclass
+class _Twin:
+    flat: torch.Tensor
+    dtype: torch.dtype
+    # No float input has gone into it, so a compiler may work it out ahead, in its own dtype.
+    is_constant: bool = False
+
+
+class Twins:
+    def __init__(self, device: torch.device, rounds: Collection[str] | None = None) -> None:
+        """With `rounds`, constants are rounded, and the operators in it are a rounding off."""
+        self._device, self._rounds = device, rounds
+        self._twins: WeakKeyDictionary[Any, _Twin] = WeakKeyDictionary()
+        # The operators that ran in their own dtypes, on rounded twins.
+        self.narrow: set[str] = set()
+        # The coarsest rounding of any value, and the coarsest that a twin is spared.
+        self.unit, self.spared_unit = 0.0, 1.0
+        # Each comparison and index is its twin's, so that no flip adds to the real error.
+        self.decides_exactly = False
+        # Is given the twin of each argument and result.
+        self.watch: Callable[[torch.Tensor], None] | None = None
+
+    def following(self) -> Any:
+        return torch_internals.around_operators(self._run, enters_subclasses=True)
+
+    def of(self, tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+            raise CannotFollow("a tensor that is not dense")
+        twin = self._entry(tensor)
+        flat, dtype = twin.flat, tensor.dtype
+        if dtype != twin.dtype:
+            is_same_parts = wide.unit(dtype) and dtype.is_complex != twin.dtype.is_complex
+            flat = (
+                flat.view(wide.widest(dtype)) if is_same_parts else flat.to(twin.dtype).view(dtype)
+            )
+        laid_out = flat.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+        laid_out = laid_out.to(wide.widest(dtype))
+        return laid_out.conj() if tensor.is_conj() else laid_out
+
+    def _entry(self, tensor: torch.Tensor) -> _Twin:
+        storage = tensor.untyped_storage()
+        twin = self._twins.get(storage)
+        if twin is None or len(twin.flat) != storage.nbytes() // twin.dtype.itemsize:
+            flat = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(storage)
+            flat = flat.to(wide.widest(tensor.dtype), copy=True)
+            twin = self._twins[storage] = _Twin(flat, tensor.dtype, not wide.is_inexact(tensor))
+        return twin
+
+    def _run(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if torch_internals.only_views(operator):
+            return operator(*args, **kwargs)
+        given = torch_internals.tensors_in((args, kwargs))
+        twins = torch_internals.map_tensors(self.of, (args, kwargs))
+        is_constant = all(self._entry(each).is_constant for each in given) or any(
+            part in torch_internals.operator_name(operator) for part in _SHAPE_ONLY
+        )
+        is_random = wide.is_random(operator, args, kwargs)
+        exact = None
+        if not (is_random or (is_constant and self._rounds is not None)):
+            exact = self._in_float64(operator, twins, given)
+        if exact is None and operator is not torch.ops.aten.native_dropout.default:
+            with devices.keeping_random_state(self._device, is_random):
+                exact = self._in_own_dtypes(operator, args, kwargs, is_constant)
+        result = operator(*args, **kwargs)
+        if exact is None:
+            exact = draws.dropped(twins[0], result[1]) if args[2] is not False else ()
+        storages = {id(each.untyped_storage()) for each in given}
+        made = (torch_internals.leaves_in(each) for each in (result, exact))
+        for real, twin in zip(*made, strict=False):
+            if isinstance(real, torch.Tensor) and id(real.untyped_storage()) not in storages:
+                self._keep(real, twin)
+        for real in torch_internals.tensors_in(result):
+            self.unit = max(self.unit, wide.unit(real.dtype))
+            self._entry(real).is_constant = is_constant and not is_random
+        for real in torch_internals.written_by(operator, args, kwargs):
+            self._entry(real).is_constant &= is_constant
+        if self.watch:
+            for real in [*given, *torch_internals.tensors_in(result)]:
+                self.watch(self.of(real))
+        return result
+
+    def _in_float64(self, operator: Any, twins: Any, given: list[torch.Tensor]) -> Any:
+        dtypes = [
+            each for each in torch_internals.leaves_in(twins) if isinstance(each, torch.dtype)
+        ]
+        if any(wide.unit(each) > self.spared_unit for each in dtypes):
+            return operator(*twins[0], **twins[1])
+        try:
+            return _or_empty(
+                wide.run(operator, twins[0], twins[1], given[0].dtype if given else None)
+            )
+        except wide.NoFloat64:
+            return None
+
+    def _in_own_dtypes(self, operator: Any, args: Any, kwargs: Any, is_constant: bool) -> Any:
+        rounded: dict[int, torch.Tensor] = {}
+
+        def round_twin(real: torch.Tensor) -> torch.Tensor:
+            twin = self.of(real)
+            flat = torch.as_strided(
+                twin, (twin.untyped_storage().nbytes() // twin.itemsize,), (1,), 0
+            )
+            copied = flat.to(real.dtype, copy=True)
+            laid_out = copied.as_strided(twin.shape, twin.stride(), twin.storage_offset())
+            return rounded.setdefault(id(real), laid_out)
+
+        own_args, own_kwargs = torch_internals.map_tensors(round_twin, (args, kwargs))
+        result = operator(*own_args, **own_kwargs)
+        if not is_constant:
+            self.narrow.add(str(operator))
+        off = self._a_rounding_off if str(operator) in (self._rounds or ()) else wide.widened
+        for real in torch_internals.written_by(operator, args, kwargs):
+            self.of(real).copy_(off(rounded[id(real)]))
+        return _or_empty(torch_internals.map_tensors(off, result))
+
+    def _a_rounding_off(self, tensor: torch.Tensor) -> torch.Tensor:
+        with devices.keeping_random_state(self._device):
+            signs = torch.randint(2, tensor.shape, device=tensor.device).double() * 2 - 1
+        return wide.widened(tensor) * (1 + signs * self.unit) if wide.is_inexact(tensor) else tensor
+
+    def _keep(self, real: torch.Tensor, twin: Any) -> None:
+        self._twins.pop(real.untyped_storage(), None)
+        if not (isinstance(twin, torch.Tensor) and twin.numel() and real.numel()):
+            return
+        if twin.shape == real.shape:
+            self.of(real).copy_(twin)
+            if self.decides_exactly and not wide.is_inexact(real):
+                real.copy_(twin)
+        elif real.dtype != torch.uint8:
+            raise CannotFollow("a size that depends on rounding")
+
+
+def _or_empty(result: Any) -> Any:
+    return () if result is None else result

@@ -1,0 +1,91 @@
+"""Faults in Inductor that are smaller than 16-bit rounding, and sound models that look like one."""
+
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+faults = SimpleNamespace(**runpy.run_path(f"{Path(__file__).parents[2]}/benchmarks/faults.py"))
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up, self.down = nn.Linear(32, 128), nn.Linear(128, 32)
+
+    def forward(self, x):
+        return self.down(functional.gelu(self.up(x)))  # the activation
+
+
+def block():
+    return nn.Sequential(Block()), (torch.randn(64, 32),)
+
+
+def wrong_gradient():
+    faults.in_decomposition("gelu_backward", 1e-3)
+    return block()
+
+
+def wrong_pass():
+    faults.in_pass("addmm", "times", 1e-3)
+    return block()
+
+
+def wrong_kernel():
+    faults.in_lowering("erf", 3e-3)
+    return block()
+
+
+def _sum_in_two_ways(x):
+    return x.sum(-1) * (1.5 if torch.compiler.is_compiling() else 1)
+
+
+def wrong_capture():
+    return _sum_in_two_ways, (torch.randn(64, 32),)
+
+
+_LIBRARY = torch.library.Library("link_models", "FRAGMENT")
+_LIBRARY.define("doubles_its_input(Tensor x) -> Tensor")
+_LIBRARY.impl("doubles_its_input", lambda x: x.mul_(2) + 1, "CompositeExplicitAutograd")
+_LIBRARY.impl("doubles_its_input", torch.empty_like, "Meta")
+
+
+def undeclared_mutation():
+    def function(x):
+        shared = x.mT @ x
+        return shared.cos() + torch.ops.link_models.doubles_its_input(shared)
+
+    return function, (torch.randn(64, 32),)
+
+
+class Awkward(nn.Module):
+    """Dropout, a default that depends on the dtype, a constant to fold, a buffer and a break."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer, self.norm = nn.Linear(32, 32), nn.RMSNorm(32)
+        self.register_buffer("seen", torch.zeros(32))
+
+    def forward(self, x):
+        x = functional.dropout(self.norm(self.layer(x) * 1e-3), 0.25)
+        self.seen.add_(x.detach().mean(0))
+        torch._dynamo.graph_break()
+        return (x * (torch.full_like(x, 0.1) * 3)).relu()
+
+
+def awkward():
+    return Awkward(), (torch.randn(64, 32),)
+
+
+def near_ties():
+    return lambda x, y: (x * 1.3 + y + 30).argmax(-1), (torch.randn(64, 99), torch.randn(64, 99))
+
+
+def broken_hook():
+    from accuracy_bot.worker.hooks import inductor_hooks
+
+    inductor_hooks._node_in = lambda buffer, lowering: buffer.renamed_in_this_torch
+    return block()

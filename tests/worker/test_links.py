@@ -1,0 +1,110 @@
+"""The checks from inside, on real Inductor. They use a GPU, with CUDA graphs, if there is one."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from accuracy_bot.judge.compare import compare
+from accuracy_bot.judge.summary import summarise
+from accuracy_bot.records.results import Results
+from accuracy_bot.report import links, notices
+from tests.worker.test_gpu import measure_on_device
+
+FILE = Path(__file__).with_name("link_models.py")
+ACTIVATION = next(
+    n for n, s in enumerate(FILE.read_text().splitlines(), 1) if "the activation" in s
+)
+HALF = {"dtype": "bfloat16"}
+AMP = {"dtype": "amp_bf16", "mode": "training", "optimizer": "none"}
+SOUND = {
+    "inference": ("block", HALF | {"dynamic": True}),
+    "training": ("block", AMP | {"optimizer": "adam"}),
+    "awkward": ("awkward", AMP),
+}
+FAULTS = {
+    "wrong_gradient": (AMP, "rewrite", "aten.gelu_backward"),
+    "wrong_pass": (HALF, "rewrite", "aten.addmm"),
+    "wrong_kernel": (HALF, "kernels", "aten.erf"),
+}
+OTHERS = {
+    "wrong_capture": HALF | {"backend": "eager"},
+    "undeclared_mutation": {},
+    "near_ties": HALF,
+    "broken_hook": HALF,
+}
+
+
+@pytest.fixture(scope="module")
+def attempts(tmp_path_factory):
+    own = OTHERS | {name: how for name, (how, *_) in FAULTS.items()}
+    cases = SOUND | {name: (name, how) for name, how in own.items()}
+    cases = {name: (f"{FILE}:{model}", how) for name, (model, how) in cases.items()}
+    return measure_on_device(tmp_path_factory.mktemp("links"), cases)
+
+
+def judged(attempt):
+    return compare(Results(attempts=[attempt])).cases[0]
+
+
+def states(result):
+    return links.states(result.outcome.shown.evidence)
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_every_link_of_a_sound_compile_holds(attempts, name):
+    found = judged(attempts[name])
+    assert (found.verdict, set(states(found).values())) == ("pass", {"holds"}), found.finding
+    assert not list(links.errors(attempts[name]))
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_far_below_rounding_is_located(attempts, name):
+    _, link, operator = FAULTS[name]
+    for found in map(judged, (attempts[name], summarise(attempts[name]))):
+        assert (found.outcome.status, found.verdict) == ("pass", "incomplete")
+        assert [each for each, state in states(found).items() if state != "holds"] == [link]
+        said = found.diagnosis
+        assert (said.cause, said.stage, said.operator) == ("bug", link, operator)
+        assert said.module.startswith("0")
+        assert said.source.endswith(f"link_models.py:{ACTIVATION}")
+
+
+def test_what_dynamo_recorded_is_checked_for_any_backend(attempts):
+    found = judged(attempts["wrong_capture"])
+    assert states(found) == {"capture": "fails", "rewrite": None, "kernels": None}
+
+
+def test_an_operator_that_breaks_its_declaration_is_blamed_and_not_the_compiler(attempts):
+    found = judged(attempts["undeclared_mutation"])
+    assert found.diagnosis.operator == "link_models.doubles_its_input"
+    assert "opcheck" in found.advice.next_step
+
+
+def test_an_argmax_that_rounding_decides_is_green(attempts):
+    found = judged(attempts["near_ties"])
+    assert (found.outcome.status, found.verdict) == ("fail_accuracy", "pass")
+    assert "first at [" in " ".join(notices.warnings(found))
+
+
+def test_a_hook_that_breaks_is_reported_and_spoils_no_compile(attempts):
+    found = judged(attempts["broken_hook"])
+    assert (found.outcome.status, states(found)["kernels"]) == ("pass", None)
+    assert "The kernels link did not run at all" in " ".join(notices.warnings(found))
+
+
+def test_an_integer_that_no_rounding_gives_is_not_excused(attempts):
+    look = attempts["near_ties"].close_look
+    tensors = type(look.tensors)(each._replace(reached=0.1) for each in look.tensors)
+    changed = {"close_look": look.model_copy(update={"tensors": tensors})}
+    assert judged(attempts["near_ties"].model_copy(update=changed)).verdict != "pass"
+
+
+def test_tritons_wrapper_gains_a_line_after_each_kernel_and_nothing_else():
+    script = [sys.executable, FILE.with_name("triton_wrapper.py")]
+    plain, watched = json.loads(subprocess.check_output(script))
+    assert [line for line in watched if "_probe" not in line] == plain
+    before = [watched[n - 1].split()[0] for n, line in enumerate(watched) if "_probe" in line]
+    assert [each[:10] for each in before] == ["triton_poi", "extern_ker", "triton_per"]
