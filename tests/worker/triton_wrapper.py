@@ -1,4 +1,4 @@
-"""Prints the wrapper that Inductor writes for Triton kernels, unwatched and watched. It needs no GPU."""
+"""Prints the wrapper of Triton kernels, unwatched and watched. It needs no GPU."""
 
 import contextlib
 import json
