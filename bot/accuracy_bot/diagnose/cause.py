@@ -73,12 +73,12 @@ def shows_bug(found: Experiments) -> str | None:
         return "Eager runs, and the compiled model crashes."
     if mismatch := next((t for t in found.suspects if t.mismatch and t.close_at is None), None):
         return f"{mismatch.name} is {mismatch.mismatch}."
-    in_float32 = found.original.attempt.case.dtype == "float32"
+    in_float32 = found.original.attempt.dtype in ("float32", "float64")
     if found.original.findings:
         return found.original.findings[0].message
     if found.float32 and found.float32.findings:
         return f"In float32 too: {found.float32.findings[0].message}"
-    precision = policy.BY_DTYPE[found.original.attempt.case.dtype]
+    precision = policy.BY_DTYPE[found.original.attempt.dtype]
     if found.excess and found.excess.steady >= precision.bug_excess:
         size = times(found.excess.factor)
         return f"The error in {found.excess.tensor} is {size} what rounding explains."
@@ -105,7 +105,7 @@ def decide(found: Experiments) -> tuple[Cause, str]:
     )
     if found.excess.factor > policy.MAX_ROUNDING_EXCESS:
         return "undetermined", f"{size}: too large to call rounding, yet no proof of a bug."
-    in_float32 = found.original.attempt.case.dtype == "float32"
+    in_float32 = found.original.attempt.dtype in ("float32", "float64")
     if not in_float32 and not (found.float32 and found.float32.passed):
         return "undetermined", f"{size}, but it was not seen to pass in float32."
     if found.remedy is None:

@@ -70,4 +70,6 @@ class Experimenter:
 def variant(task: Task, **change: Any) -> Task:
     case = task.case.model_copy(update={"dtype": change.get("dtype", task.case.dtype)})
     settings = task.settings.model_copy(update=change)
-    return replace(task, case=case, settings=settings, forces_backend="backend" in change)
+    keeps_dtypes = task.keeps_dtypes and "dtype" not in change
+    task = replace(task, case=case, settings=settings, keeps_dtypes=keeps_dtypes)
+    return replace(task, forces_backend="backend" in change)

@@ -88,7 +88,7 @@ class Investigation:
     def _switches(self) -> dict[str, dict[str, Any]]:
         settings, options = self._settings, self._settings.inductor_options
         changes: dict[str, dict[str, Any]] = {}
-        if settings.dtype != "float32":
+        if self._original.attempt.dtype not in ("float32", "float64"):
             changes["float32"] = {"dtype": "float32"}
         if self._backend != "inductor":
             return changes
@@ -130,7 +130,7 @@ class Investigation:
             change = {} if backend == self._backend else {"backend": backend, "compile_mode": None}
             if backend in BISECTABLE:
                 questions["operator"] = (partial(jobs.Bisect, symptom=symptom), change)
-            elif not symptom.aliasing and symptom.call != "optimizer":
+            elif not (symptom.aliasing or symptom.side_effect) and symptom.call != "optimizer":
                 questions["node"] = (partial(jobs.FindOperator, symptom=symptom), change)
         answers = self._experimenter.answers(questions)
         if "operator" in answers:

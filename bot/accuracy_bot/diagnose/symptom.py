@@ -7,7 +7,6 @@ from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.judge.status import Assessment
 from accuracy_bot.wire import jobs, policy
 from accuracy_bot.wire.figures import CallName, Figures
-from accuracy_bot.wire.sensitivity import Sensitivity
 from accuracy_bot.wire.statuses import CRASHES
 
 
@@ -26,8 +25,8 @@ class Symptom:
 
     @property
     def for_worker(self) -> jobs.Symptom:
-        is_aliasing = self.kind == "aliasing"
-        return jobs.Symptom(self.tensor, self.max_rmse, self.ratio, self.call, is_aliasing)
+        kinds = self.kind == "aliasing", self.kind == "side_effect"
+        return jobs.Symptom(self.tensor, self.max_rmse, self.ratio, self.call, *kinds)
 
     def is_in(self, judged: Assessment) -> bool:
         if not self.is_drift or not judged.passed:
@@ -65,7 +64,8 @@ def symptom_of(result: CaseResult) -> Symptom | None:
 
 
 def _around(tensor: Figures, suspects: tuple[Figures, ...], result: CaseResult) -> Symptom:
-    base, error = Sensitivity(result.case.dtype).base(tensor), tensor.compiled_rmse
+    assert result.outcome
+    base, error = result.outcome.shown.evidence.sensitivity.base(tensor), tensor.compiled_rmse
     if not error or not math.isfinite(error + base):
         return Symptom(suspects, tensor.name, call=tensor.call)
     least, most = error * policy.MIN_SOUND_SHARE, error * policy.MAX_SOUND_SHARE

@@ -24,6 +24,7 @@ def judge_case(
     accept_reason: str | None,
     diagnoses: list[Diagnosis],
     past: History,
+    stands_alone: bool = False,
 ) -> CaseResult:
     shown, case = outcome.shown, outcome.shown.attempt.case
     diagnosis = _best_diagnosis(outcome, diagnoses)
@@ -49,6 +50,7 @@ def judge_case(
         drifts=bool(seen.growth and outcome.passed and not (counts and seen.finding)),
         is_flaky=bool(seen.flakiness) or _is_split(outcome),
         has_baseline=seen.main_can_tell,
+        stands_alone=stands_alone,
         is_accepted=is_accepted,
         drift_fails=policy.drift == "fail",
         graph_breaks_fail=breaks_fail,

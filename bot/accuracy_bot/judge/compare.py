@@ -26,6 +26,7 @@ def compare(
     baseline: Results | None = None,
     config: Config | None = None,
     history: Sequence[Results] = (),
+    on_pull_request: bool = False,
 ) -> Comparison:
     """Judge `results`. Without a config, the limits and policy that the run recorded apply.
 
@@ -55,7 +56,8 @@ def compare(
         if outcome is None or _stopped_early(outcome):
             return _missing(plan.get(case) or Planned(case=case), attempts, outcome, main)
         reason = reason_for(case, config, "accept") if config else attempts[-1].accept_reason
-        result = judge_case(outcome, main, policy, reason, diagnoses[case], past)
+        is_alone = baseline is None and not on_pull_request
+        result = judge_case(outcome, main, policy, reason, diagnoses[case], past, is_alone)
         needs_loosening = False
         if earlier and loosened and (outcome.passed or outcome.status == limits.accept):
             needs_loosening = not vote([assess(each, earlier) for each in usable]).passed

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from accuracy_bot.records.results import Attempt
 from accuracy_bot.records.settings import Limits
+from accuracy_bot.wire.switches import TORCH_SWITCHES
 
 # Recorded for people to read, but not a cause of other figures.
 _IGNORED_ENVIRONMENT = {"torch_file", "accuracy_bot"}
@@ -41,7 +42,7 @@ def environment_differences(main: Attempt, here: Attempt) -> list[Difference]:
 def has_other_install(before: Attempt, after: Attempt, commit: str | None = None) -> bool:
     """Whether a version or a driver differs. A torch that was built from `commit` is the code."""
     is_built = commit is not None and after.environment.get("torch_commit") == commit
-    ignored = ("weights", "inputs", *("torch", "torch_commit") * is_built)
+    ignored = ("weights", "inputs", *TORCH_SWITCHES, *("torch", "torch_commit") * is_built)
     return any(each.name not in ignored for each in environment_differences(before, after))
 
 

@@ -15,7 +15,7 @@ from accuracy_bot.records.results import Attempt
 from accuracy_bot.records.settings import Limits, default_limits
 from accuracy_bot.wire import policy
 from accuracy_bot.wire.figures import CallName, Figures
-from accuracy_bot.wire.links import Link, LinkFigures
+from accuracy_bot.wire.links import Link, LinkFigures, explain_flips
 from accuracy_bot.wire.sensitivity import Sensitivity, could_be_a_flip
 
 
@@ -32,7 +32,7 @@ class Evidence:
 
     def __init__(self, attempt: Attempt, limits: Limits | None = None) -> None:
         self.attempt, self.limits = attempt, limits or recorded_limits(attempt)
-        self.sensitivity = Sensitivity(attempt.case.dtype)
+        self.sensitivity = Sensitivity(attempt.dtype)
         self.look = look = attempt.close_look
         self.main_call: CallName = look.main_call if look else "judged"
         # Whether the main call is the one that PyTorch's rule judges, against the same reference.
@@ -61,6 +61,10 @@ class Evidence:
 
     def holds_throughout(self, *links: Link) -> bool:
         return all(self.state_of(e) == "holds" and self.links[e].is_whole for e in links)
+
+    @property
+    def links_explain_flips(self) -> bool:
+        return explain_flips(self.links.values())
 
     @cached_property
     def _kept(self) -> dict[CallName | None, dict[str, Figures]]:

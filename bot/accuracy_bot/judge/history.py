@@ -52,7 +52,7 @@ class History:
 
     def has_swung_as_far(self, attempt: Attempt, tensor: Figures) -> bool:
         """Whether main's error on the same input has risen this high, and fallen, repeatedly."""
-        limits = Sensitivity(attempt.case.dtype)
+        limits = Sensitivity(attempt.dtype)
         level = limits.steady_ratio(tensor) / limits.raised_ratio(tensor)
         data = (attempt.weights_hash, attempt.inputs_hash)
         was_high = [

@@ -8,6 +8,7 @@ from accuracy_bot.records.results import Attempt
 from accuracy_bot.records.settings import Limits
 from accuracy_bot.wire import policy
 from accuracy_bot.wire.figures import Figures
+from accuracy_bot.wire.sensitivity import Sensitivity
 
 HALF_PRECISION = ("float16", "bfloat16")
 
@@ -32,12 +33,12 @@ class Rule:
 
     @classmethod
     def for_attempt(cls, attempt: Attempt, limits: Limits) -> "Rule":
-        dtype = attempt.case.dtype
+        dtype = attempt.dtype
         return cls(
             tolerance=limits.tolerance,
             small_tensor_multiplier=limits.small_tensor_multiplier,
             conv_folding=dtype == "bfloat16" and attempt.folded_convs > 0,
-            equal_nan=nan_is_equal(dtype),
+            equal_nan=Sensitivity(dtype).nan_is_equal,
             cosine=limits.cosine or attempt.no_reference,
             iou=limits.iou,
         )
@@ -117,10 +118,6 @@ class Rule:
         in_float32 = tensor.cosine_close_at
         close = self._allclose(tensor.close_at if in_float32 is None else in_float32)
         return close if close.passed or tensor.cosine is None else _similar(tensor.cosine)
-
-
-def nan_is_equal(run_dtype: str | None) -> bool:
-    return run_dtype not in ("float32", None)
 
 
 def _similar(score: float) -> Check:

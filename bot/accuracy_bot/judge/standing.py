@@ -176,7 +176,7 @@ def _far_above(outcome: Outcome, main: Outcome) -> Finding | None:
 def _could_not_check(main: Outcome, gap: Unchecked, here: Outcome) -> bool:
     attempt = main.shown.attempt
     # What did not finish may finish next time, so main's bad luck excuses nothing.
-    if gap.kind == "unsettled" or gap == machine_fault(here.shown.attempt):
+    if gap.kind in ("unsettled", "cut_short") or gap == machine_fault(here.shown.attempt):
         return False
     if any(each.kind == gap.kind for each in main.shown.unchecked):
         return True

@@ -31,7 +31,7 @@ _WORDS = {
         "Make them part of the model that the factory returns, or turn their requires_grad off.",
     ),
     "not_compiled": (
-        "none of the model was compiled",
+        "none of the model was compiled{}",
         "Look for torch.compiler.disable or TORCH_COMPILE_DISABLE, and run with TORCH_LOGS=dynamo.",
     ),
     "recompile_limit": (
@@ -58,6 +58,11 @@ _WORDS = {
         "the machine could not use its disk, or had no files or processes left",
         "Fix the system error that the log names, and measure it again.",
     ),
+    "cut_short": (
+        "{}",
+        "Read the case's log for a call that hangs. If it was only slow, give it more time or "
+        "memory, or a smaller batch.",
+    ),
     "unsettled": (
         "the error in {} is far above eager's, and the test for rounding did not finish",
         "Read the case's warning, and give it more time or memory, or a smaller batch.",
@@ -66,10 +71,11 @@ _WORDS = {
 
 
 def find_unchecked(evidence: Evidence) -> tuple[Unchecked, ...]:
-    spots = [(spot.kind, spot.detail) for spot in evidence.attempt.blind_spots]
+    spots: list[tuple[str, str]] = [(e.kind, e.detail) for e in evidence.attempt.blind_spots]
     unsettled = [("unsettled", name) for name in _unsettled(evidence)[:1]]
+    unsettled = unsettled or [("cut_short", sentence) for sentence in _cut_short(evidence)[:1]]
     return tuple(
-        Unchecked(kind, _WORDS[kind][0].format(detail[:200]), _WORDS[kind][1])
+        Unchecked(kind, _WORDS[kind][0].format(detail[:300]), _WORDS[kind][1])
         for kind, detail in (*spots, *unsettled)
     )
 
@@ -88,5 +94,14 @@ def _unsettled(evidence: Evidence) -> list[str]:
         for tensor in look.tensors or evidence.attempt.tensors
         if tensor.envelope is None
         and sensitivity.steady_ratio(tensor) >= sensitivity.precision.bug_excess
-        and not evidence.could_be_luck(tensor)
+        and not (evidence.could_be_luck(tensor) and evidence.links_explain_flips)
+    ]
+
+
+def _cut_short(evidence: Evidence) -> list[str]:
+    """The checks that could have shown anything. The others only settle an error that was seen."""
+    return [
+        each.sentence[0].lower() + each.sentence[1:].rstrip(".")
+        for each in (evidence.look.unfinished if evidence.look else ())
+        if not (each.is_refused or each.check in ("further_inputs", "envelope"))
     ]

@@ -35,6 +35,8 @@ class Facts:
     drifts: bool = False
     is_flaky: bool = False
     has_baseline: bool = True
+    # There is neither a baseline nor a pull request, and so nobody to blame wrongly.
+    stands_alone: bool = False
     is_missing: bool = False
     is_dropped: bool = False
     # What the config says.
@@ -43,13 +45,18 @@ class Facts:
     drift_fails: bool = False
     graph_breaks_fail: bool = False
 
+    @property
+    def fails_unblamed(self) -> bool:
+        return "unknown" in (self.status, self.finding)
+
 
 TABLE: tuple[tuple[Verdict, Change, Callable[[Facts], bool]], ...] = (
     ("incomplete", "not_measured", lambda case: case.is_missing),
     ("fail", "flaky", lambda case: case.status == "new" and case.is_flaky),
     ("fail", "new_failure", lambda case: case.status == "new"),
     ("fail", "worse", lambda case: case.status == "worse"),
-    ("incomplete", "no_baseline", lambda case: "unknown" in (case.status, case.finding)),
+    ("fail", "no_baseline", lambda case: case.fails_unblamed and case.stands_alone),
+    ("incomplete", "no_baseline", lambda case: case.fails_unblamed),
     ("fail", "new_failure", lambda case: case.finding == "new"),
     ("fail", "worse", lambda case: case.finding == "worse"),
     ("fail", "drift", lambda case: case.drifts and case.drift_fails),

@@ -42,4 +42,6 @@ def _as_check(sentence: Any) -> Any:
         return sentence
     found = re.fullmatch(r"(.{0,80}?) did not finish[:.] ?(.*)", sentence, re.DOTALL)
     words, reason = found.groups() if found else ("", sentence)
-    return {"check": _CHECKS.get(words, "judged"), "reason": reason}
+    check = _CHECKS.get(words, "judged")
+    is_refused = check not in ("judged", "envelope") and "out of memory" not in reason
+    return {"check": check, "reason": reason, "is_refused": is_refused}

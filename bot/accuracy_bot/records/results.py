@@ -10,7 +10,14 @@ from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.settings import Case, Limits, Name, Settings
 from accuracy_bot.records.tensors import Count, TensorTable
 from accuracy_bot.records.validation import Record
-from accuracy_bot.wire.events import Alias, BlindSpot, OtherSize, Quantization
+from accuracy_bot.wire.events import (
+    Alias,
+    BlindSpot,
+    FloatName,
+    OtherSize,
+    Quantization,
+    SideEffect,
+)
 from accuracy_bot.wire.figures import CallName
 from accuracy_bot.wire.links import Link, LinkFigures
 from accuracy_bot.wire.statuses import Status
@@ -25,6 +32,8 @@ CHECK_WORDS = {
     "other_values": "The call with other values",
     "odd_size": "The call at an odd size",
     "even_size": "The call at an even size",
+    "small_size": "The call at a small size",
+    "size_one": "The call at a size of one",
     "further_inputs": "The check on further inputs",
     "envelope": "The comparison with rounding",
 }
@@ -38,6 +47,8 @@ class UnfinishedCheck(Record):
     check: Name
     call: CallName | None = None
     reason: Text
+    is_refused: bool = False
+    """The model takes none of the inputs that the check made up."""
 
     @property
     def sentence(self) -> str:
@@ -60,6 +71,9 @@ class CloseLook(Record):
     """The other sizes that ran, if the compile is dynamic."""
     links: Annotated[tuple[LinkFigures, ...], Field(max_length=3)] | None = None
     """Those that this way of compiling has. None if the release that measured it had none."""
+    side_effects: Annotated[tuple[SideEffect, ...], Field(max_length=20)] = ()
+    left_out: Annotated[tuple[Text, ...], Field(max_length=20)] = ()
+    """What was changed or left out in order to measure it."""
 
     @property
     def warnings(self) -> list[str]:
@@ -118,6 +132,8 @@ class Attempt(Record):
     """How many of the model's own operators Dynamo captured."""
     own_backend: Name | None = None
     """The backend of the model's own compile, which was used in place of the settings'."""
+    own_dtype: FloatName | None = None
+    """That of most of a factory's weights, where it was not cast."""
     quantization: Quantization | None = None
     expected: Expected | None = None
     suite: Name | None = None
@@ -131,6 +147,11 @@ class Attempt(Record):
         if self.complete and not (self.tensors and self.limits):
             raise ValueError("a complete attempt needs tensors and limits. Measure it again.")
         return self
+
+    @property
+    def dtype(self) -> str | None:
+        """The precision that it ran in."""
+        return self.own_dtype or self.case.dtype
 
     @property
     def is_imported(self) -> bool:

@@ -71,7 +71,7 @@ class Settings(Record):
     mode: Mode = "inference"
     """Compare outputs, or the loss, gradients, parameters and buffers."""
     dtype: Dtype = "float32"
-    """The precision that the model runs in."""
+    """The precision that the model runs in. Unless it is stated, a factory keeps its own."""
     backend: Name = "inductor"
     """Any backend that torch.compile knows, or that the setup file registers."""
     via: Via = DEFAULT_VIA
@@ -119,7 +119,10 @@ class Settings(Record):
     determinism: bool = False
     """Compile in two fresh processes, and require outputs that are equal bit for bit."""
     nondeterministic_ops: bool = False
-    """Allow operators with no deterministic kernel. Two eager runs need only be close."""
+    """Leave torch's deterministic mode off, as it is by default for a factory.
+
+    Two eager runs then need only be close.
+    """
     threads: Annotated[int, Field(ge=1, le=1024), _NUMBER] = 2
     """CPU threads per worker. The number changes the figures, so it is fixed."""
 

@@ -7,7 +7,7 @@ from typing import Any
 from accuracy_bot.judge.result import CaseResult, Comparison
 from accuracy_bot.judge.suggest import Refusal
 from accuracy_bot.records.results import Diagnosis
-from accuracy_bot.report import links, notices, reproduce
+from accuracy_bot.report import links, notices, reproduce, unchecked
 from accuracy_bot.report.rows import figures_here, figures_on_main
 from accuracy_bot.wire.figures import Figures
 
@@ -44,7 +44,7 @@ def _case(result: CaseResult) -> dict[str, Any]:
         "verdict": result.verdict,
         "finding": result.finding.message if result.finding else None,
         "links": links.states(evidence),
-        "unchecked": list(links.unchecked(evidence)) if evidence else [],
+        "unchecked": unchecked.sentences(shown) if shown else [],
         "identical": result.identical,
         "tensor": (worst.name or None) if worst else None,
         **_errors(worst, ""),

@@ -50,7 +50,7 @@ def general(comparison: Comparison) -> list[str]:
             if comparison.has_baseline
             else "There is no baseline to compare with."
         )
-        if any(result.verdict != "pass" for result in unmatched):
+        if any(result.verdict == "incomplete" for result in unmatched):
             notices[-1] += " A failure without one is not known to come from this change."
     if mixed := sum(result.reason == UNRELATED_RUNS for result in case_results):
         notices.append(f"{count(mixed, 'imported case')} both passed and failed. {UNRELATED_RUNS}")
@@ -142,6 +142,9 @@ def notes(shown: Assessment) -> list[str]:
         others = f", followed by {len(calls) - 1} more" if calls[1:] else ""
         found.append(f"The first call that fails is call {calls[0]}{others}.")
     found += links.coverage(shown.evidence)
+    found += attempt.close_look.left_out if attempt.close_look else ()
+    if attempt.own_dtype not in (None, attempt.case.dtype):
+        found.append(f"It ran in its own dtypes, mostly {attempt.own_dtype}.")
     if attempt.own_backend:
         found.append(f"It ran with its own compile, whose backend is {attempt.own_backend}.")
         if (used := attempt.settings) and used.compiles_autograd:

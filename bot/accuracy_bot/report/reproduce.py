@@ -38,6 +38,8 @@ def command(assessment: Assessment, baseline: str | None = None) -> str:
     values = settings.model_dump() | (assessment.limits.model_dump() if knows_limits else {})
     changed = {name: value for name, value in values.items() if value != defaults[name]}
     flags = case.model_dump(include={"profile", "mode", "dtype", "device"}, exclude_none=True)
+    if attempt.own_dtype:
+        del flags["dtype"]
     flags |= {name: changed[name] for name in _OWN_FLAGS if name in changed}
     words = ["accuracy-bot", "run", "MODEL" if case.model.startswith(UNNAMED) else case.model]
     for name, value in flags.items():

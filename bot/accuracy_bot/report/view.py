@@ -230,12 +230,13 @@ def headline(comparison: Comparison, context: Context) -> str:
     def some(number: int, noun: str, plural: str | None = None) -> str:
         return count(number, noun, plural or noun) if number else ""
 
+    is_unblamed = any(c.change == "no_baseline" and c.verdict == "incomplete" for c in cases)
     parts = [
         some(changes["new_failure"], "new failure", "new failures"),
         some(changes["flaky"], "flaky failure", "flaky failures"),
         some(changes["worse"], "worse"),
         some(changes["more_graph_breaks"], "with more graph breaks"),
-        some(changes["no_baseline"], "failing with no baseline"),
+        some(changes["no_baseline"], "failing" + " with no baseline" * is_unblamed),
         some(changes["not_measured"], "not measured"),
         some(changes["not_checked"], "not checked"),
     ]

@@ -128,6 +128,7 @@ def _before_compiling(task: Task, finished: Finished, log: str) -> Attempt:
         environment={**(environment.facts if environment else {}), "accuracy_bot": __version__},
         weights_hash=built.weights_hash if built else None,
         inputs_hash=built.inputs_hash if built else None,
+        own_dtype=built.own_dtype if built else None,
         error=differs.error if differs else None,
         log=log,
         warnings=warnings,
@@ -139,12 +140,13 @@ def _before_compiling(task: Task, finished: Finished, log: str) -> Attempt:
 def _ended_by(event: events.Event, start: Attempt) -> Attempt | None:
     changes: dict[str, object]
     match event:
-        case events.Raised():
+        case events.Raised(nothing_compiled=reason):
             changes = {
                 "status": _WHEN_RAISED[event.step][event.out_of_memory],
                 "error": event.error,
                 "weights_unavailable": event.weights_unavailable,
-                "blind_spots": (events.BlindSpot("not_compiled"),) * event.nothing_compiled,
+                "blind_spots": (events.BlindSpot("not_compiled", reason or ""),)
+                * (reason is not None),
             }
         case events.EagerDiffers(stops=True):
             changes = {"status": "eager_two_runs_differ"}
@@ -180,6 +182,7 @@ def _with_close_look(attempt: Attempt, event: events.LookedCloser) -> Attempt:
             reason="it ran out of memory."
             if each.out_of_memory
             else each.error.partition("\n")[0][:300],
+            is_refused=each.is_refused,
         )
         for each in event.unfinished
     )
@@ -192,6 +195,8 @@ def _with_close_look(attempt: Attempt, event: events.LookedCloser) -> Attempt:
         error_call=event.error_call,
         sizes=event.sizes,
         links=event.links,
+        side_effects=event.side_effects,
+        left_out=event.left_out,
     )
     settled = {
         (each.name, each.compiled_rmse): each.least_ratio

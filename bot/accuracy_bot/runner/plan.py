@@ -12,7 +12,7 @@ from accuracy_bot.records.settings import Case, Dtype, Limits, Mode, Settings, p
 from accuracy_bot.runner.checkout import Checkout
 from accuracy_bot.runner.request import Request
 from accuracy_bot.wire.paths import PATHS
-from accuracy_bot.wire.sources import NAME_FORMS, full_name, function_of
+from accuracy_bot.wire.sources import NAME_FORMS, full_name, function_of, source_of
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Task:
     accept_reason: str | None = field(default=None, repr=False)
     # An experiment, whose backend is to replace that of a model's own compile too.
     forces_backend: bool = field(default=False, repr=False)
+    # A factory for which nobody has asked for a dtype.
+    keeps_dtypes: bool = field(default=False, repr=False)
 
     @property
     def slug(self) -> str:
@@ -53,6 +55,9 @@ class Selection:
                 config.settings_for(case, self.forced),
                 config.limits_for(case, self.forced),
                 reason_for(case, config, "accept"),
+                keeps_dtypes=source_of(case.model).is_users
+                and case.dtype == "float32"
+                and "dtype" not in config.stated_for(case, self.forced),
             )
             for case in cases
         ]

@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from accuracy_bot.judge.rule import nan_is_equal
 from accuracy_bot.runner.plan import Task
 from accuracy_bot.wire.jobs import Recipe
 from accuracy_bot.wire.sensitivity import Sensitivity
@@ -31,7 +30,7 @@ def recipe_for(task: Task, device: str) -> Recipe:
         model=task.case.model,
         device=device,
         training=settings.mode == "training",
-        dtype=half if half and not uses_amp else "float32",
+        dtype=None if task.keeps_dtypes else half if half and not uses_amp else "float32",
         autocast=half if uses_amp else None,
         backend=settings.backend,
         via=settings.via,
@@ -47,7 +46,6 @@ def recipe_for(task: Task, device: str) -> Recipe:
         scaled_loss=settings.scaled_loss,
         threads=settings.threads,
         tolerance=limits.tolerance,
-        equal_nan=nan_is_equal(settings.dtype),
         eager_may_differ=limits.is_noisy,
         sensitivity=Sensitivity(settings.dtype),
         fullgraph=settings.fullgraph,
@@ -57,7 +55,7 @@ def recipe_for(task: Task, device: str) -> Recipe:
         model_only=settings.fullgraph or settings.compiles_autograd,
         forces_backend=task.forces_backend,
         quantize=settings.quantize,
-        nondeterministic_ops=settings.nondeterministic_ops,
+        nondeterministic_ops=settings.nondeterministic_ops and not settings.determinism,
     )
 
 

@@ -7,6 +7,7 @@ from .figures import CallName, Figures
 from .links import LinkFigures
 from .machine_faults import MachineFault
 
+FloatName = Literal["float64", "float32", "bfloat16", "float16"]
 Step = Literal["build", "first_eager_run", "second_eager_run", "compiled_run", "comparison"]
 
 
@@ -31,6 +32,8 @@ class Environment:
 class Built:
     weights_hash: str
     inputs_hash: str
+    # That of most of its weights, if it was not cast.
+    own_dtype: FloatName | None = None
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,8 @@ class Raised:
     error: str
     out_of_memory: bool
     weights_unavailable: bool = False
-    # Dynamo captured no graph at all.
-    nothing_compiled: bool = False
+    # Dynamo captured no graph at all, for this reason if it gave one.
+    nothing_compiled: str | None = None
     machine_fault: MachineFault | None = None
 
 
@@ -82,7 +85,7 @@ class BlindSpot:
         "suppressed_error",
         MachineFault,
     ]
-    # The functions or types concerned.
+    # The functions or types concerned, or Dynamo's reason.
     detail: str = ""
 
 
@@ -93,6 +96,16 @@ class Unfinished:
     out_of_memory: bool
     machine_fault: MachineFault | None = None
     call: CallName | None = None
+    # The model takes none of the inputs that the check made up, which no second try would change.
+    is_refused: bool = False
+
+
+@dataclass(frozen=True)
+class SideEffect:
+    """Python state that only eager changes, or an output that only a compiled call overwrites."""
+
+    kind: Literal["lost", "overwritten"]
+    name: str
 
 
 @dataclass(frozen=True)
@@ -132,6 +145,9 @@ class LookedCloser:
     sizes: tuple[OtherSize, ...] | None = None
     call_hashes: tuple[str, ...] = ()
     links: tuple[LinkFigures, ...] = ()
+    side_effects: tuple[SideEffect, ...] = ()
+    # Sentences on what was changed or left out in order to measure it.
+    left_out: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

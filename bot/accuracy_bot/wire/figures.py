@@ -9,9 +9,17 @@ from typing import Literal, NamedTuple
 # optimiser it gives way to `first`, to `second` from the compiled model's own weights, and to the
 # optimiser's arithmetic alone. `other_values` also has a loss with random weights.
 CallName = Literal[
-    "judged", "first", "second", "optimizer", "other_values", "odd_size", "even_size"
+    "judged",
+    "first",
+    "second",
+    "optimizer",
+    "other_values",
+    "odd_size",
+    "even_size",
+    "small_size",
+    "size_one",
 ]
-OTHER_SIZES: tuple[CallName, ...] = ("odd_size", "even_size")
+OTHER_SIZES: tuple[CallName, ...] = ("odd_size", "even_size", "small_size", "size_one")
 # The calls whose inputs are not the user's own.
 MADE_UP: tuple[CallName, ...] = ("other_values", *OTHER_SIZES)
 Role = Literal["output", "loss", "gradient", "parameter", "buffer", "input"]

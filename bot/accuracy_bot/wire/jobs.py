@@ -18,8 +18,8 @@ class Recipe:
     model: str
     device: str
     training: bool
-    # The names of torch dtypes: what the model is cast to, and what autocast uses, if it is on.
-    dtype: str
+    # The names of torch dtypes: what the model is cast to, if at all, and what autocast uses.
+    dtype: str | None
     autocast: str | None
     backend: str
     via: Via
@@ -37,8 +37,6 @@ class Recipe:
     scaled_loss: bool
     threads: int
     tolerance: float
-    # In float32 NaN equals nothing, not even itself in a second run.
-    equal_nan: bool
     eager_may_differ: bool
     sensitivity: Sensitivity
     compile_threads: int | None = None
@@ -63,8 +61,9 @@ class Symptom:
     ratio: float = 1.0
     # The call of a close look that shows it, if PyTorch's own comparison does not.
     call: CallName | None = None
-    # It is in what the outputs share memory with.
+    # It is in what the outputs share memory with, or in what a call does besides returning.
     aliasing: bool = False
+    side_effect: bool = False
     # It is that this link fails.
     link: Link | None = None
 

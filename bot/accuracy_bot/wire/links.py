@@ -1,9 +1,10 @@
 """What the checks from inside a compile measured. Each link is checked on its own inputs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from .policy import HUGE_VALUE
+from .policy import HUGE_VALUE, RAISED_RATIO
 
 Link = Literal["capture", "rewrite", "kernels"]
 LINKS: tuple[Link, ...] = ("capture", "rewrite", "kernels")
@@ -65,6 +66,14 @@ class LinkFigures:
     @property
     def is_whole(self) -> bool:
         return bool(self.compared) and not (self.gaps or self.error)
+
+
+def explain_flips(links: Iterable[LinkFigures]) -> bool:
+    """Whether every stage is right, and rounds no worse than the one before."""
+    return len(LINKS) == sum(
+        each.is_whole and not each.departures and each.rounding_ratio <= RAISED_RATIO
+        for each in links
+    )
 
 
 def _keep_finite(figures: object, *names: str) -> None:

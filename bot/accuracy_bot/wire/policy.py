@@ -24,7 +24,10 @@ class Precision(NamedTuple):
 FLOAT32 = Precision(floor=2.0**-24, raised_if_large=4.0, bug_excess=50.0, far_above_main=16.0)
 BFLOAT16 = Precision(floor=2.0**-10, raised_if_large=1.5, bug_excess=10.0, far_above_main=10.0)
 FLOAT16 = BFLOAT16._replace(floor=2.0**-13)
+# Nothing finer shows what a float64 model's own error is, so it is taken as thousands of roundings.
+FLOAT64 = FLOAT32._replace(floor=2.0**-40)
 BY_DTYPE: dict[str | None, Precision] = {
+    "float64": FLOAT64,
     "float32": FLOAT32,
     "bfloat16": BFLOAT16,
     "amp_bf16": BFLOAT16,
@@ -151,6 +154,8 @@ LARGEST_EXACT_WHOLE = 256
 # A capturable or compiled Adam works out 1 - 0.999**step in float32, which loses ten bits. After
 # the square root, and over two steps, that typically moves a weight this share of the rate.
 ADAM_ENVELOPE = FLOAT32.floor / (1 - 0.999) / 4
+# A product in TF32 keeps ten bits of each factor, and a kernel may cut the rest off.
+TF32_UNIT = 2.0**-10
 
 # ---- Diagnosis ----
 

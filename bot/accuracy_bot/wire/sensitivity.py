@@ -16,6 +16,11 @@ class Sensitivity(NamedTuple):
     def precision(self) -> policy.Precision:
         return policy.BY_DTYPE[self.dtype]
 
+    @property
+    def nan_is_equal(self) -> bool:
+        """In float32, PyTorch's rule has NaN equal nothing, not even itself in a second run."""
+        return self.dtype not in ("float64", "float32", None)
+
     def base(self, tensor: Figures) -> float:
         """The error that eager leads us to expect."""
         floor = self.precision.floor * (tensor.reference_rms or 0)

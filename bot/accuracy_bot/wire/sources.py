@@ -20,7 +20,7 @@ class Source:
     preload: str | None = None
     # What to install when the source's file cannot be imported.
     needs: str = "torch"
-    # Building it runs code of the user's.
+    # It is code of the user's, and is measured as it was made. The others follow the harness.
     is_users: bool = False
     # What we put before the names that PyTorch's harness uses.
     prefix: str = ""
@@ -33,7 +33,7 @@ class Source:
     def defaults_for(self, model: str) -> dict[str, object]:
         name = model.removeprefix(self.prefix)
         own = {key: value for names, key, value in self.exceptions if re.fullmatch(names, name)}
-        return {"batch_size": self.batch_size, **own}
+        return {"batch_size": self.batch_size, "nondeterministic_ops": self.is_users, **own}
 
 
 HUGGING_FACE = Source(

@@ -28,6 +28,9 @@ SWITCHES = (
 # Makes the compiled model draw the random numbers that eager does.
 ALWAYS_ON = ("fallback_random",)
 
+# Those of torch's own that are recorded with the environment. A model's code may set them.
+TORCH_SWITCHES = ("deterministic_algorithms", "cudnn_benchmark", "tf32_matmul", "tf32_convolution")
+
 # Set while a case is measured, so that a factory's file cannot start a measurement of its own.
 IN_WORKER = "ACCURACY_BOT_WORKER"
 # Torch reads these when it is imported or when CUDA starts.

@@ -14,6 +14,8 @@ from typing import Any
 
 import torch
 
+from ..wire.policy import TF32_UNIT
+
 ACCELERATORS = ("cuda", "xpu")
 _BUILT_WITH = {"cuda": ("cuda", "hip"), "xpu": ("xpu",)}
 _LIMITS = {
@@ -99,9 +101,27 @@ def keeping_random_state(device: torch.device, enabled: bool = True) -> Any:
     return torch.random.fork_rng([device], enabled, device_type=device.type)
 
 
-def replays_graphs(device: torch.device) -> bool:
-    """Whether a compiled model may be run as a CUDA graph."""
-    return bool(device.type == "cuda")
+def uses_tf32(operator: str) -> bool:
+    """Whether a GPU may cut this operator's float32 factors short."""
+    if is_convolution := "convolution" in operator:
+        owner = torch.backends.cudnn
+    elif operator.endswith(("mm", "mv", "attention")):
+        owner = torch.backends.cuda.matmul
+    else:
+        return False
+    # The older switch raises once the newer one has been set.
+    newer = getattr(owner, "conv", None) if is_convolution else owner
+    precision = getattr(newer, "fp32_precision", None)
+    return bool(owner.allow_tf32 if precision is None else precision == "tf32")
+
+
+def unit_of(operator: str, result: torch.Tensor) -> float:
+    """The largest share by which one of this operator's roundings moves a value."""
+    if not (result.is_floating_point() or result.is_complex()):
+        return 0.0
+    if result.is_cuda and result.dtype == torch.float32 and uses_tf32(operator):
+        return TF32_UNIT
+    return float(torch.finfo(result.dtype).eps) / 2
 
 
 def aligned(value: Any) -> Any:

@@ -13,6 +13,8 @@ from types import ModuleType
 import torch
 
 from ..wire.jobs import Recipe
+from ..wire.sources import source_of
+from ..wire.switches import TORCH_SWITCHES
 from . import device as devices
 from .hooks import torch_internals
 
@@ -23,16 +25,20 @@ def configure(recipe: Recipe) -> None:
     """Apply the protocol's flags, then the setup file, then the Inductor options."""
     device = torch.device(recipe.device)
     torch.set_num_threads(recipe.threads)
-    torch.use_deterministic_algorithms(True, warn_only=not eager_is_exact(recipe))
+    is_users = source_of(recipe.model).is_users
+    if not recipe.nondeterministic_ops:
+        torch.use_deterministic_algorithms(True, warn_only=not eager_is_exact(recipe))
     # Where Inductor's deterministic mode was asked for, its own choice is under test.
     if os.environ.get("TORCHINDUCTOR_DETERMINISTIC") != "1":
         torch_internals.autotune_to_templates()
-    torch.backends.cudnn.deterministic = True
-    torch.backends.cudnn.benchmark = False
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.mkldnn.deterministic = True
-    torch.backends.cuda.matmul.allow_tf32 = False
-    torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(False)
+    if not (is_users and recipe.nondeterministic_ops):
+        torch.backends.cudnn.deterministic = True
+        torch.backends.cudnn.benchmark = False
+        torch.backends.mkldnn.deterministic = True
+    if not is_users:
+        torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cuda.matmul.allow_tf32 = False
+        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(False)
     devices.select(device)
     torch_internals.set_inductor_options(dict.fromkeys(recipe.switches, True))
     if recipe.compile_threads and "TORCHINDUCTOR_COMPILE_THREADS" not in os.environ:
@@ -89,4 +95,11 @@ def describe(device: torch.device) -> dict[str, str]:
         **{name: getattr(sys.modules.get(name), "__version__", "") for name in _LIBRARIES},
         "threads": torch.get_num_threads(),
     }
+    switches = (
+        torch.are_deterministic_algorithms_enabled(),
+        torch.backends.cudnn.benchmark,
+        devices.uses_tf32("mm"),
+        devices.uses_tf32("convolution"),
+    )
+    facts |= {k: "on" if v else "off" for k, v in zip(TORCH_SWITCHES, switches, strict=True)}
     return {name: str(value) for name, value in facts.items() if value}

@@ -39,6 +39,11 @@ class WeightsUnavailable(Exception):
 class NothingCompiled(RuntimeError):
     """Dynamo captured no graph at all."""
 
+    def __init__(self, reason: str, guess: str) -> None:
+        self.reason = dynamos_words(reason)
+        opening = "torch.compile captured no graph, so eager would be compared with itself"
+        super().__init__(f"{opening}{self.reason}." if reason else f"{opening}. {guess}")
+
 
 class CallFailed(Exception):
     """Says which of several calls raised."""
@@ -79,7 +84,8 @@ class EventLog:
         except Exception as error:
             # The runner masks the log, but cannot know a variable that a setup file has set.
             sys.stderr.write(Secrets(os.environ).mask(traceback.format_exc()))
-            kinds = isinstance(error, WeightsUnavailable), isinstance(error, NothingCompiled)
+            reason = error.reason if isinstance(error, NothingCompiled) else None
+            kinds = isinstance(error, WeightsUnavailable), reason
             step = "build" if isinstance(error, FactoryMistake) else step
             raised = Raised(step, describe(error), is_out_of_memory(error), *kinds)
             self.send(replace(raised, machine_fault=machine_fault(error)))
@@ -91,6 +97,10 @@ def describe(error: BaseException) -> str:
     text = str(error) if is_ours else f"{type(error).__name__}: {error}"
     text = Secrets(os.environ).mask(text).strip()[:MAX_ERROR_CHARACTERS]
     return text.encode(errors="replace").decode()
+
+
+def dynamos_words(reason: str) -> str:
+    return reason and f". Dynamo says: {reason.rstrip('.')}"
 
 
 def some(names: list[str]) -> str:

@@ -17,7 +17,7 @@ Inputs = tuple[Arguments, ...]
 
 @dataclass(frozen=True)
 class Example:
-    """A model with dropout off, before any cast."""
+    """A model before any cast."""
 
     model: nn.Module
     inputs: Inputs
@@ -26,6 +26,8 @@ class Example:
     compile: Callable[[Any], Any] | None = None
     # Is given the model and a call's arguments, and makes the call.
     step: Callable[..., Any] | None = None
+    # It is the user's own, so nothing is left out for the sake of the harness's protocol.
+    is_as_made: bool = False
     # Its owner has written out the calls, so they are made once and no optimiser comes between.
     is_scripted: bool = False
     # The modules that `step` calls itself, by name, which are then the ones to compile.
@@ -34,6 +36,8 @@ class Example:
     trains_in_eval_mode: bool = False
     # For the call with other values, where small changes to `inputs` would leave it blind.
     other_inputs: Inputs | None = None
+    # The attributes that eager itself does not repeat, or sets otherwise when it is compiled.
+    unwatched: frozenset[str] = frozenset()
     # Recorded with the environment.
     facts: dict[str, str] = field(default_factory=dict)
     # The model as it was before `quantize`.

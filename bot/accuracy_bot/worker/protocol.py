@@ -16,6 +16,7 @@ from ..wire.events import Built, Compared, Envelope, Environment, FilesRead, Loo
 from ..wire.jobs import Measure, MeasureEnvelope, Recipe
 from ..wire.links import INSIDE
 from ..wire.paths import PATHS
+from ..wire.sensitivity import Sensitivity
 from ..wire.sources import source_of
 from . import device as devices
 from . import environment, fingerprint
@@ -30,7 +31,7 @@ from .checks import (
 )
 from .checks.close_look import CloseLook
 from .checks.further_calls import STAGE as CLOSE_LOOK
-from .copies import memory, snapshot
+from .copies import copying, memory, snapshot
 from .copies.snapshot import Snapshot
 from .event_log import EventLog, FactoryMistake, NothingCompiled, some
 from .example import Example
@@ -86,10 +87,13 @@ def _begin(recipe: Recipe, events: EventLog) -> PreparedCase:
         for number, arguments in numbered(example.inputs):
             inputs |= of_call(snapshot.take(named_inputs(arguments), cpu), number)
             initial |= of_call(buffers, number)
-        built = Built(snapshot.digest(weights), snapshot.digest(inputs))
+        own_dtype = None if recipe.dtype else subject.own_dtype(example)
+        built = Built(snapshot.digest(weights), snapshot.digest(inputs), own_dtype)
         events.send(built)
         del weights
     initial = {} if recipe.training else inputs | initial
+    if own_dtype:
+        recipe = replace(recipe, sensitivity=Sensitivity(own_dtype))
     if example.is_scripted:
         recipe = replace(recipe, optimizer=None)
     case = PreparedCase(recipe, events, example, built, initial, eager=[])
@@ -135,9 +139,11 @@ def _compiled_run(
             compiled = trial.run()
         if uses_dynamo and not (torch_internals.graphs_captured() or coverage.suppressed):
             raise NothingCompiled(
-                "torch.compile captured no graph, so eager would be compared with itself. "
-                + (_OWNERS_CAUSE if case.subject.compile or case.subject.step else _USUAL_CAUSE)
+                torch_internals.why_nothing_was_captured(),
+                _OWNERS_CAUSE if case.subject.compile or case.subject.step else _USUAL_CAUSE,
             )
+        marked = map(torch_internals.marked_dynamic, copying.tensors_of(case.subject.inputs))
+        case.is_dynamic = bool(case.recipe.dynamic or coverage.is_dynamic or any(marked))
         if trial.foreign_weights > case.foreign_weights:
             raise FactoryMistake(
                 f"{case.recipe.model} has a `compile` whose result trains other parameters than "
@@ -179,6 +185,7 @@ def _compiled_run(
         if is_last:
             case.eager, case.reference, case.exact = [], None, None
         look.examine_further_calls()
+        hashes_of_all = (*hashes, look.calls.hash)
     if inside and not look.error:
         with events.stage(INSIDE):
             look.examine_links(inside)
@@ -193,9 +200,11 @@ def _compiled_run(
             look.error,
             look.error_call,
             _torch_seconds(events),
-            tuple(look.calls.sizes) if case.recipe.dynamic else None,
-            (*hashes, look.calls.hash),
+            tuple(look.calls.sizes) if case.is_dynamic else None,
+            hashes_of_all,
             tuple(look.links),
+            tuple(look.side_effects),
+            tuple(blind_spots.left_out(case, look.calls.unvaried)),
         )
     )
 
@@ -236,7 +245,7 @@ def _observe(job: Measure, case: PreparedCase, trial: Trial, compiled: list[Snap
     if case.has_own_compile and not case.subject.compile:
         warning = f"Its own compile was not checked, since `via: {case.recipe.via}` replaces it."
         compared = replace(compared, warnings=(*compared.warnings, warning))
-    if not case.recipe.training:
+    if not case.recipe.training and environment.eager_is_exact(case.recipe):
         changed, expected = (snapshot.differing(s[0], s[-1]) for s in (compiled, case.eager))
         if unexpected := [name for name in changed if name not in expected]:
             warning = f"The first compiled call and the second differ in {some(unexpected)}."

@@ -53,7 +53,7 @@ class Base:
         policy = main.or_default.model_dump(include=set(Policy.model_fields))
         config = None if head.error else head.or_default.model_copy(update=policy)
         history = self.recorded.history if self.recorded else ()
-        return compare(results, self.results, config, history)
+        return compare(results, self.results, config, history, on_pull_request=True)
 
 
 def find_base(job: Job, pull: Pull, evidence: Evidence) -> Base:

@@ -100,7 +100,7 @@ def with_origins(regressions: Sequence[Regression], origins: Origins) -> list[Re
 def _highest_ratio(outcome: Outcome) -> float:
     attempt = outcome.shown.attempt
     tensors = attempt.close_look.tensors if attempt.close_look else ()
-    limits = Sensitivity(attempt.case.dtype)
+    limits = Sensitivity(attempt.dtype)
     return max((limits.steady_ratio(t) for t in tensors if t.envelope is not None), default=0.0)
 
 

@@ -6,7 +6,16 @@ Each kind is one module here, and one entry in `KINDS`.
 from collections.abc import Sequence
 
 from accuracy_bot.judge.evidence import Evidence
-from accuracy_bot.judge.findings import aliasing, error, form, integers, link, not_finite, raises
+from accuracy_bot.judge.findings import (
+    aliasing,
+    error,
+    form,
+    integers,
+    link,
+    not_finite,
+    raises,
+    side_effect,
+)
 from accuracy_bot.judge.findings.finding import Finding
 from accuracy_bot.records.results import Diagnosis
 from accuracy_bot.wire.figures import Figures
@@ -15,6 +24,7 @@ from accuracy_bot.wire.figures import Figures
 KINDS: tuple[type[Finding], ...] = (
     link.BrokenLink,
     aliasing.Aliasing,
+    side_effect.SideEffect,
     raises.Raises,
     form.Form,
     not_finite.NotFinite,

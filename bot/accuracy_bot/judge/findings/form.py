@@ -1,4 +1,4 @@
-"""On a call that PyTorch does not judge, a value has another shape, dtype or type than eager's."""
+"""Where PyTorch's rule does not look, a value has another shape, dtype or type than eager's."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ class Form(WrongElements):
     @classmethod
     def find(cls, here: Evidence) -> Iterator[Finding]:
         for tensor in here.tensors if here.attempt.status != "fail_accuracy" else ():
-            if tensor.mismatch is not None and tensor.call != "judged" and is_steady(tensor):
+            if tensor.mismatch is not None and is_steady(tensor):
                 words = f"the value of {tensor.name[:200]} is {tensor.mismatch}"
                 yield cls.about(tensor, here, words)
 

@@ -8,9 +8,23 @@ import torch
 
 from ...wire.events import BlindSpot
 from ...wire.figures import split_call
-from ..event_log import some
+from ..event_log import dynamos_words, some
+from ..hooks import torch_internals
 from ..hooks.dynamo_hooks import Coverage
 from ..runs.prepared import PreparedCase
+
+
+def left_out(case: PreparedCase, unvaried: list[str]) -> Iterator[str]:
+    """What a pass does not cover."""
+    if unvaried:
+        yield f"No other value was tried for {some(unvaried)}."
+    if case.draws and torch_internals.draws_as_eager():
+        yield (
+            "Random numbers were drawn as eager draws them, so Inductor's own generator was not "
+            "checked."
+        )
+    if unwatched := sorted(case.subject.unwatched):
+        yield f"The tensors in {some(unwatched)} were not compared, since eager varies them too."
 
 
 def find(case: PreparedCase, names: list[str], coverage: Coverage | None) -> Iterator[BlindSpot]:
@@ -21,7 +35,9 @@ def find(case: PreparedCase, names: list[str], coverage: Coverage | None) -> Ite
         if coverage.past_limit:
             yield BlindSpot("recompile_limit", some(coverage.past_limit))
         if not coverage.operators:
-            yield BlindSpot("not_compiled")
+            yield BlindSpot(
+                "not_compiled", dynamos_words(torch_internals.why_nothing_was_captured())
+            )
     if case.eager_layout.hiding:
         yield BlindSpot("hidden_tensor", some(list(case.eager_layout.hiding)))
     if case.foreign_weights:

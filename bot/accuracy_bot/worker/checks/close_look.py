@@ -9,25 +9,25 @@ from __future__ import annotations
 import contextlib
 import traceback
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from torch import nn
 
 from ...wire import policy
-from ...wire.events import Unfinished
+from ...wire.events import SideEffect, Unfinished
 from ...wire.figures import OTHER_SIZES, CallName, Figures
-from ...wire.links import LINKS, LinkFigures
+from ...wire.links import LinkFigures, explain_flips
 from ...wire.sensitivity import might_fail
-from .. import device as devices
-from ..copies import snapshot
+from ..copies import snapshot, state
 from ..copies.snapshot import Snapshot
 from ..event_log import describe, is_out_of_memory, machine_fault
+from ..hooks import torch_internals
 from ..inside.compile import Compile, did_not_run
 from ..runs.prepared import PreparedCase
-from ..runs.trial import Call, Trial
+from ..runs.trial import Call, Trial, iterations_for
 from . import capture, deviation, envelope, further_inputs, optimizer_step, other_inputs
 from .deviation import Deviation
-from .further_calls import CompiledRaised, FurtherCalls
+from .further_calls import CompiledRaised, FurtherCalls, Refused
 
 
 @dataclass
@@ -37,6 +37,8 @@ class _Examined:
     measured: dict[str, Deviation]
     # The Python state that the call began with, if not the initial one.
     start: nn.Module | None = None
+    # Of the raised values that no repeat has shown yet, and under "" of all that the forward pass gave.
+    hashes: dict[str, str] = field(default_factory=dict)
 
 
 class CloseLook:
@@ -50,6 +52,7 @@ class CloseLook:
         self.main_call: CallName = "first" if self._stepped else "judged"
         self.unfinished: list[Unfinished] = []
         self.links: list[LinkFigures] = []
+        self.side_effects: list[SideEffect] = []
         self.error: str | None = None
         self.error_call: CallName | None = None
 
@@ -68,6 +71,8 @@ class CloseLook:
         for name in self.calls.names:
             with self._trying(name, name):
                 self.examine_call(name, [])
+        with self._trying("judged", self.main_call):
+            self.side_effects = self.calls.side_effects()
 
     def examine_call(self, name: CallName, compiled: list[Snapshot]) -> dict[str, Figures]:
         case, inputs, start = self._case, self._case.subject.inputs, None
@@ -101,7 +106,10 @@ class CloseLook:
             repeated = compiled[0].keys() - snapshot.differing(compiled[0], compiled[-1])
             measured = {key: each for key, each in measured.items() if key not in repeated}
         found = {key: self._case.with_role(each.figures) for key, each in measured.items()}
-        self._examined[name] = _Examined(call, found, measured, start)
+        raised = [key for key, each in found.items() if self._recipe.sensitivity.is_raised(each)]
+        if name == "judged" and compiled[1:]:
+            raised = [k for k in raised if not snapshot.identical(*(s.get(k) for s in compiled))]
+        self._examined[name] = _Examined(call, found, measured, start, _hashes(sides[2], raised))
         return found
 
     def examine_links(self, inside: Compile) -> None:
@@ -182,6 +190,8 @@ class CloseLook:
             name: deviation.measure(name, exact.get(name), *values, tolerance)
             for name in eager | result
             if name in names and name not in self._stepped
+            # Dynamo keeps things of its own on a module.
+            if name in eager or not name.startswith(state.PREFIX)
             for values in [(eager.get(name), result.get(name))]
             if not all(snapshot.identical(initial.get(name), each) for each in values)
         }
@@ -196,6 +206,9 @@ class CloseLook:
         doubts = {key: each for key, each in found.items() if self._is_worth_trying(name, each)}
         if name == self.main_call and any(map(self._is_mostly_error, doubts.values())):
             return
+        for key in self._no_flips(name, examined, call):
+            doubts.pop(key, None)
+            found[key] = found[key]._replace(least_ratio=recipe.sensitivity.severity(found[key]))
 
         def measure(number: int) -> dict[str, Figures]:
             start = self.calls.twin
@@ -215,18 +228,30 @@ class CloseLook:
         finally:
             found.update(doubts)
 
+    def _no_flips(self, name: CallName, examined: _Examined, call: Call) -> list[str]:
+        """The raised gradients that a repeat gets right, from the very same forward pass."""
+        limits, found = self._recipe.sensitivity, examined.found
+        lucky = [key for key in examined.hashes if key and self._could_be_luck(found[key])]
+        if not lucky:
+            return []
+        if name == "judged" and not self._case.repeats:
+            call = replace(call, iterations=iterations_for(self._case.subject))
+        start = self.calls.twin
+        _, eager, result = self.calls.make(call, [call.inputs])
+        hashes = _hashes(result, lucky)
+        changed = [key for key in lucky if hashes[key] != examined.hashes[key]]
+        if not changed or hashes[""] != examined.hashes[""]:
+            return []
+        again = self._measure(changed, self._exact(call, start), eager, result)
+        return [key for key, each in again.items() if not limits.is_raised(each.figures)]
+
     def _could_be_luck(self, found: Figures) -> bool:
         return further_inputs.could_be_luck(found, self._recipe)
 
     @property
     def _links_explain_flips(self) -> bool:
-        """Every stage is right and rounds no worse, so only a CUDA graph's replay is left."""
-        sound = [
-            each
-            for each in self.links
-            if each.is_whole and not each.departures and each.rounding_ratio <= policy.RAISED_RATIO
-        ]
-        return len(sound) == len(LINKS) and not devices.replays_graphs(self._case.device)
+        """They run the generated code itself, which leaves a CUDA graph's replay unchecked."""
+        return explain_flips(self.links) and not torch_internals.has_cuda_graphs(self._case.device)
 
     def _is_worth_trying(self, name: CallName, found: Figures) -> bool:
         if not self._recipe.sensitivity.is_raised(found):
@@ -281,9 +306,22 @@ class CloseLook:
             traceback.print_exc()
             self.unfinished.append(
                 Unfinished(
-                    check, describe(error), is_out_of_memory(error), machine_fault(error), call
+                    check,
+                    str(error) if isinstance(error, Refused) else describe(error),
+                    is_out_of_memory(error),
+                    machine_fault(error),
+                    call,
+                    isinstance(error, Refused),
                 )
             )
+
+
+def _hashes(taken: Snapshot, names: Collection[str]) -> dict[str, str]:
+    if not names:
+        return {}
+    forward = {key: each for key, each in taken.items() if key.startswith(("output", "loss"))}
+    hashes = {name: snapshot.digest({"": taken.get(name)}) for name in names}
+    return hashes | {"": snapshot.digest(forward)}
 
 
 def _noisiness(found: Figures) -> float:

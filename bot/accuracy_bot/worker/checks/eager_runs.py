@@ -16,6 +16,7 @@ from ..event_log import Stop, some
 from ..hooks import torch_internals
 from ..runs import figures, wiring
 from ..runs.prepared import PreparedCase
+from . import side_effects
 
 
 def run_first(case: PreparedCase) -> None:
@@ -24,9 +25,13 @@ def run_first(case: PreparedCase) -> None:
         case.eager = trial.run()
         case.has_own_compile, case.foreign_weights = trial.has_own_compile, trial.foreign_weights
         case.eager_layout, case.called_model = trial.layout, trial.model.cpu()
+        case.eager_changed = trial.effects.changed
         del trial
+        side_effects.leave_out_unrepeatable(case)
         _decide_what_to_compile(case)
-        if case.eager[-1].keys() <= case.initial.keys() and not case.compare(case.eager):
+        if case.judged(case.eager[-1]).keys() <= case.initial.keys() and not case.compare(
+            case.eager
+        ):
             raise ValueError("the model returns nothing and changes nothing, so nothing is checked")
     case.repeats = not snapshot.differing(case.eager[0], case.eager[-1])
 
@@ -41,7 +46,7 @@ def run_second(case: PreparedCase) -> None:
         if _distance(first.get(name), second.get(name)) > tolerance
     ]
     error = f"Two eager runs differ in {some(differing)}." if differing else None
-    if not error and not case.recipe.equal_nan:
+    if not error and not case.recipe.sensitivity.nan_is_equal:
         with_nan = [name for name, leaf in first.items() if _has_new_nan(leaf, name, case)]
         error = f"Eager gives NaN in {some(with_nan)}." if with_nan else None
     if error:

@@ -1,14 +1,15 @@
 """Measures how far rounding alone can move each value, with no compiler involved.
 
 The model is run again with every input, weight and intermediate value disturbed by a random error
-the size of one rounding, in the lowest precision that the eager run uses.
+the size of one rounding, in the lowest precision that the value depends on in eager.
 """
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -49,14 +50,14 @@ def of_floats(
     """The RMS movement of each tensor in `elements`, over those elements; by default, of all."""
     role: Role = "exact" if case.exact_runs else "eager"
     exact = case.trial(role, start, stepping=False).run(call)[-1]
-    # In eager's own dtype, less than this would be rounded away.
-    unit = case.unit_roundoff * (1 if case.exact_runs else 2)
     names = [n for n in elements or exact if isinstance(exact.get(n), torch.Tensor)]
     exact = {name: exact[name] for name in names}
     envelope = dict.fromkeys(names, 0.0)
-    for sample in range(policy.ENVELOPE_SAMPLES):
-        disturbed = _disturbed_run(case, role, call, start, _Noise(case.device, unit, sample))
-        for name in names:
+    for (unit, group), sample in product(_by_unit(case, names), range(policy.ENVELOPE_SAMPLES)):
+        # In eager's own dtype, less than twice the unit would be rounded away.
+        noise = _Noise(case.device, unit * (1 if case.exact_runs else 2), sample)
+        disturbed = _disturbed_run(case, role, call, start, noise)
+        for name in group:
             moved = _movement(exact[name], disturbed.get(name), (elements or {}).get(name))
             envelope[name] = max(envelope[name], moved)
         # Kept through the next run, it would raise the peak of memory.
@@ -69,7 +70,29 @@ def of_integers(
 ) -> dict[str, tuple[int, float]]:
     """Each tensor's `unmoved` and `reached`, from disturbed runs of eager."""
     eager = case.trial("eager", start, stepping=False).run(call)[-1]
-    unit = max(case.unit_roundoff, policy.LEAST_INTEGER_UNIT)
+    counted: dict[str, tuple[int, float]] = {}
+    for unit, group in _by_unit(case, differing):
+        unit, chosen = max(unit, policy.LEAST_INTEGER_UNIT), {k: differing[k] for k in group}
+        counted |= _count_moved(case, call, chosen, start, eager, unit)
+    return counted
+
+
+def _by_unit(case: PreparedCase, names: Iterable[str]) -> list[tuple[float, list[str]]]:
+    """A cast to fewer bits excuses only the values that depend on it."""
+    groups, coarsest = defaultdict(list), max(case.units.values(), default=policy.FLOAT32.floor)
+    for name in names:
+        groups[case.units.get(name, coarsest)].append(name)
+    return list(groups.items())
+
+
+def _count_moved(
+    case: PreparedCase,
+    call: Call,
+    differing: Mapping[str, Deviation],
+    start: nn.Module | None,
+    eager: Snapshot,
+    unit: float,
+) -> dict[str, tuple[int, float]]:
     unmoved: dict[str, Any] = {name: each.elements for name, each in differing.items()}
     picks = {name: each.picks for name, each in differing.items() if each.picks}
     reached = {name: each.are_exact for name, each in picks.items()}
@@ -104,6 +127,8 @@ def _movement(exact: torch.Tensor, disturbed: Any, kept: torch.Tensor | None) ->
 class _Noise:
     def __init__(self, device: torch.device, unit: float, seed: int) -> None:
         self._device, self._unit = device, unit
+        # Sums are taken in float32, unless the model is in float64.
+        self._finer = min(1.0, abs(unit) / policy.FLOAT32.floor)
         self._generator = torch.Generator(device).manual_seed(seed)
 
     def around(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -113,7 +138,7 @@ class _Noise:
             size = given[0].nan_to_num(0, 0, 0).abs().mean()
             args = (args[0] + self._uniform(args[0]) * size * self._unit, *args[1:])
         is_sum = bool(given and _SUMS.fullmatch(name) and args[0] is given[0])
-        in_any_order = _summation_error(operator, args, kwargs) if is_sum else 0.0
+        in_any_order = self._finer * _summation_error(operator, args, kwargs) if is_sum else 0.0
         if in_any_order > abs(self._unit):
             # Where terms cancel, the error goes by their size and not by the result's.
             args = (args[0].clone(), *args[1:])
@@ -141,7 +166,7 @@ class _Noise:
     ) -> None:
         """An error in a mean or variance moves a whole channel, and does not average out."""
         _, weight, _, *running = args[:5]
-        error = _error_over_a_channel(output)
+        error = self._finer * _error_over_a_channel(output)
         shift = self._uniform(mean) * error * (1 + (mean * inverse_deviation).abs())
         shift = shift if weight is None else shift * weight.detach()
         by_channel = (-1, *[1] * (output.dim() - 2))
@@ -155,7 +180,7 @@ class _Noise:
         """The backward pass takes a channel's mean gradient away, and any earlier noise with it."""
         is_native = name.startswith("native")
         gradient, weight, inverse_deviation = args[0 if is_native else 1], args[2], args[6]
-        error = _error_over_a_channel(gradient) * policy.EQUAL_TERMS_FACTOR
+        error = self._finer * _error_over_a_channel(gradient) * policy.EQUAL_TERMS_FACTOR
         for total in torch_internals.tensors_in(of_weights):
             self.disturb(total, error)
         if of_input is not None and (not is_native or args[7]):

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
 import torch
 from torch import nn
 
-from ...wire.events import OtherSize, Stage
+from ...wire.events import OtherSize, SideEffect, Stage
 from ...wire.figures import OTHER_SIZES, CallName
 from ..copies.snapshot import Snapshot
-from ..event_log import describe, is_out_of_memory, machine_fault, some
+from ..event_log import causes, describe, is_out_of_memory, machine_fault, some
 from ..example import Inputs
 from ..hooks import dynamo_hooks, torch_internals
 from ..runs import transcript
 from ..runs.prepared import PreparedCase
 from ..runs.trial import Call, Trial
-from . import other_inputs, other_sizes
+from . import other_inputs, other_sizes, side_effects, structure
 
 STAGE = "close look"
 # The call as it was made, and eager's and the compiled model's results.
@@ -27,6 +27,10 @@ Made = tuple[Call, Snapshot, Snapshot]
 
 class CompiledRaised(Exception):
     """Eager took an input, and the compiled model did not."""
+
+
+class Refused(Exception):
+    """The model takes no such call, or Dynamo would no longer compile it."""
 
 
 class FurtherCalls:
@@ -38,17 +42,27 @@ class FurtherCalls:
         self.sizes: list[OtherSize] = []
         # From then on Dynamo may run any call in eager, without a word.
         self._gave_up: Exception | None = None
-        self.names: tuple[CallName, ...] = (
-            "other_values",
-            *OTHER_SIZES * bool(case.recipe.dynamic),
-        )
+        self.names: tuple[CallName, ...] = ("other_values", *OTHER_SIZES * case.is_dynamic)
+        # The inputs that the call with other values left as they were.
+        self.unvaried: list[str] = []
+        self._made: list[Call] = []
+        self._changed = compiled.effects.changed
         self._made_early: dict[CallName, tuple[nn.Module | None, Made | None] | Exception] = {}
         self._hashes: Snapshot = {}
 
     @property
     def hash(self) -> str:
         """Of the named calls so far."""
-        return transcript.of_calls([self._hashes, {"sizes": repr(self.sizes)}])
+        effects = [sorted(each) for each in (*self._changed, self._compiled.effects.overwritten)]
+        return transcript.of_calls([self._hashes, {"rest": repr((self.sizes, effects))}])
+
+    def side_effects(self) -> list[SideEffect]:
+        """Of the protocol and of all calls since."""
+        overwritten = self._compiled.effects.overwritten
+        return [
+            *side_effects.lost(self._case, self._changed),
+            *side_effects.overwritten(self._case, overwritten, self._made),
+        ]
 
     def make_all_early(self) -> None:
         """Each result waits for `named`, since a second call may not show what the first did."""
@@ -68,9 +82,8 @@ class FurtherCalls:
         if name in OTHER_SIZES:
             made = self._make_at(name)
         else:
-            given = [subject.other_inputs] if subject.other_inputs else []
-            candidates = chain(given, other_inputs.distant(subject.inputs))
-            made = self.make(Call(subject.inputs, random_loss=True), candidates)
+            made = self.make(Call(subject.inputs, random_loss=True), self._other_values())
+            self.unvaried = structure.unvaried(subject.inputs, made[0].inputs)
         self._hashes[name] = transcript.of_calls(made[1:] if made else ())
         return start, made
 
@@ -84,11 +97,28 @@ class FurtherCalls:
                 trial, eager = self._in_eager(call)
                 break
             except Exception as error:
+                if is_out_of_memory(error):
+                    raise
                 problem = error
         else:
-            raise problem
+            raise Refused(describe(problem)) from problem
+        result = self._in_compiled(call)
         self.twin = trial.model
-        return call, eager, self._in_compiled(call)
+        self._made.append(call)
+        return call, eager, result
+
+    def _other_values(self) -> Iterator[Inputs]:
+        """The last are the model's own, on which the loss's random weights still show something."""
+        subject = self._case.subject
+        given = [subject.other_inputs] if subject.other_inputs else []
+        for inputs in chain(given, other_inputs.distant(subject.inputs), [subject.inputs]):
+            if not (places := structure.needs_care(subject.inputs, inputs)):
+                yield inputs
+            elif self._is_accepted(inputs):
+                with structure.checking_indices(self._case.device):
+                    inputs = structure.varied(inputs, places, self._is_accepted)
+                yield inputs
+        yield subject.inputs
 
     def inputs_at(self, size: CallName) -> Inputs | None:
         only_batch = self._case.recipe.dynamic == "batch"
@@ -98,19 +128,23 @@ class FurtherCalls:
         """None if the model takes no such size."""
         if (inputs := self.inputs_at(size)) is None:
             return None
-        before = torch_internals.graphs_captured()
+        before, is_forbidden = torch_internals.graphs_captured(), False
         self._case.events.send(Stage(size))
         try:
             return self.make(Call(inputs), [inputs])
+        except CompiledRaised as error:
+            if is_forbidden := any(map(torch_internals.forbids_size, causes(error))):
+                return None
+            raise
         finally:
             self._case.events.send(Stage(STAGE))
-            if not self._gave_up:
+            if not (self._gave_up or is_forbidden):
                 recompiled = torch_internals.graphs_captured() > before
                 self.sizes.append(OtherSize(size, other_sizes.describe(inputs), recompiled))
 
     def _in_compiled(self, call: Call) -> Snapshot:
         """A result that eager computed would clear every doubt, so it is never returned."""
-        self._compiled.restore()
+        self._compiled.restore(self.twin)
         try:
             with (
                 dynamo_hooks.watching_coverage() as coverage,
@@ -122,7 +156,7 @@ class FurtherCalls:
                 raise
             raise CompiledRaised(describe(error)) from error
         if uncompiled := coverage.past_limit + coverage.suppressed:
-            self._gave_up = RuntimeError(f"Dynamo gave up on {some(uncompiled)}")
+            self._gave_up = Refused(f"Dynamo gave up on {some(uncompiled)}")
             raise self._gave_up
         return result
 

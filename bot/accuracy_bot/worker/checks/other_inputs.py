@@ -13,9 +13,10 @@ from ..example import Inputs
 
 
 def nearby(inputs: Inputs, number: int) -> Iterator[Inputs]:
-    """Candidates, the boldest first. The last keeps symmetry, order and every integer."""
+    """Candidates, the boldest first. Scaling keeps symmetry and order, and rolling keeps sums."""
     yield _vary(inputs, number, policy.NEAR_INPUT)
     yield _scale(inputs, 1 - number / 211)
+    yield _roll(inputs, number)
 
 
 def distant(inputs: Inputs) -> Iterator[Inputs]:
@@ -23,6 +24,7 @@ def distant(inputs: Inputs) -> Iterator[Inputs]:
     yield _mirror(varied)
     yield varied
     yield _scale(inputs, 0.7)
+    yield _roll(inputs, 1)
 
 
 def unlike(inputs: Inputs) -> Iterator[Inputs]:
@@ -56,6 +58,14 @@ def unrepeated(inputs: Inputs) -> Inputs:
 
 def _scale(inputs: Inputs, factor: float) -> Inputs:
     return _vary(inputs, None, (factor, factor))
+
+
+def _roll(inputs: Inputs, steps: int) -> Inputs:
+    def roll(tensor: torch.Tensor) -> None:
+        if tensor.is_floating_point() and tensor.dim():
+            tensor.copy_(tensor.roll(steps, -1))
+
+    return _change(inputs, roll)
 
 
 def _vary(inputs: Inputs, seed: int | None, factors: tuple[float, float]) -> Inputs:

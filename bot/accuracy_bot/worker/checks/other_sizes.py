@@ -10,12 +10,15 @@ from ...wire.figures import CallName
 from ..copies import copying, snapshot
 from ..event_log import some
 from ..example import Inputs
+from ..hooks import torch_internals
 from ..runs.trial import named_inputs
 from . import other_inputs
 
 # A tensor's id, and one of its dimensions.
 Axis = tuple[int, int]
 MAX_SIZES_CHANGED = 6
+# Shorter than any vector, so that a kernel runs its tail alone.
+_SMALL = {"small_size": (3, 2), "size_one": (1,)}
 
 
 def resized(
@@ -25,7 +28,7 @@ def resized(
     changes: dict[Axis, int] = {}
 
     def change(axes: list[Axis], size: int) -> bool:
-        for new in _candidates(size, is_odd=call == "odd_size"):
+        for new in _candidates(size, call):
             if is_accepted(_resize(inputs, changes | dict.fromkeys(axes, new))):
                 changes.update(dict.fromkeys(axes, new))
                 return True
@@ -52,18 +55,23 @@ def describe(inputs: Inputs) -> str:
 
 def _axes_by_size(inputs: Inputs, only_batch: bool) -> dict[int, list[Axis]]:
     axes: dict[int, list[Axis]] = {}
-    for tensor in copying.tensors_of(inputs):
+    tensors = copying.tensors_of(inputs)
+    has_marks = any(map(torch_internals.marked_dynamic, tensors))
+    for tensor in tensors:
         if tensor.layout == torch.strided and not tensor.is_nested and tensor.numel():
             for dimension, size in enumerate(tensor.shape[: 1 if only_batch else None]):
                 # Past the batch, a size of one is there to be broadcast.
                 if size > 1 or not dimension:
                     axes.setdefault(size, []).append((id(tensor), dimension))
-    return axes
+    marked = {(id(each), d) for each in tensors for d in torch_internals.marked_dynamic(each)}
+    return {size: each for size, each in axes.items() if not has_marks or marked.intersection(each)}
 
 
-def _candidates(size: int, is_odd: bool) -> list[int]:
-    """The odd one is rather smaller, and the even one larger. Torch never treats 1 as dynamic."""
-    step = max(2, size // 6)
+def _candidates(size: int, call: CallName) -> list[int]:
+    """The odd one is rather smaller, and the even one larger. Torch compiles again for 1."""
+    if call in _SMALL:
+        return [each for each in _SMALL[call] if each < size]
+    step, is_odd = max(2, size // 6), call == "odd_size"
     smaller, larger = size - step, size + step
     smaller, larger = smaller - (smaller % 2 != is_odd), larger + (larger % 2 != is_odd)
     return [each for each in ((smaller, larger) if is_odd else (larger, smaller)) if each > 1]

@@ -10,6 +10,7 @@ from ..inside.compile import Compile
 from ..runs import figures
 from ..runs.prepared import PreparedCase
 from .close_look import CloseLook
+from .further_calls import FurtherCalls
 
 
 def look_for(symptom: Symptom, case: PreparedCase) -> tuple[bool, str]:
@@ -26,6 +27,11 @@ def look_for(symptom: Symptom, case: PreparedCase) -> tuple[bool, str]:
             for each in aliases
         ]
         return bool(aliases), "\n".join(seen) or "The outputs share memory as eager's do."
+    if symptom.side_effect:
+        calls = FurtherCalls(case, trial)
+        calls.named("other_values")
+        seen = [f"{each.name}: {each.kind} when compiled." for each in calls.side_effects()]
+        return bool(seen), "\n".join(seen) or "The calls have eager's side effects."
     found = None
     if symptom.call:
         look = CloseLook(case, trial)

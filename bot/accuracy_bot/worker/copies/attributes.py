@@ -27,10 +27,13 @@ def change_attributes(model: nn.Module, change: Callable[[torch.Tensor], torch.T
             vars(module)[key] = torch_internals.map_tensors(lambda each: changed[id(each)], value)
 
 
-def _attributes(model: nn.Module) -> Iterator[tuple[nn.Module, str, Any]]:
+def of(model: nn.Module) -> Iterator[tuple[nn.Module, str, Any]]:
+    """Each attribute that a module's own code has set."""
     for module in model.modules():
         for key, value in vars(module).items():
-            if key not in _MODULE_INTERNALS and isinstance(
-                value, torch.Tensor | list | tuple | dict
-            ):
+            if key not in _MODULE_INTERNALS:
                 yield module, key, value
+
+
+def _attributes(model: nn.Module) -> Iterator[tuple[nn.Module, str, Any]]:
+    return (each for each in of(model) if isinstance(each[2], torch.Tensor | list | tuple | dict))

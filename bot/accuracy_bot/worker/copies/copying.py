@@ -37,8 +37,15 @@ def copy_model(model: nn.Module, copied_already: Mapping[int, Any] | None = None
     for module, key, value in functions:
         # deepcopy leaves a closure on the old module, and drops what Module.compile() made.
         if id(module) in made and vars(made[id(module)]).get(key, value) is value:
+            # A call may have put a new tensor in the place of one that was registered.
+            held = (each for _, each in held_by(value) if isinstance(module, Function))
+            made |= {id(t): t.detach().clone() for t in held if _is_loose(t) and id(t) not in made}
             vars(made[id(module)])[key] = rebind(value, made)
     return copied
+
+
+def _is_loose(held: Any) -> bool:
+    return isinstance(held, torch.Tensor) and not isinstance(held, nn.Parameter)
 
 
 def copy_hook(

@@ -96,7 +96,7 @@ def rebind(function: Any, replacements: Mapping[int, Any]) -> Any:
         else:
             new = made[id(old)] = copy.copy(old)
             is_container = isinstance(old, list | dict)
-            for key, part in _parts(old).items():
+            for key, part in parts_of(old).items():
                 (new if is_container else vars(new))[key] = remade(part)
         return made[id(old)]
 
@@ -107,7 +107,7 @@ def _walk(start: Any) -> Iterator[tuple[str, Any, dict[Any, Any]]]:
     """All that `start` leads to, short of the inside of a module, with a name and its parts."""
     pending, seen = [("", start, 0)], {id(start)}
     for name, value, depth in pending:
-        parts = _parts(value) if depth < MAX_DEPTH else {}
+        parts = parts_of(value) if depth < MAX_DEPTH else {}
         yield name, value, parts
         for key, part in parts.items():
             if id(part) not in seen and not isinstance(part, str | int | float):
@@ -115,7 +115,7 @@ def _walk(start: Any) -> Iterator[tuple[str, Any, dict[Any, Any]]]:
                 pending.append((key if isinstance(key, str) else f"{name}_{key}", part, depth + 1))
 
 
-def _parts(value: Any) -> dict[Any, Any]:
+def parts_of(value: Any) -> dict[Any, Any]:
     if isinstance(value, FunctionType):
         defaults = {"__defaults__": value.__defaults__, "__kwdefaults__": value.__kwdefaults__}
         marks = {f"__{key}": each for key, each in vars(value).items()}

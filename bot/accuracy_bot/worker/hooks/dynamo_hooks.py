@@ -53,6 +53,8 @@ class Coverage:
     operators: int = 0
     # That of the first graph.
     backend: str | None = None
+    # Its owner has asked for dynamic shapes.
+    is_dynamic: bool = False
     # The functions that it gave up on.
     past_limit: list[str] = field(default_factory=list)
     suppressed: list[str] = field(default_factory=list)
@@ -88,6 +90,9 @@ def watching_coverage(not_the_model: tuple[str, ...] = ()) -> Iterator[Coverage]
         )
         name = getattr(self.compiler_fn, "_compiler_name", None)
         coverage.backend = coverage.backend or str(name or "a backend with no name")[:200]
+        given = tensors_in(args[0] if args else self.example_inputs())
+        is_marked = any(getattr(each, "_dynamo_dynamic_indices", None) for each in given)
+        coverage.is_dynamic |= is_marked or not torch._dynamo.config.assume_static_by_default
         compiled = compile_graph(self, graph, *args, **kwargs)
         coverage.operators += count
         return compiled

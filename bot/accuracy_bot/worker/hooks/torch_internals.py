@@ -8,10 +8,12 @@ import importlib
 import os
 import re
 import shutil
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import torch._dynamo
@@ -161,6 +163,10 @@ def reset() -> None:
     torch._dynamo.utils.counters.clear()
 
 
+def draws_as_eager() -> bool:
+    return bool(torch._inductor.config.fallback_random)
+
+
 def graph_breaks() -> int:
     return int(sum(torch._dynamo.utils.counters["graph_break"].values()))
 
@@ -173,6 +179,32 @@ def cudagraph_skips() -> int:
     return int(torch._dynamo.utils.counters["inductor"]["cudagraph_skips"])
 
 
+def has_cuda_graphs(device: torch.device) -> bool:
+    """Whether any compile has been run as a CUDA graph, whose replay overwrites its outputs."""
+    trees = sys.modules.get("torch._inductor.cudagraph_trees")
+    if device.type != "cuda" or trees is None:
+        return False
+    return trees.get_manager(device.index or 0, create_if_none_exists=False) is not None
+
+
+def why_nothing_was_captured() -> str:
+    """The first line of Dynamo's first reason, if it gave any."""
+    counters = torch._dynamo.utils.counters
+    reasons = [*counters["graph_break"], *counters["unimplemented"]]
+    lines = str(next(iter(reasons), "")).strip().splitlines()
+    return " ".join(map(str.strip, lines[:2])).replace(" Explanation:", ":")[:300]
+
+
+@contextlib.contextmanager
+def as_if_compiling() -> Iterator[None]:
+    """Code that asks whether it is being compiled is told that it is."""
+    with (
+        patch.object(torch.compiler, "_is_compiling_flag", True),
+        patch.object(torch.compiler, "is_dynamo_compiling", lambda: True),
+    ):
+        yield
+
+
 def graphs_captured() -> int:
     return int(torch._dynamo.utils.counters["stats"]["unique_graphs"])
 
@@ -180,6 +212,17 @@ def graphs_captured() -> int:
 def mark_batch_dynamic(tensor: torch.Tensor) -> None:
     if tensor.dim():
         torch._dynamo.maybe_mark_dynamic(tensor, 0)
+
+
+def marked_dynamic(tensor: torch.Tensor) -> set[int]:
+    """The dimensions that mark_dynamic or its kin were called for."""
+    kinds = ("dynamic", "weak_dynamic", "unbacked")
+    return {each for kind in kinds for each in getattr(tensor, f"_dynamo_{kind}_indices", ())}
+
+
+def forbids_size(error: BaseException) -> bool:
+    """Whether the model's owner has told Dynamo that this size does not occur."""
+    return type(error).__name__ == "ConstraintViolationError" or "fail_on_recompile" in str(error)
 
 
 def copy_dynamic_marks(source: torch.Tensor, target: torch.Tensor) -> None:

@@ -14,6 +14,7 @@ import torch
 from torch import fx
 
 from ...wire import policy
+from .. import device as devices
 from ..hooks import inductor_hooks, torch_internals
 from . import wide
 from .place import name_of
@@ -120,6 +121,8 @@ class Disturbed:
             # Two values that were rounded alike are equal in a kernel, and not here.
             close = 4 * self._share(_examples(node)[0][0].dtype) * args[0].abs()
             return ((args[0] - args[1]).abs() <= close) ^ (name == "ne")
+        if name in _SUMS:
+            args = self._as_multiplied(name, node, args)
         result = exactly(node, args, kwargs)
         if torch_internals.only_views(node.target):
             return result
@@ -139,6 +142,15 @@ class Disturbed:
         noise = self._noise(value)
         moved = value * (1 + bias + self._share(dtype) * noise)
         return moved if size is None else moved + (order * noise * size).nan_to_num(0, 0, 0)
+
+    def _as_multiplied(self, name: str, node: fx.Node, args: Any) -> Any:
+        """TF32 may cut each factor short, which errs always towards zero."""
+        example = torch_internals.tensors_in(node.meta["val"])[0]
+        if (unit := devices.unit_of(name, example)) == wide.unit(example.dtype):
+            return args
+        return torch_internals.map_tensors(
+            lambda each: each * (1 + unit / 2 * (self._noise(each) + self._sign)), args
+        )
 
     def _share(self, dtype: torch.dtype) -> float:
         return max(wide.unit(dtype), policy.FLOAT32_ROUNDINGS * wide.unit(torch.float32))

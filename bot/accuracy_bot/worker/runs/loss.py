@@ -27,20 +27,25 @@ def gradient_weights(is_random: bool) -> torch.Tensor:
 
 
 def take_loss(
-    output: Any, own: Callable[[Any], torch.Tensor] | None, weights: torch.Tensor, is_scaled: bool
+    output: Any, own: Callable[[Any], torch.Tensor] | None, weights: torch.Tensor, is_as_made: bool
 ) -> torch.Tensor:
-    loss = _default_loss(output, weights) if own is None else own(_weighted(output, weights))
-    return loss / 1000 if is_scaled else loss
+    if own is not None:
+        return own(_weighted(output, weights))
+    return _of_every_output(output, weights) if is_as_made else _of_main_output(output, weights)
 
 
 def returned_tensors(output: Any) -> list[torch.Tensor]:
     """What the model returned, which a loss may ignore or be blind to. Dynamo can trace this."""
+    return [each.detach() for each in _tensors(output)]
+
+
+def _tensors(output: Any) -> list[torch.Tensor]:
     if isinstance(output, torch.Tensor):
-        return [output.detach()]
+        return [output]
     parts = list(output.values()) if isinstance(output, Mapping) else output
-    if isinstance(parts, (tuple, list)):
-        return [tensor for part in parts for tensor in returned_tensors(part)]
-    return []
+    if not isinstance(parts, (tuple, list)):
+        parts = [getattr(output, name) for name in getattr(output, "__dataclass_fields__", ())]
+    return [tensor for part in parts for tensor in _tensors(part)]
 
 
 class _WeighGradient(torch.autograd.Function):  # type: ignore[misc]
@@ -66,19 +71,30 @@ def _weighted(output: Any, weights: torch.Tensor) -> Any:
     return output
 
 
-def _default_loss(output: Any, weights: torch.Tensor) -> torch.Tensor:
-    """A model's own loss, or else the mean of its logits or of its first output."""
+def _of_every_output(output: Any, weights: torch.Tensor) -> torch.Tensor:
+    """The sum of their means. Each has other weights, so that no two cancel."""
+    parts = [each for each in _tensors(output) if each.requires_grad and each.numel()]
+    parts = [torch.view_as_real(each) if each.is_complex() else each for each in parts]
+    means = [
+        _of_main_output(each, weights.roll(number) if number else weights)
+        for number, each in enumerate(parts)
+    ]
+    return sum(means[1:], means[0]) if means else _of_main_output(output, weights)
+
+
+def _of_main_output(output: Any, weights: torch.Tensor) -> torch.Tensor:
+    """As in the harness: its own loss, or else the mean of its logits or of its first output."""
     if isinstance(output, torch.Tensor):
         return _weighted(output, weights).sum() / output.numel()
     if isinstance(output, tuple):
-        return _default_loss(output[0], weights)
+        return _of_main_output(output[0], weights)
     if isinstance(output, Mapping):
         for key in ("loss", "logits"):
             if key in output and output[key] is not None:
-                return _default_loss(output[key], weights)
+                return _of_main_output(output[key], weights)
         output = [part for part in output.values() if isinstance(part, (torch.Tensor, list, tuple))]
     if not isinstance(output, list) or not output:
         raise TypeError(
             "cannot take a loss from this output. Return (module, inputs, loss) from the factory"
         )
-    return sum(_default_loss(part, weights) for part in output) / len(output)
+    return sum(_of_main_output(part, weights) for part in output) / len(output)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import tempfile
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import nn
@@ -15,13 +14,13 @@ from ...wire.figures import Figures, role_of
 from ...wire.jobs import Recipe
 from ...wire.switches import CUDA_GRAPHS
 from .. import device as devices
-from ..copies import snapshot
+from ..copies import snapshot, state
 from ..copies.memory import Layout
 from ..copies.snapshot import Snapshot
 from ..event_log import EventLog
 from ..example import Example
 from ..hooks import torch_internals
-from . import figures
+from . import figures, precision
 from .draws import Draws
 from .trial import ITERATIONS, Call, Role, Trial
 
@@ -36,9 +35,13 @@ class PreparedCase:
     initial: Snapshot
     eager: list[Snapshot]
     eager_layout: Layout = field(default_factory=Layout)
+    # The Python variables that each of eager's iterations changed.
+    eager_changed: list[set[str]] = field(default_factory=list)
     # An eager copy that has had the protocol's calls.
     called_model: nn.Module | None = None
     has_own_compile: bool = False
+    # The settings or the model's owner ask for dynamic shapes.
+    is_dynamic: bool = False
     # Parameters that eager trains, and that are not the model's.
     foreign_weights: int = 0
     eager_differs: bool = False
@@ -66,23 +69,9 @@ class PreparedCase:
         return Call(self.subject.inputs, 1 if is_one_enough else ITERATIONS)
 
     @cached_property
-    def unit_roundoff(self) -> float:
-        """Of the lowest precision that eager uses."""
-        dtypes = {torch.float32}
-
-        def note(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-            result = operator(*args, **kwargs)
-            made, given = (
-                {each.dtype for each in torch_internals.tensors_in(side)} for side in (result, args)
-            )
-            # Moving a float8 weight about rounds nothing.
-            dtypes.update(made - {each for each in given if each.itemsize == 1})
-            return result
-
+    def units(self) -> dict[str, float]:
         trial = self.trial("eager", stepping=False)
-        with torch_internals.around_operators(note):
-            trial.run(Call(self.subject.inputs))
-        return float(max(torch.finfo(each).eps for each in dtypes if each.is_floating_point) / 2)
+        return precision.units_of(trial, Call(self.subject.inputs, self.main_call.iterations))
 
     def trial(self, role: Role, start: nn.Module | None = None, stepping: bool = True) -> Trial:
         """From the initial tensors, and the Python state of `start`."""
@@ -104,8 +93,9 @@ class PreparedCase:
             torch_internals.set_inductor_options({CUDA_GRAPHS: False})
 
     def is_judged(self, name: str) -> bool:
-        """Whether PyTorch's rule sees this value. In training it does not see the outputs."""
-        return not (self.recipe.training and name.startswith("output["))
+        """Whether PyTorch's rule sees this value: no attribute, and in training no output."""
+        is_output = self.recipe.training and name.startswith("output[")
+        return not (is_output or name.startswith(state.PREFIX))
 
     def judged(self, taken: Snapshot) -> Snapshot:
         return {name: value for name, value in taken.items() if self.is_judged(name)}

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 from itertools import chain
+from typing import get_args
 
 import torch
 from torch import nn
 
+from ...wire.events import FloatName
 from ...wire.jobs import Recipe
 from .. import environment
 from ..copies import copying
@@ -21,10 +23,10 @@ def build(recipe: Recipe) -> Example:
     """It stays where it was made, and is never run: each trial moves its own copy to the device."""
     environment.seed_everything(recipe.seed)
     example = source_for(recipe.model).build(recipe)
-    dtype = getattr(torch, recipe.dtype)
-    model = cast_model(example.model, dtype)
+    model, inputs = example.model, example.inputs
+    if dtype := recipe.dtype and getattr(torch, recipe.dtype):
+        model, inputs = cast_model(model, dtype), cast_inputs(inputs, dtype)
     model.train(recipe.training and not example.trains_in_eval_mode)
-    inputs = cast_inputs(example.inputs, dtype)
     if recipe.channels_last:
         model = model.to(memory_format=torch.channels_last)
         inputs = copying.map_inputs(_to_channels_last, inputs, keep_layout=False)
@@ -33,6 +35,19 @@ def build(recipe: Recipe) -> Example:
         example = replace(example, unquantized=copying.copy_model(model))
         quantized.quantize(model, recipe)
     return example
+
+
+def own_dtype(example: Example) -> FloatName:
+    """That of most of its weights, or else of its inputs."""
+    weights = [*example.model.parameters(), *example.model.buffers()]
+    for tensors in (weights, copying.tensors_of(example.inputs)):
+        sizes: dict[FloatName, int] = {
+            name: sum(each.numel() for each in tensors if each.dtype == getattr(torch, name))
+            for name in get_args(FloatName)
+        }
+        if any(sizes.values()):
+            return max(sizes, key=sizes.__getitem__)
+    return "float32"
 
 
 def cast_model(model: nn.Module, dtype: torch.dtype) -> nn.Module:

@@ -24,6 +24,7 @@ from ..hooks import dynamo_hooks, torch_internals
 from ..paths import Step, Uncompiled, compile_step
 from . import faithful, quantized, wiring
 from .draws import Draws
+from .effects import Effects
 from .loss import FILE as LOSS_FILE
 from .loss import gradient_weights, returned_tensors, take_loss
 from .subject import cast_inputs, cast_model, home_of, move_model
@@ -73,6 +74,9 @@ class Trial:
         self.foreign_weights = 0
         # Of the last iteration in inference.
         self.layout = memory.Layout()
+        self.effects = Effects(self.model, recipe, subject)
+        # Is given each value as the model holds it, before the snapshot copies it.
+        self.watch: Callable[[str, Any], None] | None = None
 
     def run(self, call: Call | None = None) -> list[Snapshot]:
         """A snapshot of each iteration."""
@@ -88,8 +92,10 @@ class Trial:
             environment.seed_everything(self._recipe.seed)
             iterate = self._train if self._recipe.training else self._infer
             snapshots: list[Snapshot] = []
+            self.effects.begin()
             for taken in iterate(self._step, inputs, call):
                 snapshots.append(snapshot.sharing(taken, snapshots[-1]) if snapshots else taken)
+                self.effects.end_iteration()
         self.has_own_compile = bool(compiled_calls)
         return snapshots
 
@@ -103,12 +109,16 @@ class Trial:
                 with torch.no_grad(), _autocast(self._device.type, self._autocast_dtype()):
                     check(*args, **kwargs)
 
-    def restore(self) -> None:
-        """Go back to the initial tensors in place, so that nothing is compiled again."""
+    def restore(self, twin: nn.Module | None = None) -> None:
+        """Go back to the initial tensors in place, so that nothing is compiled again.
+
+        Plain tensors take the values that they have in `twin`, whose roundings were other ones.
+        """
+        self.effects.take_attributes_of(twin)
         initial = self._subject.model
         self._load(dict([*initial.named_parameters(), *initial.named_buffers()]))
-        for state in self._optimizer.state.values() if self._optimizer else ():
-            torch_internals.map_tensors(torch.Tensor.zero_, state)
+        for moments in self._optimizer.state.values() if self._optimizer else ():
+            torch_internals.map_tensors(torch.Tensor.zero_, moments)
 
     def _stance(self) -> Any:
         if self._role != "compiled":
@@ -119,12 +129,14 @@ class Trial:
         return torch.compiler.set_stance("default", force_backend=backend)
 
     def _copy_hook(self, hook: Any) -> Any:
-        dtype = torch.float64 if self._is_wide else getattr(torch, self._recipe.dtype)
+        name = "float64" if self._is_wide else self._recipe.dtype
+        dtype = getattr(torch, name) if name else None
 
         def convert(held: Any) -> Any:
             if isinstance(held, nn.Module):
-                return move_model(cast_model(held, dtype), home_of(held), self._device)
-            return held.to(self._device, dtype if held.is_floating_point() else held.dtype)
+                cast = cast_model(held, dtype) if dtype else held
+                return move_model(cast, home_of(held), self._device)
+            return held.to(device=self._device, dtype=dtype if held.is_floating_point() else None)
 
         return copying.copy_hook(hook, self._subject.model, self.model, convert)
 
@@ -168,8 +180,8 @@ class Trial:
             for number, arguments in numbered(self._copy(inputs)):
                 self.model.zero_grad(set_to_none=True)
                 loss, returned = _make_call(number, step, arguments, weights)
-                state = self._state(with_parameters=number is None)
-                named = [("loss", loss), *self._gradients(arguments), *state, ("output", returned)]
+                held = self._state(with_parameters=number is None)
+                named = [("loss", loss), *self._gradients(arguments), *held, ("output", returned)]
                 taken |= self._snapshot(named, number)
             yield taken
         self.model.zero_grad(set_to_none=True)
@@ -192,7 +204,14 @@ class Trial:
 
     def _snapshot(self, named: list[tuple[str, Any]], number: int | None) -> Snapshot:
         with torch_internals.unobserved():
-            return of_call(snapshot.take(named, self._device, widen=self._is_wide), number)
+            named += self.effects.attributes()
+            taken = snapshot.take(named, self._device, widen=self._is_wide)
+            self.effects.note_call([each for each in named if each[0] in ("output", "loss")], taken)
+            for prefix, value in named if self.watch else ():
+                for name, leaf in snapshot.unwrapped(snapshot.leaves(value, prefix)):
+                    assert self.watch
+                    self.watch(on_call(name, number), leaf)
+            return of_call(taken, number)
 
     def _state(self, with_parameters: bool) -> list[tuple[str, torch.Tensor]]:
         parameters = self.model.named_parameters() if with_parameters else ()
@@ -240,6 +259,7 @@ class Trial:
         optimizer, own_loss = self._optimizer, self._subject.loss
         device_type, dtype = self._device.type, self._autocast_dtype()
         is_scaled, model = self._recipe.scaled_loss, as_given(model)
+        is_as_made = self._subject.is_as_made
         if self._role == "eager" or self._subject.compile or self._subject.step:
             model = partial(self._call, model)
 
@@ -252,7 +272,8 @@ class Trial:
             with _autocast(device_type, dtype):
                 output = model(*inputs[0], **inputs[1])
                 returned = returned_tensors(output)
-                loss = take_loss(output, own_loss, weights, is_scaled)
+                loss = take_loss(output, own_loss, weights, is_as_made)
+                loss = loss / 1000 if is_scaled else loss
             # Kept past the graph break below, it would need a gradient of its own.
             del output
             loss.backward()

@@ -22,7 +22,7 @@ from ..copies.functions import Function
 from ..event_log import FactoryMistake
 from ..example import Example
 from ..hooks import torch_internals
-from . import as_arguments, turn_dropout_off
+from . import as_arguments
 
 MAX_CALLS = 256
 _HOOKS = ("loss", "compile", "step")
@@ -36,7 +36,6 @@ def build(recipe: Recipe) -> Example:
     except FactoryMistake as mistake:
         raise FactoryMistake(f"{recipe.model} {mistake}") from None
     model = made["model"] if isinstance(made["model"], nn.Module) else Function(made["model"])
-    turn_dropout_off(model)
     hook = made.get("compile")
     return Example(
         model,
@@ -44,6 +43,7 @@ def build(recipe: Recipe) -> Example:
         loss=made.get("loss"),
         compile=None if hook is None else partial(_compile_with, hook, recipe.model),
         step=made.get("step"),
+        is_as_made=True,
         is_scripted="calls" in made or made.get("step") is not None,
     )
 
