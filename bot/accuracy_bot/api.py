@@ -25,6 +25,7 @@ from accuracy_bot.report.json_report import render_json
 from accuracy_bot.report.markdown import render_report
 from accuracy_bot.runner.request import Request
 from accuracy_bot.suite.collect import collect, own_baseline, read_collected
+from accuracy_bot.suite.handover import PICKLE, handed_over
 from accuracy_bot.suite.run import logs_folder, run_suite
 from accuracy_bot.wire.switches import IN_WORKER
 
@@ -75,15 +76,18 @@ class Report:
 
 
 def check(
-    model: str | Callable[[], object],
+    model: str | Callable[..., object],
     baseline: str | os.PathLike[str] | Report | None = None,
+    *,
+    inputs: object = None,
     **options: Any,
 ) -> Report:
     """Measure a model in workers of its own, and judge it.
 
-    `model` is a name that `accuracy-bot run` takes, or a factory function. `baseline` is a results
-    file or an earlier report. `options` are the keys of a profile, such as `mode="training"`, and
-    `config`, `profile`, `python`, `device`, `target`, `timeout`, `cache_dir` and `out`.
+    `model` is a name that `accuracy-bot run` takes, or a factory. With `inputs`, it is the module
+    or function to call with them. `baseline` is a results file or an earlier report. `options` are
+    the keys of a profile, such as `mode="training"`, and `config`, `profile`, `python`, `device`,
+    `target`, `timeout`, `cache_dir` and `out`.
     """
     __tracebackhide__ = True
     if os.environ.get(IN_WORKER):
@@ -92,7 +96,9 @@ def check(
             'or under `if __name__ == "__main__":`.'
         )
     out = options.pop("out", None)
-    request = replace(_request(baseline, options), models=[_name_of(model)])
+    if not isinstance(baseline, str | os.PathLike | Report | None):
+        raise InputError("check()'s second argument is a baseline. Write check(model, inputs=...).")
+    request = _request(baseline, options)
     kept = Path(out) if out and Path(out) != STDOUT else None
     if kept:
         read_collected(kept)
@@ -100,6 +106,11 @@ def check(
     # The results name their logs' folder, which is named after the file.
     path, comparison = folder / (kept.name if kept else "results.json"), None
     try:
+        if name := _name_of(model, inputs):
+            request = replace(request, models=[name])
+        else:
+            name, factory = handed_over(model, inputs, folder)
+            request = replace(request, models=[name], aliases={name: factory})
         results = run_suite(request, path, Lines(), resume=False)
         comparison = compare(results, request.baseline and own_baseline(request.baseline, results))
         if kept:
@@ -107,6 +118,7 @@ def check(
         elif out:
             save_results(results, STDOUT)
     finally:
+        (folder / PICKLE).unlink(missing_ok=True)
         # The logs of a failure are kept, since the report refers to them.
         if kept or comparison is None or comparison.verdict == "pass":
             shutil.rmtree(folder)
@@ -140,16 +152,14 @@ def _request(baseline: str | os.PathLike[str] | Report | None, options: dict[str
     return replace(request, import_paths=sys.path if request.python == sys.executable else ())
 
 
-def _name_of(model: str | Callable[[], object]) -> str:
-    if isinstance(model, str):
+def _name_of(model: object, inputs: object) -> str | None:
+    """None unless a worker can find it by a name."""
+    if isinstance(model, str) and inputs is None:
         return model
-    function = inspect.unwrap(model) if inspect.isfunction(model) else None
+    function = inspect.unwrap(model) if inspect.isfunction(model) and inputs is None else None
     file = function and inspect.getsourcefile(function)
     if not (function and file and Path(file).is_file() and function.__qualname__.isidentifier()):
-        raise InputError(
-            "check() needs a name, or a function at the top level of a .py file, which a worker "
-            "can import. Write `def make(): return model, inputs` there, and pass `make`."
-        )
+        return None
     # A module of a package may use relative imports, which need its full name.
     if "." in function.__module__ and Path(file).with_name("__init__.py").is_file():
         return f"{function.__module__}:{function.__name__}"

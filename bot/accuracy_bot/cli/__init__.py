@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from accuracy_bot import __version__
-from accuracy_bot.cli import changes, formats, github, measure, report
+from accuracy_bot.cli import changes, formats, github, measure, report, watch
 from accuracy_bot.cli.output import guard_streams
 from accuracy_bot.records.errors import BotError
 from accuracy_bot.report.escape import printable
@@ -38,7 +38,7 @@ def _options(
     """
 
 
-for _module in (measure, changes, report, formats, github):
+for _module in (measure, watch, changes, report, formats, github):
     _module.register(app)
 
 

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from accuracy_bot.cli.measure import INTERRUPTED, MODEL_HELP, print_results
-from accuracy_bot.cli.options import find_config, takes_request
+from accuracy_bot.cli.options import takes_request
 from accuracy_bot.cli.output import aside_from, print_markdown
 from accuracy_bot.cli.progress import Lines, show_progress
 from accuracy_bot.cli.report import Format, FormatOption
@@ -24,7 +24,7 @@ from accuracy_bot.records.yaml_text import parse_assignment
 from accuracy_bot.report.escape import one_line, printable
 from accuracy_bot.report.json_report import render_json
 from accuracy_bot.report.reproduce import overrides_snippet
-from accuracy_bot.runner.checkout import Checkout
+from accuracy_bot.runner.checkout import Checkout, find_config
 from accuracy_bot.runner.request import Request
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import os
 import re
 import signal
 import sys
@@ -18,7 +17,7 @@ from accuracy_bot.records.files import check_not_stdout
 from accuracy_bot.records.results_file import load_results
 from accuracy_bot.records.validation import validate
 from accuracy_bot.records.yaml_text import parse_assignment
-from accuracy_bot.runner.checkout import Checkout
+from accuracy_bot.runner.checkout import find_config
 from accuracy_bot.runner.request import (
     DEFAULT_CACHE_GIB,
     DEFAULT_TIMEOUT,
@@ -112,11 +111,6 @@ def make_request(
         cache_scope=cache_scope,
         cache_gib=cache_size,
     )
-
-
-def find_config() -> Path | None:
-    in_checkout = (Path(CONFIG_PATH), Checkout.here().root / CONFIG_PATH)
-    return next(filter(os.path.isfile, in_checkout), None)
 
 
 def stop_on_sigterm() -> None:

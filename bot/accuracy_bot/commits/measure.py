@@ -66,7 +66,10 @@ class Commits:
             return config
         own = load_config(path)
         profiles = {name: own.profiles.get(name, each) for name, each in config.profiles.items()}
-        return config.model_copy(update={"profiles": profiles, "overrides": own.overrides})
+        commands = {name: own.commands.get(name, each) for name, each in config.commands.items()}
+        return config.model_copy(
+            update={"profiles": profiles, "overrides": own.overrides, "commands": commands}
+        )
 
     def _borrow_files(self, request: Request) -> None:
         layers = (*request.config.profiles.values(), *request.config.overrides, request.forced)

@@ -84,6 +84,8 @@ def _without_experiments(result: CaseResult) -> Diagnosis:
     if shown is None:
         reason = f"It was not measured: {result.reason or 'the config skips it'}."
         return Diagnosis(case=result.case, cause="undetermined", evidence=[reason])
+    if shown.attempt.watched and result.diagnosis:
+        return result.diagnosis
     if gap := result.unchecked:
         evidence = [f"It was not checked: {gap.reason}.", gap.next_step]
         return Diagnosis(case=result.case, cause="undetermined", evidence=evidence)
@@ -93,7 +95,8 @@ def _without_experiments(result: CaseResult) -> Diagnosis:
     if shown.excuse:
         return Diagnosis(case=result.case, cause="not_reproduced", evidence=[shown.excuse])
     if shown.status == "pass":
-        reason = f"It passes here, at {wording.percent(shown.load)} of the allowed error."
+        load = f", at {wording.percent(shown.load)} of the allowed error" if shown.worst else ""
+        reason = f"It passes here{load}."
         return Diagnosis(case=result.case, cause="not_reproduced", evidence=[reason])
     reason = f"Its status is {shown.status}, which leaves no compiled error to examine."
     evidence = [reason, *(shown.attempt.error or "").splitlines()[:1]]

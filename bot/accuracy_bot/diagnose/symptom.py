@@ -39,7 +39,11 @@ class Symptom:
 
 def symptom_of(result: CaseResult) -> Symptom | None:
     """None where there is nothing that experiments on the compiler could explain."""
-    if result.outcome is None or result.change == "not_checked":
+    if (
+        result.outcome is None
+        or result.change == "not_checked"
+        or result.outcome.shown.attempt.watched
+    ):
         return None
     shown, finding = result.outcome.shown, result.finding
     if shown.status in CRASHES:

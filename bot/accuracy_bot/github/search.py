@@ -12,6 +12,7 @@ from accuracy_bot.github.client.job import MAX_SOUGHT, Job, Plan, Sought
 from accuracy_bot.github.client.objects import Commit
 from accuracy_bot.github.evidence.config_file import read_config
 from accuracy_bot.github.evidence.readings import Reading, read_own_run
+from accuracy_bot.records.config import WATCHED
 from accuracy_bot.records.results import Results, merge
 from accuracy_bot.records.settings import Case
 from accuracy_bot.records.validation import Record
@@ -34,7 +35,7 @@ def measurable(job: Job, cases: Iterable[Case], commit: str) -> list[Case]:
     if not (cases := list(cases)):
         return []
     config = read_config(job, commit).or_default
-    models, profiles = set(config.models), config.suite_profiles()
+    models, profiles = set(config.names), [*config.suite_profiles(), WATCHED]
     return [case for case in cases if case.model in models and case.profile in profiles][
         :MAX_SOUGHT
     ]

@@ -39,7 +39,7 @@ def judge_case(
 
     seen = standing(outcome, main, diagnosis, past)
     # A run that captured no graph has a failing status, though nothing in it was seen to fail.
-    saw_nothing = bool(seen.gap and not shown.attempt.tensors)
+    saw_nothing = bool(seen.gap and not shown.attempt.has_figures)
     waived = _why_waived(seen, policy) if outcome.passed else None
     counts = policy.rule == "strict" and not (waived or saw_nothing)
     is_accepted = counts and _is_accepted(seen, outcome, main, accept_reason)

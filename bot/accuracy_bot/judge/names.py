@@ -14,7 +14,7 @@ Item = TypeVar("Item", Attempt, Planned)
 def known_names(sides: Iterable[Results], config: Config | None) -> set[str]:
     """Only our own runs name a target."""
     names = {case.model for side in sides for case in side.by_case() if case.target}
-    return names | ({*config.models, *(o.model for o in config.overrides)} if config else set())
+    return names | ({*config.names, *(o.model for o in config.overrides)} if config else set())
 
 
 def own_name(attempt: Attempt) -> str:

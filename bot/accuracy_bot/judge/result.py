@@ -63,6 +63,8 @@ class CaseResult:
         """It passes here and on main, but the two cannot be compared more closely."""
         if self.change != "unchanged" or not (self.outcome and self.baseline):
             return False
+        if self.outcome.shown.attempt.watched:
+            return False
         return not self.outcome.shown.evidence.is_comparable_with(self.baseline.shown.evidence)
 
     @property

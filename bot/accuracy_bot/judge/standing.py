@@ -20,6 +20,7 @@ from accuracy_bot.wire.statuses import BEFORE_COMPILING, NOISY, RAISED
 Standing = Literal["new", "known", "worse", "fixed", "unknown", "unseen"]
 # Of several findings, the one that stands for the case.
 _MOST_PRESSING_FIRST: tuple[OnMain, ...] = ("new", "unknown", "known", "unseen")
+_NEVER_KNOWN = ("unsettled", "cut_short", "command_failed", "compiled_nothing")
 
 
 @dataclass(frozen=True)
@@ -145,8 +146,12 @@ def _held_against(
     if main is None:
         return [(each, "unknown") for each in findings]
     # By this run's limits, so that no longer calling a model noisy is not taken for a change in it.
-    compiled = [Evidence(e.attempt, judged.limits) for e in main.assessments if e.attempt.tensors]
+    compiled = [
+        Evidence(e.attempt, judged.limits) for e in main.assessments if e.attempt.has_figures
+    ]
     if not compiled:
+        if judged.attempt.watched:
+            return [(each, "unknown") for each in findings]
         was_compared = main.passed or main.status == "fail_accuracy"
         return [(each, "unseen" if was_compared else "new") for each in findings]
     here, past = judged.evidence, [(each, findings_in(each)) for each in compiled]
@@ -176,7 +181,7 @@ def _far_above(outcome: Outcome, main: Outcome) -> Finding | None:
 def _could_not_check(main: Outcome, gap: Unchecked, here: Outcome) -> bool:
     attempt = main.shown.attempt
     # What did not finish may finish next time, so main's bad luck excuses nothing.
-    if gap.kind in ("unsettled", "cut_short") or gap == machine_fault(here.shown.attempt):
+    if gap.kind in _NEVER_KNOWN or gap == machine_fault(here.shown.attempt):
         return False
     if any(each.kind == gap.kind for each in main.shown.unchecked):
         return True

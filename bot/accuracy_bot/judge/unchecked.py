@@ -42,6 +42,19 @@ _WORDS = {
         "a compiler error in {} was suppressed, and that part ran in eager",
         "Turn torch._dynamo.config.suppress_errors off to see the error.",
     ),
+    "command_failed": (
+        "the command {}",
+        "Read its output. What it compiled until then was checked.",
+    ),
+    "compiled_nothing": (
+        "the command ran no graph of torch.compile's",
+        "See that it calls what it compiles, in Python 3.10 or newer, and that it keeps PYTHONPATH "
+        "and the ACCURACY_BOT variables and does not start Python with -I, -E or -S.",
+    ),
+    "graph_left_out": (
+        "one of its graphs was left out, since {}",
+        "Check it as a factory, which compares it from outside, or with smaller inputs.",
+    ),
     "full_disk": (
         "the machine's disk is full",
         "Make room for --cache-dir and the temporary folder, and measure it again.",

@@ -28,6 +28,8 @@ CONFIG_PATH = ".github/accuracy.yml"
 CONFIG_VERSION = 1
 MAX_CONFIG_BYTES = 1 * MIB
 SELECTORS = ("model", "profile", "target", "device", "mode", "dtype")
+# The profile of a watched command, which runs as its author wrote it.
+WATCHED = "watched"
 AUTOMATIC_PROFILES = {
     profile_name(mode, dtype): (mode, dtype) for mode in get_args(Mode) for dtype in get_args(Dtype)
 }
@@ -135,6 +137,14 @@ class Config(Record):
     """Which pull requests are measured. By default, all."""
     models: Annotated[list[Name], Field(max_length=5000)] = Field(default_factory=list)
     """timm names, hf:NAME, torchbench:NAME, or factories as path/to/file.py:function."""
+    commands: Annotated[
+        dict[
+            Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")],
+            Annotated[str, Field(min_length=1, max_length=4000)],
+        ],
+        Field(max_length=500),
+    ] = Field(default_factory=dict)
+    """Shell commands by name. Each is run once, and whatever it compiles is checked."""
     profiles: Annotated[
         dict[Name, Annotated[Profile, BeforeValidator(lambda value: value or {})]],
         Field(max_length=100),
@@ -143,12 +153,17 @@ class Config(Record):
     overrides: list[Override] = Field(default_factory=list)
     """Exceptions for single models. Where two set the same key, the later one wins."""
 
-    @field_validator("models", "profiles", "overrides", mode="before")
+    @field_validator("models", "commands", "profiles", "overrides", mode="before")
     @classmethod
     def _allow_empty_section(cls, value: object, info: Any) -> object:
         if value is None:
-            return {} if info.field_name == "profiles" else []
+            return {} if info.field_name in ("commands", "profiles") else []
         return value
+
+    @property
+    def names(self) -> list[str]:
+        """All that the suite measures."""
+        return [*self.models, *self.commands]
 
     def suite_profiles(self) -> dict[str, Profile]:
         return self.profiles or {profile_name("inference", "float32"): Profile()}
@@ -206,11 +221,13 @@ def _check_references(config: Config, document: Document, source: str) -> None:
         if model in seen:
             raise refuse(f"{model!r} is listed twice. Remove one.", "models", index)
         seen.add(model)
+    for name in seen.intersection(config.commands):
+        raise refuse(f"{name!r} is a model's name too. Choose another.", "commands", name)
     for name, profile in config.profiles.items():
         if profile.accept:
             message = "a failure is accepted per model. Move this to an override, with a reason."
             raise refuse(message, "profiles", name, "accept")
-    known = {*config.profiles, *AUTOMATIC_PROFILES, None}
+    known = {*config.profiles, *AUTOMATIC_PROFILES, WATCHED, None}
     for index, override in enumerate(config.overrides):
         if config.profiles and override.profile not in known:
             hint = did_you_mean(str(override.profile), config.profiles)

@@ -87,6 +87,17 @@ class Expected(Record):
     graph_breaks: Count | None = None
 
 
+class Watched(Record):
+    """What a watched command did with one function, or with all."""
+
+    command: Text
+    graphs: Count = 0
+    whole_graphs: Count = 0
+    """Those of which both links left nothing out."""
+    calls: Count = 0
+    checked_calls: Count = 0
+
+
 class Attempt(Record):
     """One measurement of a case. Whatever an imported file does not state is None."""
 
@@ -135,6 +146,8 @@ class Attempt(Record):
     own_dtype: FloatName | None = None
     """That of most of a factory's weights, where it was not cast."""
     quantization: Quantization | None = None
+    watched: Watched | None = None
+    """It has links, and no tensors."""
     expected: Expected | None = None
     suite: Name | None = None
     """The harness's suite that an imported model's bare name belongs to, where that is known."""
@@ -147,6 +160,10 @@ class Attempt(Record):
         if self.complete and not (self.tensors and self.limits):
             raise ValueError("a complete attempt needs tensors and limits. Measure it again.")
         return self
+
+    @property
+    def has_figures(self) -> bool:
+        return bool(self.tensors or (self.watched and self.watched.checked_calls))
 
     @property
     def dtype(self) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from accuracy_bot.judge.evidence import Evidence
 from accuracy_bot.records.results import Attempt
+from accuracy_bot.report.wording import count
 from accuracy_bot.wire.links import LINKS
 
 _UNITS = {"capture": "calls", "rewrite": "graphs", "kernels": "stored buffers"}
@@ -15,6 +16,14 @@ def states(evidence: Evidence | None) -> dict[str, str | None]:
 
 def coverage(evidence: Evidence) -> Iterator[str]:
     """Nothing, where every link holds throughout or there are none. The subtitle counts those."""
+    if (seen := evidence.attempt.watched) and seen.graphs:
+        yield (
+            f"{count(seen.graphs, 'graph')} ran, {seen.whole_graphs:,} with nothing left out, and "
+            f"{seen.checked_calls:,} of {count(seen.calls, 'call')} had their rewrite and kernels "
+            "checked."
+        )
+        yield from unchecked(evidence)
+        return
     if evidence.holds_throughout(*LINKS) or "kernels" not in evidence.links:
         return
     ran = [
@@ -34,7 +43,9 @@ def unchecked(evidence: Evidence) -> Iterator[str]:
     for link, found in evidence.links.items():
         if found.gaps:
             yield f"The {link} link left out what depends on {', '.join(found.gaps)}."
-    if missing := [link for link in LINKS if link not in evidence.links]:
+    if evidence.attempt.watched:
+        yield "The capture link was not checked, since the program was not run in eager."
+    elif missing := [link for link in LINKS if link not in evidence.links]:
         yield f"This compile was checked from outside, with no {' or '.join(missing)} link."
     yield from errors(evidence.attempt)
 

@@ -30,6 +30,8 @@ def command_for(result: CaseResult) -> str:
 def command(assessment: Assessment, baseline: str | None = None) -> str:
     """Names every setting that is not a default, so it needs no config."""
     attempt = assessment.attempt
+    if attempt.watched:
+        return f"accuracy-bot watch -- {attempt.watched.command}"
     case = attempt.case.model_copy(update={"model": own_name(attempt)})
     settings = attempt.settings or Config().settings_for(case)
     defaults = Config().settings_for(case).model_dump() | suite_limits(case).model_dump()

@@ -21,6 +21,11 @@ def sentences(shown: Assessment) -> list[str]:
 def _by_protocol(attempt: Attempt) -> Iterator[str]:
     if attempt.settings is None:
         yield "Another tool measured it, so only PyTorch's rule was applied."
+    elif attempt.watched:
+        yield (
+            "Torch's graph caches were off. Each check called the generated code again, with no "
+            "CUDA graph around it."
+        )
     elif not source_of(attempt.case.model).is_users:
         mode = "" if attempt.settings.nondeterministic_ops else "deterministic algorithms on and "
         yield (

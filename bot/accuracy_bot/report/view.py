@@ -308,6 +308,9 @@ def _facts(comparison: Comparison) -> list[str]:
     unseen = f"{blind:,} of {tensors} too small for the tolerance to see" if blind else ""
     compared = [result.identical for result in cases if result.identical is not None]
     same = f"{sum(compared):,} of {len(compared):,} bit-identical" if compared else ""
-    inside = sum(each.evidence.state_of("kernels") is not None for each in shown)
+    inside = sum(bool(e.evidence.state_of("kernels") and not e.attempt.watched) for e in shown)
+    if seen := [each.watched for each in attempts if each.watched]:
+        graphs, calls = (sum(getattr(e, key) for e in seen) for key in ("graphs", "checked_calls"))
+        measured += f", with {count(calls, 'call')} of {count(graphs, 'watched graph')}"
     measured += f", {inside:,} from inside too" * bool(inside)
     return list(filter(None, [measured, same, one_line(", ".join(where)), unseen]))

@@ -1,9 +1,12 @@
 """The user's repository: its commit, and the Python files that a run names."""
 
 import ast
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from accuracy_bot.records.config import CONFIG_PATH
 from accuracy_bot.records.errors import InputError, did_you_mean
 from accuracy_bot.records.git import local_git
 from accuracy_bot.wire.sources import function_of
@@ -15,6 +18,8 @@ class Checkout:
     commit: str | None
     # Where a relative path may start from, in order.
     bases: tuple[Path, ...]
+    # The factory that each of these names stands for.
+    aliases: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def here(cls, config_path: Path | None = None) -> "Checkout":
@@ -37,6 +42,7 @@ class Checkout:
 
     def locate(self, model: str) -> str:
         """The name by which a worker can build the model from any folder."""
+        model = self.aliases.get(model, model)
         return self.find_factory(model) if function_of(model) else model
 
     def find_factory(self, model: str) -> str:
@@ -57,3 +63,8 @@ class Checkout:
                 f"{file}: has no function {function!r}. {did_you_mean(function, functions)}"
             )
         return f"{path}:{function}"
+
+
+def find_config() -> Path | None:
+    in_checkout = (Path(CONFIG_PATH), Checkout.here().root / CONFIG_PATH)
+    return next(filter(os.path.isfile, in_checkout), None)

@@ -89,6 +89,8 @@ class Journal:
                     each
                     for each in earlier
                     if each.id in ids and not (each.weights_unavailable or machine_fault(each))
+                    # Nothing tells which files a command has read.
+                    if not each.watched
                 ]
         return []
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from accuracy_bot.judge.compare import reason_for
-from accuracy_bot.records.config import AUTOMATIC_PROFILES, CONFIG_PATH, Config, Profile
+from accuracy_bot.records.config import AUTOMATIC_PROFILES, CONFIG_PATH, WATCHED, Config, Profile
 from accuracy_bot.records.errors import InputError, did_you_mean
 from accuracy_bot.records.results import Scope
 from accuracy_bot.records.settings import Case, Dtype, Limits, Mode, Settings, profile_name
@@ -25,6 +25,8 @@ class Task:
     forces_backend: bool = field(default=False, repr=False)
     # A factory for which nobody has asked for a dtype.
     keeps_dtypes: bool = field(default=False, repr=False)
+    # What to watch, in place of a model.
+    command: str | None = field(default=None, repr=False)
 
     @property
     def slug(self) -> str:
@@ -48,6 +50,12 @@ class Selection:
             Case(model=model, profile=name, target=target, device=device, mode=mode, dtype=dtype)
             for model in self.models
             for name, (mode, dtype) in self.profiles.items()
+            if model not in config.commands
+        ]
+        cases += [
+            Case(model=name, profile=WATCHED, target=target, device=device)
+            for name in self.models
+            if name in config.commands
         ]
         tasks = [
             Task(
@@ -58,6 +66,7 @@ class Selection:
                 keeps_dtypes=source_of(case.model).is_users
                 and case.dtype == "float32"
                 and "dtype" not in config.stated_for(case, self.forced),
+                command=config.commands.get(case.model),
             )
             for case in cases
         ]
@@ -87,7 +96,7 @@ def _check_combination(task: Task) -> None:
 
 def select(request: Request, checkout: Checkout) -> Selection:
     config, forced = request.config, request.forced
-    models = [_model_name(typed, config, checkout) for typed in request.models] or config.models
+    models = [_model_name(typed, config, checkout) for typed in request.models] or config.names
     if not models:
         raise InputError(
             "Nothing to measure. Name a model, as in `accuracy-bot run resnet18`, "
@@ -97,6 +106,8 @@ def select(request: Request, checkout: Checkout) -> Selection:
         forced = forced.model_copy(update={"setup": checkout.recorded_name(forced.setup)})
     profiles = _profiles(request)
     is_whole = profiles.keys() == config.suite_profiles().keys()
+    if not (request.models or is_whole or WATCHED in request.profiles):
+        models = config.models
     scope: Scope = "cases" if request.models else "suite" if is_whole else "profiles"
     return Selection(list(dict.fromkeys(models)), profiles, forced, scope)
 
@@ -105,7 +116,7 @@ def _model_name(typed: str, config: Config, checkout: Checkout) -> str:
     if (named := function_of(typed)) is None:
         if typed.endswith(".py") or not 0 < len(typed) <= 500:
             raise InputError(f"{typed[:200]!r}: give {NAME_FORMS}.")
-        return full_name(typed, config.models)
+        return full_name(typed, config.names)
     file, function = checkout.recorded_name(named[0]), named[1]
     # Where the config spells the path another way, its spelling lets its overrides match.
     for spelled in [*config.models, *(override.model for override in config.overrides)]:
@@ -125,6 +136,8 @@ def _profiles(request: Request) -> dict[str, tuple[Mode, Dtype]]:
         names = ad_hoc if stated else list(request.config.suite_profiles())
     profiles = {}
     for name in names:
+        if name == WATCHED and name not in configured:
+            continue
         if name in configured:
             mode, dtype = configured[name].mode, configured[name].dtype
         elif name in AUTOMATIC_PROFILES:

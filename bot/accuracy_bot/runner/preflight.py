@@ -68,12 +68,13 @@ def inspect(server: Server, request: Request) -> Installation:
 def check_names(
     server: Server, request: Request, checkout: Checkout, tasks: Sequence[Task]
 ) -> None:
-    tasks = [task for task in tasks if not task.limits.skip]
+    tasks = [task for task in tasks if not (task.limits.skip or task.command)]
     for model in {task.case.model for task in tasks}:
         checkout.locate(model)
     problems = []
     for setup in dict.fromkeys(task.settings.setup for task in tasks):
         job = _names([task for task in tasks if task.settings.setup == setup], request)
+        job = replace(job, models=tuple(checkout.aliases.get(each, each) for each in job.models))
         path = str(checkout.find(setup)) if setup else None
         found = _probe(server, job).first(NamesChecked)
         # The setup file is run only if it has to explain a name: a crash in it is a case's status.
@@ -125,7 +126,7 @@ def _names(tasks: Sequence[Task], request: Request) -> CheckNames:
     # A misspelt override would otherwise do nothing, in silence.
     overridden = {override.model for override in request.config.overrides}
     in_use = set(map(source_of, models))
-    models += sorted(m for m in overridden - {*request.config.models} if source_of(m) in in_use)
+    models += sorted(m for m in overridden - {*request.config.names} if source_of(m) in in_use)
     return CheckNames(
         models=tuple(dict.fromkeys(models)),
         pretrained=tuple(t.case.model for t in tasks if t.settings.weights == "pretrained"),

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,3 +44,5 @@ class Request:
     baseline_path: Path | None = None
     # Folders in which the workers look for modules too.
     import_paths: Sequence[str] = ()
+    # The factory that each of these models' names stands for.
+    aliases: Mapping[str, str] = field(default_factory=dict)

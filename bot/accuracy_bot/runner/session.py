@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from pathlib import Path
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.files import MIB
 from accuracy_bot.records.results import Attempt, Scope
-from accuracy_bot.runner import machine, preflight
+from accuracy_bot.runner import machine, preflight, watched
 from accuracy_bot.runner.attempts import new_attempt, ran_out_of_memory, read_attempts
 from accuracy_bot.runner.cache import Cache
 from accuracy_bot.runner.checkout import Checkout
@@ -22,8 +23,8 @@ from accuracy_bot.runner.recipe import recipe_for
 from accuracy_bot.runner.request import Request
 from accuracy_bot.runner.reuse import reusable, suffered_from_the_order
 from accuracy_bot.runner.server import Finished, Server
-from accuracy_bot.wire.events import Done, FilesRead
-from accuracy_bot.wire.jobs import Job, Measure, Recipe
+from accuracy_bot.wire.events import CommandEnded, Done, FilesRead
+from accuracy_bot.wire.jobs import Job, Measure, Recipe, RunCommand
 from accuracy_bot.wire.sources import source_of
 from accuracy_bot.wire.switches import PROCESS_ENVIRONMENT
 
@@ -79,6 +80,8 @@ class Session:
         """An experiment has other settings than the case, so it leaves saved outputs alone."""
         if task.limits.skip:
             return Measured([new_attempt(task, self.commit, status="pass_due_to_skip")])
+        if task.command:
+            return self._watch(task, task.command, timeout)
         save, compare = (
             [str(outputs_file(folder, task))] if folder and not is_experiment else []
             for folder in (self.request.save_outputs, self.request.compare_outputs)
@@ -149,6 +152,19 @@ class Session:
         files = frozenset(path for event in finished.of(FilesRead) for path in event.paths)
         return Measured(attempts, ran_out_of_memory(finished), files)
 
+    def _watch(self, task: Task, command: str, timeout: float | None) -> Measured:
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        job = RunCommand(command, str(self.checkout.root), str(folder))
+        finished, log = self.run_job(task, job, timeout)
+        ended = finished.first(CommandEnded)
+        failure = watched.how_it_failed(ended.code if ended else None)
+        failure = "ran past --timeout" if finished.timed_out else failure
+        in_shell = shlex.join(["sh", "-c", command])
+        fields = watched.fields_for(watched.Inbox(folder).fresh(), in_shell, failure)
+        fields |= {"log": f"{self.logs.name}/{log.name}", "seconds": finished.seconds}
+        fields |= {"error": tail(log) or None} if failure else {}
+        return Measured([new_attempt(task, self.commit, **fields)])
+
     def _new_log(self, task: Task) -> Path:
         log = self.logs / f"{task.slug}-{uuid.uuid4().hex[:6]}.log"
         try:
@@ -166,7 +182,7 @@ def outputs_file(folder: Path, task: Task) -> Path:
 @contextlib.contextmanager
 def open_session(request: Request, logs: Path) -> Iterator[Session]:
     """Check all that can be checked, and on the way out leave no process behind."""
-    checkout = Checkout.here(request.config_path)
+    checkout = replace(Checkout.here(request.config_path), aliases=request.aliases)
     selection = select(request, checkout)
     with contextlib.ExitStack() as cleanup:
         folder = tempfile.TemporaryDirectory(prefix="accuracy-bot-", ignore_cleanup_errors=True)
@@ -176,7 +192,8 @@ def open_session(request: Request, logs: Path) -> Iterator[Session]:
             env["PYTHONPATH"] = os.pathsep.join(request.import_paths)
         server = Server(request.python, scratch, env)
         cleanup.callback(server.close)
-        for source in dict.fromkeys(map(source_of, selection.models)):
+        models = [each for each in selection.models if each not in request.config.commands]
+        for source in dict.fromkeys(map(source_of, models)):
             server.warm_up(source.name, {})
         installation = preflight.inspect(server, request)
         device = installation.devices[0]
@@ -215,7 +232,7 @@ def open_session(request: Request, logs: Path) -> Iterator[Session]:
 def _check_output_folders(request: Request, tasks: list[Task]) -> None:
     if folder := request.compare_outputs:
         for task in tasks:
-            if not task.limits.skip and not outputs_file(folder, task).is_file():
+            if not (task.limits.skip or task.command) and not outputs_file(folder, task).is_file():
                 raise InputError(
                     f"--compare-outputs {folder}: has nothing for {task.case.label}. "
                     "Run that case with --save-outputs first."

@@ -16,7 +16,7 @@ def durations(tasks: Sequence[Task], baseline: Results | None) -> list[float]:
     """Seconds for each task: as on main, or else the median of its profile or of the suite."""
     recorded: dict[object, list[float]] = defaultdict(list)
     for attempt in baseline.attempts if baseline else ():
-        if attempt.seconds and attempt.tensors:
+        if attempt.seconds and attempt.has_figures:
             case = attempt.case
             for key in ((case.model, case.profile), (case.profile,), ()):
                 recorded[key].append(attempt.seconds)

@@ -83,6 +83,9 @@ class BlindSpot:
         "not_compiled",
         "recompile_limit",
         "suppressed_error",
+        "command_failed",
+        "compiled_nothing",
+        "graph_left_out",
         MachineFault,
     ]
     # The functions or types concerned, or Dynamo's reason.
@@ -244,6 +247,11 @@ class KernelScript:
 
 
 @dataclass(frozen=True)
+class CommandEnded:
+    code: int
+
+
+@dataclass(frozen=True)
 class Done:
     """The job ended by itself."""
 
@@ -262,6 +270,7 @@ Event = (
     | Compared
     | LookedCloser
     | Reused
+    | CommandEnded
     | Answer
     | Done
 )

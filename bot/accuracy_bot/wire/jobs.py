@@ -127,6 +127,16 @@ class CutOutKernel:
 
 
 @dataclass(frozen=True)
+class RunCommand:
+    """A shell command of the config's, to be watched."""
+
+    command: str
+    # Where it runs, and where its news goes.
+    root: str
+    folder: str
+
+
+@dataclass(frozen=True)
 class Reproduce:
     """What a standalone script does."""
 
@@ -143,4 +153,5 @@ Job = (
     | FindModule
     | FindOperator
     | CutOutKernel
+    | RunCommand
 )

@@ -1,6 +1,6 @@
 """What the checks from inside a compile measured. Each link is checked on its own inputs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,10 +8,13 @@ from .policy import HUGE_VALUE, RAISED_RATIO
 
 Link = Literal["capture", "rewrite", "kernels"]
 LINKS: tuple[Link, ...] = ("capture", "rewrite", "kernels")
+# These need only a graph and the inputs that it got.
+OF_GRAPHS: tuple[Link, ...] = ("rewrite", "kernels")
 # The worker's stage while it checks them.
 INSIDE = "links"
 # Of one link. A fault in an operator shows wherever it is used, and is recorded once.
 MAX_DEPARTURES = 8
+MAX_GAPS = 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Place:
     is_decomposed: bool = False
     # How a custom operator departs from what it declares, in which case the fault is its own.
     broken_declaration: str | None = None
+    # Of the process, where there are several.
+    rank: int | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,23 @@ class LinkFigures:
     @property
     def is_whole(self) -> bool:
         return bool(self.compared) and not (self.gaps or self.error)
+
+
+def joined(parts: Sequence[LinkFigures]) -> LinkFigures:
+    """One link's figures over several graphs, calls or ranks."""
+    by_operator: dict[object, Departure] = {}
+    for found in (departure for each in parts for departure in each.departures):
+        by_operator.setdefault((found.place.operator, found.place.part_of), found)
+    return LinkFigures(
+        parts[0].link,
+        excess=max(each.excess for each in parts),
+        departures=tuple(by_operator.values())[:MAX_DEPARTURES],
+        error=next((each.error for each in parts if each.error), None),
+        rounding_ratio=max(each.rounding_ratio for each in parts),
+        compared=sum(each.compared for each in parts),
+        total=sum(each.total for each in parts),
+        gaps=tuple(dict.fromkeys(gap for each in parts for gap in each.gaps))[:MAX_GAPS],
+    )
 
 
 def explain_flips(links: Iterable[LinkFigures]) -> bool:

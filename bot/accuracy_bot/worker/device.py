@@ -101,6 +101,27 @@ def keeping_random_state(device: torch.device, enabled: bool = True) -> Any:
     return torch.random.fork_rng([device], enabled, device_type=device.type)
 
 
+def seed(device: torch.device, number: int) -> None:
+    """Unlike torch.manual_seed, it leaves every other device alone."""
+    torch.default_generator.manual_seed(number)
+    if device.type != "cpu":
+        _module(device).default_generators[device.index or 0].manual_seed(number)
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type != "cpu":
+        module = _module(device)
+        cached = module.memory_reserved(device) - module.memory_allocated(device)
+        return int(module.mem_get_info(device)[0] + cached)
+    found = re.search(r"MemAvailable:\s*(\d+)", _read("/proc/meminfo"))
+    free = (
+        int(found[1]) * 1024 if found else os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    )
+    limit = _read("/sys/fs/cgroup/memory.max")
+    used = re.search(r"^anon (\d+)", _read("/sys/fs/cgroup/memory.stat"))
+    return min(free, int(limit) - int(used[1])) if limit.isdigit() and used else free
+
+
 def uses_tf32(operator: str) -> bool:
     """Whether a GPU may cut this operator's float32 factors short."""
     if is_convolution := "convolution" in operator:

@@ -16,6 +16,7 @@ from ..wire import codec
 from ..wire.events import Event, Raised, Stage, Step
 from ..wire.machine_faults import MachineFault, fault_in
 from ..wire.masking import Secrets
+from ..wire.watching import GraphNews
 
 MAX_ERROR_CHARACTERS = 4000
 _OUT_OF_MEMORY = re.compile(
@@ -57,7 +58,7 @@ class EventLog:
         self.scratch = Path(path).parent if path else None
         self.seconds: dict[str, float] = {}
 
-    def send(self, event: Event) -> None:
+    def send(self, event: Event | GraphNews) -> None:
         if self._path:
             event = Secrets(os.environ).mask_message(event)
             with Path(self._path).open("a", encoding="utf-8") as file:

@@ -10,7 +10,7 @@ from typing import Any
 from ..wire import jobs
 from ..wire.events import Done
 from ..wire.sources import SOURCES
-from . import device, preflight, protocol
+from . import command, device, preflight, protocol
 from .event_log import EventLog, Stop
 from .hooks import torch_internals
 from .locate.kernel import cut_out_kernel
@@ -26,6 +26,7 @@ HANDLERS: dict[type, Callable[[Any, EventLog], None]] = {
     jobs.FindModule: find_module,
     jobs.FindOperator: find_operator,
     jobs.CutOutKernel: cut_out_kernel,
+    jobs.RunCommand: command.run_command,
 }
 
 

@@ -117,7 +117,7 @@ def _start(request: Request, parsed: Command, pull: Pull) -> None:
         raise InputError(head.error or f"This branch has no {CONFIG_PATH}. Merge or rebase first.")
     if lacks(job, SETUP_PATH, pull.head.sha, job.repository.default_branch):
         raise InputError(f"This branch has no {SETUP_PATH}. Merge or rebase first.")
-    models = _resolve(parsed.models, head.config.models)
+    models = _resolve(parsed.models, head.config.names)
     profiles: list[str] = []
     if parsed.only_failed:
         models, profiles = _what_failed(request, pull)
@@ -129,7 +129,7 @@ def _start(request: Request, parsed: Command, pull: Pull) -> None:
     planned = plan_for(job, pull).model_copy(
         update={"models": models, "profiles": profiles, "diagnose": is_diagnosis, "sought": sought}
     )
-    cases = len(models or head.config.models) * len(profiles or head.config.suite_profiles())
+    cases = len(models or head.config.names) * len(profiles or head.config.suite_profiles())
     # The status comes first: it is how every later report learns of this run.
     task: Task = "diagnose" if is_diagnosis else "rerun"
     job.statuses.start(pull.head.sha, task, {(job.run_id, job.attempt): Note()})
@@ -167,7 +167,7 @@ def _what_failed(request: Request, pull: Pull) -> tuple[list[str], list[str]]:
     if any(case.profile is None for case in judged.left_out):
         profiles = set()
     return (
-        [model for model in config.models if model in models],
+        [model for model in config.names if model in models],
         [profile for profile in config.suite_profiles() if profile in profiles],
     )
 

@@ -27,7 +27,7 @@ def left_out(config: Config, results: Results) -> list[Case]:
             for target, device in machines
         )
 
-    return [Case(model=model) for model in config.models if model not in models] + [
+    return [Case(model=model) for model in config.names if model not in models] + [
         Case(model=model, profile=name)
         for model in config.models
         for name in config.profiles

@@ -119,7 +119,8 @@ def _in_words(link: Link, found: Departure) -> str:
 
 def _where(place: Place) -> str:
     module = f", in the module {place.module}" if place.module else ""
-    return module + (f", at {place.source}" if place.source else "")
+    rank = "" if place.rank is None else f", on rank {place.rank}"
+    return rank + module + (f", at {place.source}" if place.source else "")
 
 
 def _position(tensor: Figures) -> list[int]:

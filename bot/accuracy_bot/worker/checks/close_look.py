@@ -22,7 +22,8 @@ from ..copies import snapshot, state
 from ..copies.snapshot import Snapshot
 from ..event_log import describe, is_out_of_memory, machine_fault
 from ..hooks import torch_internals
-from ..inside.compile import Compile, did_not_run
+from ..inside.compile import Compile
+from ..inside.graph import did_not_run
 from ..runs.prepared import PreparedCase
 from ..runs.trial import Call, Trial, iterations_for
 from . import capture, deviation, envelope, further_inputs, optimizer_step, other_inputs
@@ -37,7 +38,7 @@ class _Examined:
     measured: dict[str, Deviation]
     # The Python state that the call began with, if not the initial one.
     start: nn.Module | None = None
-    # Of the raised values that no repeat has shown yet, and under "" of all that the forward pass gave.
+    # Of the raised values that no repeat has shown yet, and under "" of the forward pass.
     hashes: dict[str, str] = field(default_factory=dict)
 
 

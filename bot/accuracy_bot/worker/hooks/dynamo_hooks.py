@@ -22,6 +22,7 @@ _RECOMPILE_LIMIT = re.compile(r"(recompile|cache.?size).?limit", re.IGNORECASE)
 # torch.cond and flex_attention are built on torch.compile.
 _COMPILES_IN_EAGER = re.compile(r"/torch/(_higher_order_ops|nn/attention)/")
 MAX_GRAPH_RUNS = 256
+MAX_NODES_SEARCHED = 10_000
 
 
 @contextlib.contextmanager
@@ -104,6 +105,48 @@ def watching_coverage(not_the_model: tuple[str, ...] = ()) -> Iterator[Coverage]
         frames._compile, graphs.call_user_compiler = compile_frame, compile_graph
 
 
+class Graph:
+    """What Dynamo is about to give a backend, which may change it."""
+
+    def __init__(self, output: Any, graph: torch.fx.GraphModule) -> None:
+        self.module = torch.fx.GraphModule(graph, copy.deepcopy(graph.graph))
+        self.backend = output.compiler_fn
+        inner = getattr(self.backend, "_torchdynamo_orig_backend", self.backend)
+        own = getattr(inner, "config", None)
+        is_freezing, self.draws_as_eager = (
+            bool(own[name] if isinstance(own, dict) and name in own else getattr(config, name))
+            for config in [torch._inductor.config]
+            for name in ("freezing", "fallback_random")
+        )
+        self.is_frozen = is_freezing and not torch.is_grad_enabled()
+
+
+def function_of(output: Any) -> tuple[str, str]:
+    """The file and name of what a graph is from. A graph break makes no other function of it."""
+    code = output.root_tx.f_code
+    resumed = importlib.import_module("torch._dynamo.resume_execution").ContinueExecutionCache
+    while code in resumed.generated_code_metadata:
+        code = resumed.generated_code_metadata[code].code
+    # Dynamo wraps a module of torch's own in a function.
+    if code.co_filename.endswith("external_utils.py") and "fn" in output.local_scope:
+        wrapped = output.local_scope["fn"]
+        return "", getattr(wrapped, "__qualname__", type(wrapped).__name__)
+    return code.co_filename, getattr(code, "co_qualname", code.co_name)
+
+
+def backward_passes(outputs: Any) -> set[Any]:
+    """The compiled functions that these come from. Each compiles its backward pass when needed."""
+    pending = [each.grad_fn for each in tensors_in(outputs)]
+    seen: set[Any] = set()
+    while pending and len(seen) < MAX_NODES_SEARCHED:
+        if (node := pending.pop(0)) is not None and node not in seen:
+            seen.add(node)
+            if not hasattr(getattr(node, "_forward_cls", None), "compiled_bw"):
+                pending += [earlier for earlier, _ in node.next_functions]
+    kinds = (getattr(node, "_forward_cls", None) for node in seen)
+    return {each for each in kinds if hasattr(each, "compiled_bw")}
+
+
 @dataclass(frozen=True)
 class GraphRun:
     """A graph as Dynamo gave it to a backend, and one call of it."""
@@ -118,6 +161,24 @@ class GraphRun:
     # Compiled autograd makes a graph of its own for the backward pass.
     with_backward: bool = True
     is_frozen: bool = False
+    # If not, Inductor draws random numbers in its own way and order.
+    draws_as_eager: bool = True
+
+    @classmethod
+    def now(cls, graph: Graph, inputs: Any, compiled: Any, device_type: str) -> GraphRun:
+        """In the state that this thread is in."""
+        is_cast = torch.is_autocast_enabled(device_type)
+        return cls(
+            graph.module,
+            graph.backend,
+            inputs,
+            torch.is_grad_enabled(),
+            torch.get_autocast_dtype(device_type) if is_cast else None,
+            compiled,
+            not is_in_compiled_autograd(),
+            graph.is_frozen,
+            graph.draws_as_eager,
+        )
 
     @property
     def is_inductors(self) -> bool:
@@ -149,37 +210,30 @@ class Graphs:
             graphs.call_user_compiler = original
 
     def _compile(self, original: Any, output: Any, graph: Any, *examples: Any) -> Any:
-        untouched = torch.fx.GraphModule(graph, copy.deepcopy(graph.graph))
-        backend, shapes = output.compiler_fn, set()
+        untouched, shapes = Graph(output, graph), set()
 
         def run(*inputs: Any) -> Any:
             if self._is_bypassed:
-                return untouched(*inputs)
+                return untouched.module(*inputs)
             if (
                 shape := repr([getattr(each, "shape", each) for each in leaves_in(inputs)])
             ) not in shapes:
                 shapes.add(shape)
-                self._note(untouched, backend, inputs, compiled)
+                self._note(untouched, inputs, compiled)
             return compiled(*inputs)
 
         try:
             compiled = original(output, graph, *examples)
         except Exception:
-            self._note(
-                untouched, backend, examples[0] if examples else output.example_inputs(), None
-            )
+            self._note(untouched, examples[0] if examples else output.example_inputs(), None)
             raise
         return run
 
-    def _note(self, graph: Any, backend: Any, inputs: Any, compiled: Any) -> None:
+    def _note(self, graph: Graph, inputs: Any, compiled: Any) -> None:
         if len(self.runs) >= MAX_GRAPH_RUNS:
             self.left_out += 1
             return
-        kind = self._device_type
-        dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
         # Any values of the weights will do, so they take no memory of their own.
         kept = map_leaves(torch.SymInt, lambda each: each.node.hint, list(inputs))
         kept = copies_of(kept, spared=torch.nn.Parameter)
-        how = torch.is_grad_enabled(), dtype, compiled, not is_in_compiled_autograd()
-        is_frozen = torch._inductor.config.freezing and not torch.is_grad_enabled()
-        self.runs.append(GraphRun(graph, backend, kept, *how, is_frozen))
+        self.runs.append(GraphRun.now(graph, kept, compiled, self._device_type))

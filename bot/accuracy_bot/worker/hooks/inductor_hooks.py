@@ -11,6 +11,7 @@ import copy
 import importlib
 import itertools
 import re
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -56,8 +57,14 @@ class FinalGraph:
 
     def run(self, inputs: list[Any], probe: Probe | None = None) -> Any:
         """The generated code, with no CUDA graph around it."""
-        with patch.dict(self.namespace, {_PROBE: probe} if probe else {}):
+        thread = threading.get_ident()
+        self.namespace[_PROBE] = lambda found: (
+            probe and threading.get_ident() == thread and probe(found)
+        )
+        try:
             return self.call(inputs)
+        finally:
+            del self.namespace[_PROBE]
 
 
 # Takes a final graph and its inputs, and stands in for its generated code.
@@ -67,6 +74,7 @@ Runner = Callable[[FinalGraph, list[Any]], Any]
 class Inductor:
     def __init__(self) -> None:
         self._compiled: dict[str, FinalGraph] = {}
+        self.compiles = 0
         # Why the hooks did not work. The compile goes on without them.
         self.problem: str | None = None
         self._lowering: dict[int, FinalGraph] = {}
@@ -74,23 +82,25 @@ class Inductor:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        """Raises at once if this torch lacks a hook."""
-        scheduling: Any = importlib.import_module("torch._inductor.scheduler")
-        lowering: Any = importlib.import_module("torch._inductor.graph").GraphLowering
-        hooks = [
-            (lowering, "compile_to_module", self._compile),
-            (scheduling.BaseSchedulerNode, "mark_run", self._mark_run),
-            (scheduling.Scheduler, "free_buffers", self._free_buffers),
-        ]
         with contextlib.ExitStack() as stack:
-            for hook in hooks:
-                stack.enter_context(_around(*hook))
+            with self._harmless():
+                scheduling: Any = importlib.import_module("torch._inductor.scheduler")
+                lowering: Any = importlib.import_module("torch._inductor.graph").GraphLowering
+                for hook in [
+                    (lowering, "compile_to_module", self._compile),
+                    (scheduling.BaseSchedulerNode, "mark_run", self._mark_run),
+                    (scheduling.Scheduler, "free_buffers", self._free_buffers),
+                ]:
+                    stack.enter_context(_around(*hook))
             yield
 
     def running_with(self, runner: Runner) -> Any:
-        """A context in which `runner` is called in place of each graph's generated code."""
+        """A context in which this thread calls `runner` in place of any generated code."""
+        thread = threading.get_ident()
 
-        def call(_: Any, compiled: Any, inputs: list[Any]) -> Any:
+        def call(original: Any, compiled: Any, inputs: list[Any]) -> Any:
+            if threading.get_ident() != thread:
+                return original(compiled, inputs)
             if (final := self._compiled.get(compiled.cache_key)) is None:
                 raise LookupError("a graph was compiled where its kernels could not be watched")
             return runner(final, inputs)
@@ -99,6 +109,7 @@ class Inductor:
         return _around(output.CompiledFxGraph, "__call__", call)
 
     def _compile(self, original: Any, lowering: Any) -> Any:
+        self.compiles += 1
         with self._harmless():
             is_python = not (lowering.cpp_wrapper or getattr(lowering, "fx_wrapper", False))
             final = FinalGraph(lowering.module, lowering.is_backward, is_python)
@@ -146,7 +157,7 @@ def _add_probe(final: FinalGraph, lowering: Any, written: Iterable[Any]) -> None
     if named:
         pairs = ", ".join(f"({name!r}, {each.get_name()})" for name, each in named)
         # The number keeps apart two graphs that differ only in their constants.
-        line = f"if {_PROBE!r} in globals(): {_PROBE}([{pairs}])  # {next(_NUMBERS)}"
+        line = f"if probe := globals().get({_PROBE!r}): probe([{pairs}])  # {next(_NUMBERS)}"
         lowering.wrapper_code.writeline(line)
 
 

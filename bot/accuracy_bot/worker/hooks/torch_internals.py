@@ -116,6 +116,14 @@ def make_compiles_trustworthy() -> None:
     _keep_headers_in_cache()
 
 
+def hide_no_graph() -> None:
+    """Turn the graph caches off for good, since a graph that they serve is never lowered."""
+    for config, names in _UNSAFE_CACHES.items():
+        for name in names:
+            if name.endswith("_cache") and "autotune" not in name and hasattr(config, name):
+                config._config[name].env_value_force = False
+
+
 def autotune_to_templates() -> None:
     """Deterministic algorithms make Inductor take ATen's kernel unmeasured, and test no template.
 
@@ -364,6 +372,24 @@ def is_operator(target: Any) -> bool:
     return isinstance(target, torch._ops.OpOverload)
 
 
+def is_called_for_effect(target: Any) -> bool:
+    """Whether it is a custom operator that returns nothing and declares that it changes nothing."""
+    target = getattr(target, "_opoverload", target)
+    if isinstance(target, torch._ops.OpOverloadPacket):
+        target = getattr(target, target.overloads()[0])
+    if not is_operator(target) or is_torchs_operator(target):
+        return False
+    return not (target._schema.returns or target._schema.is_mutable)
+
+
+def memory_of(tensor: torch.Tensor) -> tuple[int, int]:
+    """What tells its storage from others, and how many elements a copy of that would have."""
+    if is_subclass(tensor) or tensor.layout != torch.strided:
+        return id(tensor), tensor.numel()
+    storage = tensor.untyped_storage()
+    return storage._cdata, storage.nbytes() // tensor.element_size()
+
+
 def is_higher_order(target: Any) -> bool:
     """Whether it takes a graph or a kernel, as torch.cond does."""
     return isinstance(target, torch._ops.HigherOrderOperator)
@@ -385,6 +411,15 @@ def written_by(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
     named = by_name(operator, args, kwargs)
     changed = [a.name for a in operator._schema.arguments if a.alias_info and a.alias_info.is_write]
     return [each for each in leaves_in([named.get(name) for name in changed]) if each is not None]
+
+
+def as_traced() -> Any:
+    """A context in which composite operators fall into the pieces that the compiler sees."""
+    return importlib.import_module("torch._dispatch.python").enable_python_dispatcher()
+
+
+def is_in_backward() -> bool:
+    return bool(torch._C._current_graph_task_id() != -1)
 
 
 def is_in_compiled_autograd() -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import deque
 from operator import getitem
@@ -11,6 +12,7 @@ import torch
 from torch import fx
 
 from ...wire.links import Place
+from ...wire.watching import ROOT
 
 _FRAME = re.compile(r'File "(.+?)", line (\d+)')
 _NOT_THE_MODEL = (Path(torch.__file__).parent, Path(__file__).parent.parent)
@@ -57,6 +59,12 @@ def _source(node: fx.Node) -> str | None:
     for file, line in reversed(_FRAME.findall(node.meta.get("stack_trace") or "")):
         path = Path(file)
         if not any(map(path.is_relative_to, _NOT_THE_MODEL)):
-            shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-            return f"{re.sub(r'.*/(site|dist)-packages/', '', str(shown))[-480:]}:{line}"
+            return f"{short_path(file)[-480:]}:{line}"
     return None
+
+
+def short_path(file: str) -> str:
+    """The same on another machine, if the file is the project's or a package's."""
+    path, root = Path(file), Path(os.environ.get(ROOT) or Path.cwd())
+    shown = path.relative_to(root) if path.is_relative_to(root) else path
+    return re.sub(r"(.*/)?(site|dist)-packages/", "", str(shown))

@@ -11,6 +11,7 @@ import torch
 from .. import device as devices
 from ..hooks import torch_internals
 from ..hooks.dynamo_hooks import GraphRun
+from . import collectives
 
 _SEED = 1
 
@@ -24,8 +25,14 @@ def replay(
     wanted = {f"gradient {n}": each for n, each in enumerate(given) if each.requires_grad}
     # A graph may change an input in place, which autograd allows only for what is not a leaf.
     passed = torch_internals.map_tensors(_with_history, inputs)
-    with devices.keeping_random_state(device), around or contextlib.nullcontext():
-        torch.manual_seed(_SEED)
+    with (
+        devices.keeping_random_state(device),
+        # The backward pass then runs in this thread, which is the one that is watched.
+        torch.autograd.set_multithreading_enabled(False),
+        around or contextlib.nullcontext(),
+        collectives.kept_local(),
+    ):
+        devices.seed(device, _SEED)
         given = torch_internals.tensors_in(passed)
         with _as_it_ran(run, device):
             outputs = torch_internals.tensors_in(function(*passed))

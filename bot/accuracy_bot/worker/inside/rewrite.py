@@ -5,11 +5,13 @@ Both are followed in float64, forward and backward, where a sound rewrite leaves
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from statistics import median
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import fx
@@ -21,6 +23,7 @@ from ..hooks import inductor_hooks, torch_internals
 from ..hooks.dynamo_hooks import GraphRun
 from ..hooks.inductor_hooks import FinalGraph, Inductor
 from . import departure, wide
+from .chance import Chance, check_origin
 from .replay import replay
 from .twins import CannotFollow, Twins
 
@@ -36,14 +39,17 @@ class _Side:
     errors: dict[str, torch.Tensor]
     narrow: set[str]
     unit: float
+    drawn: set[Any]
 
 
-def check(run: GraphRun, inductor: Inductor, device: torch.device) -> list[LinkFigures]:
+def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigures:
     if run.is_frozen:
         raise CannotFollow("freezing, which rounds the weights that it folds")
     sides = _Sides(run, inductor, device)
     before = sides.dynamos()
     after = sides.inductors(before.unit)
+    if other := before.drawn ^ after.drawn:
+        raise CannotFollow(f"the random numbers of {min(other)[0]}")
     allowed = {
         name: policy.CONSTANT_ERROR * _sizes(value)
         + policy.SHARE_OF_EAGERS_ERROR * before.errors[name]
@@ -75,7 +81,7 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> list[LinkF
     excess = max(excesses.values(), default=0.0)
     found = LinkFigures("rewrite", 1, 1, excess, rounding_ratio=max(ratios, default=0.0))
     if excess <= policy.MAX_LINK_EXCESS:
-        return [found]
+        return found
     # A wrong output makes its gradients wrong too, so it comes first.
     wrong = [name for name, each in excesses.items() if each > policy.MAX_LINK_EXCESS]
     first = wrong[0]
@@ -85,12 +91,14 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> list[LinkF
     search = departure.Search(after.exact.get(first))
     sides.dynamos(watch=search.note_right)
     sides.inductors(before.unit, note=search.note_node)
-    return [replace(found, departures=(Departure(excess, error, search.place()),))]
+    return replace(found, departures=(Departure(excess, error, search.place()),))
 
 
 class _Sides:
     def __init__(self, run: GraphRun, inductor: Inductor, device: torch.device) -> None:
         self._run, self._inductor, self._device = run, inductor, device
+        is_random = not run.draws_as_eager and _may_draw(run, device)
+        self._chance = Chance(device) if is_random else None
 
     def dynamos(self, rounds: Collection[str] | None = None, watch: Any = None) -> _Side:
         twins = Twins(self._device, rounds)
@@ -110,14 +118,20 @@ class _Sides:
                     note(node, torch_internals.map_tensors(twins.of, value), final.is_backward)
 
             with torch.no_grad(), torch.autocast(self._device.type, enabled=False):
-                return _Interpreter(final.graph, noted if note else None).boxed_run(inputs)
+                interpreter = _Interpreter(final.graph, noted if note else None, self._chance)
+                return interpreter.boxed_run(inputs)
 
         with self._inductor.running_with(interpret):
             return self._follow(self._run.compiled, twins)
 
     def _follow(self, function: Any, twins: Twins) -> _Side:
-        values = replay(self._run, function, self._device, twins.following())
-        side = _Side({}, {}, twins.narrow, twins.unit)
+        side = _Side({}, {}, twins.narrow, 0.0, set())
+        with contextlib.ExitStack() as stack:
+            if self._chance:
+                self._chance.drawn = side.drawn
+                stack.enter_context(self._chance.deciding())
+            values = replay(self._run, function, self._device, twins.following())
+        side.unit = twins.unit
         for name, real in snapshot.unwrapped(values.items()):
             side.exact[name] = twins.of(real)
             side.errors[name] = _sizes(wide.widened(real).to(side.exact[name]), side.exact[name])
@@ -126,11 +140,14 @@ class _Sides:
 
 
 class _Interpreter(fx.Interpreter):  # type: ignore[misc]
-    def __init__(self, graph: fx.GraphModule, note: Note | None = None) -> None:
+    def __init__(
+        self, graph: fx.GraphModule, note: Note | None = None, chance: Chance | None = None
+    ) -> None:
         super().__init__(graph)
-        self._note, self.extra_traceback = note, False
+        self._note, self._chance, self.extra_traceback = note, chance, False
 
     def run_node(self, node: fx.Node) -> Any:
+        check_origin(node)
         value = super().run_node(node)
         if self._note and node.op != "output":
             self._note(node, value)
@@ -140,10 +157,28 @@ class _Interpreter(fx.Interpreter):  # type: ignore[misc]
         name = getattr(target, "__name__", "")
         if torch_internals.is_higher_order(target) and name in _TRANSPARENT:
             return _Interpreter(args[0]).run(*args[1:])
+        if self._chance and name == "run_and_save_rng_state":
+            return torch.empty(0, dtype=torch.uint8), args[0](*args[1:], **kwargs)
+        if self._chance and name == "run_with_rng_state":
+            with patch.object(self._chance, "is_repeating", True):
+                return args[1](*args[2:], **kwargs)
         is_graph_of_its_own = torch_internals.is_higher_order(target) and "autograd" not in name
-        if is_graph_of_its_own or inductor_hooks.is_lowering(target) or "inductor_seed" in name:
+        if is_graph_of_its_own or inductor_hooks.is_lowering(target):
             raise CannotFollow(name)
+        if "inductor_seed" in name and not self._chance:
+            raise CannotFollow("Inductor's own random numbers")
         return target(*args, **kwargs)
+
+
+def _may_draw(run: GraphRun, device: torch.device) -> bool:
+    seen = []
+
+    def note(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        seen.append(wide.is_random(operator, args, kwargs))
+        return operator(*args, **kwargs)
+
+    replay(run, _Interpreter(run.graph).run, device, torch_internals.around_operators(note))
+    return any(seen)
 
 
 def _gaps(one: _Side, other: _Side) -> dict[str, torch.Tensor]:

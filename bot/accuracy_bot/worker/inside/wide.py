@@ -68,7 +68,10 @@ def run(operator: Any, args: Any, kwargs: dict[str, Any], dtype: torch.dtype | N
     if name in ("_softmax", "_log_softmax"):
         args = (*args[:2], False)
     try:
-        with _float64_by_default():
+        # Another thread would see this default, so it is set only where no argument decides.
+        given = torch_internals.leaves_in((args, kwargs))
+        is_decided = any(is_inexact(each) or each is torch.float64 for each in given)
+        with contextlib.nullcontext() if is_decided else _float64_by_default():
             return operator(*args, **kwargs)
     except torch.OutOfMemoryError:
         raise

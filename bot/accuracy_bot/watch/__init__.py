@@ -1,0 +1,1 @@
+"""Checks whatever a command or a test suite compiles, as it stands."""

@@ -1,0 +1,1 @@
+"""Checks the graphs of a program that is not ours, inside its own process."""
