@@ -30,9 +30,9 @@ CASES = {
 }
 
 
-def measure_on_device(folder, cases):
+def measure_on_device(folder, cases, *arguments):
     env = {name: value for name, value in os.environ.items() if name not in NO_GPUS} | VISIBLE
-    measured = measure(folder, cases, "--device", DEVICE, env=env)
+    measured = measure(folder, cases, *arguments, "--device", DEVICE, env=env)
     return {name: each[-1] for name, each in measured.items()}
 
 

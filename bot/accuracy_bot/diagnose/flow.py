@@ -53,10 +53,16 @@ def investigate(
     if symptom is None or result.outcome is None or result.advice == CUDA_GRAPHS:
         return _without_experiments(result), None
     task = _task_of(result, session.tasks)
+    # The searches for a pass, a kernel or a module need the compile in their own process.
+    look = result.outcome.shown.attempt.close_look
+    thorough &= not task.has_ranks and not (look and look.wrong_uncompiled is not None)
     judged = next((each for each in result.outcome.assessments if each.findings), None)
     original = judged if judged and result.outcome.passed else result.outcome.shown
     experimenter = Experimenter(session, task, budget)
-    if isinstance(result.finding, BrokenLink) and result.diagnosis:
+    if result.diagnosis and result.diagnosis.stage == "parallel plan":
+        source = standalone_script(task, symptom.for_worker)
+        diagnosis = result.diagnosis.model_copy(update={"id": new_id(), "script": source})
+    elif isinstance(result.finding, BrokenLink) and result.diagnosis:
         source = standalone_script(task, jobs.Symptom(link=result.finding.link))
         diagnosis = result.diagnosis.model_copy(update={"id": new_id(), "script": source})
         if thorough:

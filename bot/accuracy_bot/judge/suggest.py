@@ -58,6 +58,9 @@ FINDING = Refusal("a finding", "Fix the compiler, or accept the finding with a r
 CUSTOM_OPERATOR = Refusal(
     "a bug in a custom operator", "Fix the operator or its declaration, until opcheck passes it."
 )
+PARALLEL_PLAN = Refusal(
+    "a bug in the parallel plan", "Fix how the model is sharded, or how its gradients are reduced."
+)
 CRASH = Refusal("it did not run to the end", "Read the error and the case's log.")
 CUDA_GRAPHS = Refusal(
     "CUDA graphs cannot run it",
@@ -82,6 +85,8 @@ def advise(
     """A finding never gets a bump."""
     if diagnosis and diagnosis.stage == "custom operator":
         return CUSTOM_OPERATOR
+    if diagnosis and diagnosis.stage == "parallel plan":
+        return PARALLEL_PLAN
     if not outcome.passed:
         advice = suggest(outcome, diagnosis)
         return FINDING if finding and isinstance(advice, Suggestion) else advice

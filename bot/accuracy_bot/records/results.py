@@ -74,6 +74,8 @@ class CloseLook(Record):
     side_effects: Annotated[tuple[SideEffect, ...], Field(max_length=20)] = ()
     left_out: Annotated[tuple[Text, ...], Field(max_length=20)] = ()
     """What was changed or left out in order to measure it."""
+    wrong_uncompiled: Annotated[tuple[Text, ...], Field(max_length=1000)] | None = None
+    """The values that its ranks get wrong with no compiler. None if it has no ranks."""
 
     @property
     def warnings(self) -> list[str]:
@@ -184,8 +186,8 @@ class Diagnosis(Record):
     cause: Cause
     backend: Name | None = None
     """The first backend that fails."""
-    stage: Literal[Link, "custom operator"] | None = None
-    """The link that fails, unless it is a custom operator that makes it fail."""
+    stage: Literal[Link, "custom operator", "parallel plan"] | None = None
+    """The link that fails, or what of the user's own is wrong."""
     subsystem: Name | None = None
     operator: Name | None = None
     part_of: Name | None = None

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from accuracy_bot.records.validation import Record
-from accuracy_bot.wire.jobs import Scheme
+from accuracy_bot.wire.jobs import Parallel, Scheme
 from accuracy_bot.wire.paths import DEFAULT_VIA, Via
 from accuracy_bot.wire.sources import TORCHBENCH, source_of
 from accuracy_bot.wire.statuses import Failure
@@ -82,6 +82,10 @@ class Settings(Record):
     """Seeds the input, seeded weights and every random number generator."""
     batch_size: Annotated[int, Field(ge=1, le=65536), _NUMBER] = 8
     """By default 8 for timm, 1 for Hugging Face and 4 for TorchBench. A factory sets its own."""
+    parallel: Parallel | None = None
+    """Run it on several ranks, wrapped in DDP, FSDP or FSDP2, against one unsharded reference."""
+    ranks: Annotated[int, Field(ge=2, le=64), _NUMBER] = 2
+    """How many processes run a case that has `parallel`, or a factory's `parallelize`."""
     quantize: Scheme | None = None
     """Quantise the Linear layers with torchao, in eager and compiled alike. For inference."""
     freezing: bool = False
@@ -111,7 +115,10 @@ class Settings(Record):
     force_amp: bool = False
     """Use autocast in place of a plain cast to bfloat16 or float16."""
     optimizer: Literal["auto", "adam", "sgd", "none"] = "auto"
-    """The optimiser stepped in training. `auto` is Adam on CUDA and ROCm, and none elsewhere."""
+    """The optimiser stepped in training.
+
+    `auto` is Adam on CUDA and ROCm. Elsewhere it is SGD with `parallel`, and otherwise none.
+    """
     scaled_loss: bool = False
     """Divide the loss by 1000."""
     runs: Annotated[int, Field(ge=1, le=25), _NUMBER] = 1

@@ -66,6 +66,7 @@ class Row:
             notices.graph_break_rise(result) if result.has_more_graph_breaks else ""
         )
         self.cause = diagnosis.cause if diagnosis else ""
+        self.is_located = bool(diagnosis and (diagnosis.stage or diagnosis.operator))
         self.evidence = diagnosis.evidence[:MAX_EVIDENCE] if diagnosis else []
         self.warnings = notices.warnings(result)
         self.notes = notices.notes(shown) if shown else []

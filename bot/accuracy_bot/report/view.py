@@ -93,7 +93,7 @@ class View:
 
         failing = rows(lambda c: _blocks(c) and c.has_failed and not c.unchecked)
         failures, groups = _group_by_error(failing)
-        findings = rows(lambda c: _blocks(c) and c.has_failed and c.outcome and c.outcome.passed)
+        findings = rows(lambda c: _blocks(c) and c.finding and not c.waived)
         waived = rows(lambda c: c.waived)
         drifting = rows(lambda c: c.change == "drift" and not c.waived)
         patches = [
@@ -174,6 +174,17 @@ class View:
             words["diagnose"] = f"diagnose accuracy {row.model}"
             words["accept"] = f"accept accuracy {row.model} REASON"
         return {verb: code(f"{self.mention} {each}") for verb, each in words.items()}
+
+    @property
+    def about_findings(self) -> Markdown:
+        commands, lines = self.commands, []
+        if not all(row.is_located for row in self.findings):
+            ask = commands and fill("comment {}", commands["diagnose"])
+            run = fill("run {} with the options below", code("accuracy-bot diagnose"))
+            lines.append(fill("To find the operator, {}.", ask or run))
+        ask = commands and fill("comment {}", commands["accept"])
+        edit = fill("add an override with {} and a {}", code("accept: finding"), code("reason"))
+        return joined([*lines, fill("If it is intended, {}.", ask or edit)], " ")
 
     @property
     def patch(self) -> str:

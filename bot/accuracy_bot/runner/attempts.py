@@ -197,6 +197,7 @@ def _with_close_look(attempt: Attempt, event: events.LookedCloser) -> Attempt:
         links=event.links,
         side_effects=event.side_effects,
         left_out=event.left_out,
+        wrong_uncompiled=event.wrong_uncompiled,
     )
     settled = {
         (each.name, each.compiled_rmse): each.least_ratio

@@ -29,6 +29,11 @@ class Task:
     command: str | None = field(default=None, repr=False)
 
     @property
+    def has_ranks(self) -> bool:
+        """As far as the settings tell. A factory's `parallelize` shows only once it is built."""
+        return bool(self.settings.parallel or "ranks" in self.settings.model_fields_set)
+
+    @property
     def slug(self) -> str:
         """A file name for this case."""
         name = f"{self.case.model}-{self.case.profile}"
@@ -82,6 +87,8 @@ def _check_combination(task: Task) -> None:
         raise InputError(
             f"{label}: `{what}` works only in inference. Move it to an inference profile."
         )
+    if settings.parallel and (settings.quantize or not path.keeps_modules):
+        raise InputError(f"{label}: `parallel` takes neither `quantize` nor `via`. Remove one.")
     if path.needs_caches and settings.determinism:
         raise InputError(
             f"{label}: `via: {settings.via}` needs the caches that `determinism` turns off. "

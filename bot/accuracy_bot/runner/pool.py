@@ -43,12 +43,15 @@ def measure_all(
     on_start: Callable[[Task], None] = lambda _: None,
     timeout: float | None = None,
 ) -> Iterator[tuple[Task, Measured]]:
-    """A case that runs out of memory beside others is measured again, alone, at the end."""
+    """A case with ranks is measured alone. So, again, is one that ran out of memory in company."""
 
     def measure(task: Task, device: Device) -> Measured:
         on_start(task)
         return session.measure(task, device, timeout)
 
+    for task in (each for each in tasks if each.has_ranks):
+        yield from in_slots(session.slots[:1], [task], measure)
+    tasks = [each for each in tasks if not each.has_ranks]
     is_shared = min(len(session.slots), len(tasks)) > 1
     retry_alone = []
     for task, measured in in_slots(session.slots, tasks, measure):

@@ -87,6 +87,17 @@ def check_names(
         raise InputError("\n".join(list(dict.fromkeys(problems))[:MAX_PROBLEMS_SHOWN]))
 
 
+def check_ranks(installation: Installation, tasks: Sequence[Task]) -> None:
+    """NCCL needs a GPU for each rank."""
+    devices = installation.devices
+    for task in tasks if devices[0].kind != "cpu" else ():
+        if task.has_ranks and not task.limits.skip and task.settings.ranks > len(devices):
+            raise InputError(
+                f"{task.case.label}: its {task.settings.ranks} ranks need a GPU each, and this run "
+                f"has {len(devices)}. Lower `ranks`, skip it on this target, or use --device cpu."
+            )
+
+
 def _works_on_cpu(server: Server) -> bool:
     return _probe(server, DescribeInstallation("cpu"), fresh=True).first(Installed) is not None
 

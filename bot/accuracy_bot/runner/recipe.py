@@ -36,7 +36,7 @@ def recipe_for(task: Task, device: str) -> Recipe:
         via=settings.via,
         pretrained=settings.weights == "pretrained",
         seed=settings.seed,
-        batch_size=settings.batch_size,
+        batch_size=max(settings.batch_size, settings.ranks if settings.parallel else 1),
         dynamic=settings.dynamic,
         channels_last=settings.channels_last,
         switches=(*ALWAYS_ON, *switched_on),
@@ -55,6 +55,8 @@ def recipe_for(task: Task, device: str) -> Recipe:
         model_only=settings.fullgraph or settings.compiles_autograd,
         forces_backend=task.forces_backend,
         quantize=settings.quantize,
+        parallel=settings.parallel,
+        ranks=settings.ranks,
         nondeterministic_ops=settings.nondeterministic_ops and not settings.determinism,
     )
 
@@ -64,5 +66,5 @@ def _optimizer(task: Task, device_kind: str) -> Literal["adam", "sgd"] | None:
     if task.settings.mode != "training" or choice == "none":
         return None
     if choice == "auto":
-        return "adam" if device_kind == "cuda" else None
+        return "adam" if device_kind == "cuda" else "sgd" if task.settings.parallel else None
     return choice

@@ -118,6 +118,7 @@ class Session:
             model=self.checkout.locate(task.case.model),
             setup=str(self.checkout.find(setup)) if setup else None,
             cache=str(self.cache.folder),
+            patience=min(Recipe.patience, self.request.timeout / 4),
             compile_threads=min(32, max(2, machine.cpu_count() // workers)),
         )
 
@@ -200,6 +201,7 @@ def open_session(request: Request, logs: Path) -> Iterator[Session]:
         target = request.target or request.config.target or device.name
         tasks = selection.tasks(request.config, device.kind, target)
         preflight.check_names(server, request, checkout, tasks)
+        preflight.check_ranks(installation, tasks)
         _check_output_folders(request, tasks)
         cpus = machine.cpu_count()
         slots = machine.slots(installation.devices, request.jobs, cpus, machine.host_memory())

@@ -151,6 +151,8 @@ class LookedCloser:
     side_effects: tuple[SideEffect, ...] = ()
     # Sentences on what was changed or left out in order to measure it.
     left_out: tuple[str, ...] = ()
+    # The values that its ranks get wrong with no compiler. None if it has no ranks.
+    wrong_uncompiled: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from .links import Link
 from .paths import Via
 from .sensitivity import Sensitivity
 
+Parallel = Literal["ddp", "fsdp", "fsdp2"]
 Scheme = Literal["int8_weight_only", "int8_dynamic", "int4_weight_only", "float8_weight_only"]
 
 
@@ -50,6 +51,10 @@ class Recipe:
     forces_backend: bool = False
     quantize: Scheme | None = None
     nondeterministic_ops: bool = False
+    parallel: Parallel | None = None
+    ranks: int = 2
+    # The seconds that a rank waits for the others.
+    patience: float = 120.0
 
 
 @dataclass(frozen=True)

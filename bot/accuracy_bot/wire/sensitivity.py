@@ -45,6 +45,10 @@ class Sensitivity(NamedTuple):
     def is_raised(self, tensor: Figures) -> bool:
         return self.severity(tensor) > self.raised_ratio(tensor)
 
+    def is_mostly_error(self, tensor: Figures) -> bool:
+        is_most = (tensor.compiled_rmse or 0) > (tensor.reference_rms or 0) * policy.MOSTLY_ERROR
+        return is_most and self.ratio(tensor) > policy.FAR_RATIO
+
     def could_be_luck(self, tensor: Figures, tolerance: float) -> bool:
         """Whether this error, seen on one input in training, says nothing.
 

@@ -17,6 +17,7 @@ import torch
 from ..wire.policy import TF32_UNIT
 
 ACCELERATORS = ("cuda", "xpu")
+COLLECTIVES = {"cpu": "gloo", "cuda": "nccl", "xpu": "xccl"}
 _BUILT_WITH = {"cuda": ("cuda", "hip"), "xpu": ("xpu",)}
 _LIMITS = {
     "cuda": ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),

@@ -26,6 +26,11 @@ class Example:
     compile: Callable[[Any], Any] | None = None
     # Is given the model and a call's arguments, and makes the call.
     step: Callable[..., Any] | None = None
+    # From the model and a device mesh to the model that each rank runs.
+    parallelize: Callable[[nn.Module, Any], Any] | None = None
+    has_ranks: bool = False
+    # How many ranks share the batch out among them.
+    parts: int = 1
     # It is the user's own, so nothing is left out for the sake of the harness's protocol.
     is_as_made: bool = False
     # Its owner has written out the calls, so they are made once and no optimiser comes between.

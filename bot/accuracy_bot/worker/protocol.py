@@ -35,14 +35,15 @@ from .copies import copying, memory, snapshot
 from .copies.snapshot import Snapshot
 from .event_log import EventLog, FactoryMistake, NothingCompiled, some
 from .example import Example
-from .hooks import dynamo_hooks, torch_internals
+from .hooks import torch_internals
 from .inside.compile import Compile
-from .runs import loss, subject, transcript
+from .ranks.group import Group
+from .runs import subject, transcript
 from .runs.prepared import PreparedCase
 from .runs.trial import Trial, named_inputs, numbered, of_call
 
 EAGER, REFERENCE, COMPILED = "eager runs", "float64 reference", "compiled run"
-_NOT_THE_MODEL = (loss.FILE, "/torch/optim/")
+MAX_NAMES = 1000
 _USUAL_CAUSE = "Is TORCH_COMPILE_DISABLE or TORCHDYNAMO_DISABLE set?"
 _OWNERS_CAUSE = (
     "Does the factory call what is compiled? A method such as `generate` goes round "
@@ -57,7 +58,9 @@ def measure(job: Measure, events: EventLog) -> None:
         if job.known[:1] != (start,):
             _complete(case)
         for remaining in reversed(range(job.runs)):
-            inside = Compile(case.device) if PATHS[job.recipe.via].has_links else None
+            inside = (
+                (case.ranks or Compile(case.device)) if PATHS[job.recipe.via].has_links else None
+            )
             with inside.watching() if inside else contextlib.nullcontext():
                 _compiled_run(job, case, inside, start, is_last=not remaining)
         print(f"Peak memory on {case.device}: {devices.peak_memory(case.device) >> 20} MiB")
@@ -78,7 +81,13 @@ def prepare(recipe: Recipe, events: EventLog) -> PreparedCase:
 
 def _begin(recipe: Recipe, events: EventLog) -> PreparedCase:
     with events.stage("building the model"), events.step("build"):
+        may_have_ranks = recipe.parallel or source_of(recipe.model).is_users
+        ranks = Group(recipe) if may_have_ranks else None
         example = _build(recipe, events)
+        if ranks and (recipe.parallel or example.parallelize):
+            example = ranks.join(example, events.scratch)
+        elif ranks:
+            ranks.processes.close()
         cpu = torch.device("cpu")
         buffers = snapshot.take(example.model.named_buffers(), cpu)
         weights = snapshot.take(example.model.named_parameters(), cpu) | buffers
@@ -97,6 +106,7 @@ def _begin(recipe: Recipe, events: EventLog) -> PreparedCase:
     if example.is_scripted:
         recipe = replace(recipe, optimizer=None)
     case = PreparedCase(recipe, events, example, built, initial, eager=[])
+    case.ranks = ranks if example.has_ranks else None
     with events.stage(EAGER):
         eager_runs.run_first(case)
         if PATHS[recipe.via].bakes_values:
@@ -135,11 +145,10 @@ def _compiled_run(
     with events.stage(COMPILED), events.step("compiled_run"):
         torch_internals.reset()
         trial = case.trial("compiled")
-        with dynamo_hooks.watching_coverage(_NOT_THE_MODEL) as coverage:
-            compiled = trial.run()
-        if uses_dynamo and not (torch_internals.graphs_captured() or coverage.suppressed):
+        compiled, coverage = trial.run(), trial.coverage
+        if uses_dynamo and not (coverage.graphs or coverage.suppressed):
             raise NothingCompiled(
-                torch_internals.why_nothing_was_captured(),
+                coverage.reason,
                 _OWNERS_CAUSE if case.subject.compile or case.subject.step else _USUAL_CAUSE,
             )
         marked = map(torch_internals.marked_dynamic, copying.tensors_of(case.subject.inputs))
@@ -205,6 +214,7 @@ def _compiled_run(
             tuple(look.links),
             tuple(look.side_effects),
             tuple(blind_spots.left_out(case, look.calls.unvaried)),
+            tuple(look.wrong_uncompiled)[:MAX_NAMES] if case.ranks else None,
         )
     )
 
@@ -233,9 +243,9 @@ def _observe(job: Measure, case: PreparedCase, trial: Trial, compiled: list[Snap
         tensors=(),
         first_call=(),
         outputs_hash=snapshot.digest(last),
-        graph_breaks=torch_internals.graph_breaks(),
-        folded_convs=torch_internals.folded_convs(),
-        cudagraph_skips=torch_internals.cudagraph_skips(),
+        graph_breaks=trial.coverage.graph_breaks,
+        folded_convs=trial.coverage.folded_convs,
+        cudagraph_skips=trial.coverage.cudagraph_skips,
         aliases=memory.changed_aliases(case.eager_layout, trial.layout, case.recipe),
         warnings=case.warnings,
     )

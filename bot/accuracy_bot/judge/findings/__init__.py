@@ -13,6 +13,7 @@ from accuracy_bot.judge.findings import (
     integers,
     link,
     not_finite,
+    plan,
     raises,
     side_effect,
 )
@@ -23,6 +24,7 @@ from accuracy_bot.wire.figures import Figures
 # Of two findings that are as large, the earlier kind is shown.
 KINDS: tuple[type[Finding], ...] = (
     link.BrokenLink,
+    plan.WrongPlan,
     aliasing.Aliasing,
     side_effect.SideEffect,
     raises.Raises,

@@ -16,6 +16,12 @@ from ..runs.prepared import PreparedCase
 
 def left_out(case: PreparedCase, unvaried: list[str]) -> Iterator[str]:
     """What a pass does not cover."""
+    if case.ranks:
+        how = "with the batch shared out" if case.subject.parts > 1 else "with dropout off"
+        yield (
+            f"It ran on {case.recipe.ranks} ranks, {how}. Python state, and the memory that "
+            "outputs share, were not compared."
+        )
     if unvaried:
         yield f"No other value was tried for {some(unvaried)}."
     if case.draws and torch_internals.draws_as_eager():
@@ -35,9 +41,7 @@ def find(case: PreparedCase, names: list[str], coverage: Coverage | None) -> Ite
         if coverage.past_limit:
             yield BlindSpot("recompile_limit", some(coverage.past_limit))
         if not coverage.operators:
-            yield BlindSpot(
-                "not_compiled", dynamos_words(torch_internals.why_nothing_was_captured())
-            )
+            yield BlindSpot("not_compiled", dynamos_words(coverage.reason))
     if case.eager_layout.hiding:
         yield BlindSpot("hidden_tensor", some(list(case.eager_layout.hiding)))
     if case.foreign_weights:

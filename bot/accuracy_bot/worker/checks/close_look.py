@@ -54,6 +54,8 @@ class CloseLook:
         self.unfinished: list[Unfinished] = []
         self.links: list[LinkFigures] = []
         self.side_effects: list[SideEffect] = []
+        # The raised values that the ranks get about as wrong with no compiler.
+        self.wrong_uncompiled: dict[str, None] = {}
         self.error: str | None = None
         self.error_call: CallName | None = None
 
@@ -108,6 +110,8 @@ class CloseLook:
             measured = {key: each for key, each in measured.items() if key not in repeated}
         found = {key: self._case.with_role(each.figures) for key, each in measured.items()}
         raised = [key for key, each in found.items() if self._recipe.sensitivity.is_raised(each)]
+        if case.ranks and raised:
+            self._hold_against_ranks(name, call, {key: found[key] for key in raised}, *sides[:2])
         if name == "judged" and compiled[1:]:
             raised = [k for k in raised if not snapshot.identical(*(s.get(k) for s in compiled))]
         self._examined[name] = _Examined(call, found, measured, start, _hashes(sides[2], raised))
@@ -119,8 +123,10 @@ class CloseLook:
     def examine_capture(self, inside: Compile) -> LinkFigures:
         inputs = self._case.subject.inputs
         try:
-            with inside.graphs.bypassed():
+            with inside.bypassed():
                 _, eager, result = self.calls.make(Call(inputs), [inputs])
+            if ranks := self._case.ranks:
+                eager = ranks.trial(self._case, "eager").run(Call(inputs))[-1]
             differing = self._measure(snapshot.differing(eager, result), {}, eager, result)
             found = {name: each.figures for name, each in differing.items()}
             return capture.figures_for(found, self._examined[self.main_call].found, self._recipe)
@@ -229,6 +235,16 @@ class CloseLook:
         finally:
             found.update(doubts)
 
+    def _hold_against_ranks(
+        self, name: CallName, call: Call, raised: dict[str, Figures], *sides: Snapshot
+    ) -> None:
+        trial = self._case.ranks.trial(self._case, "eager")
+        uncompiled = trial.run(None if name == "judged" else call)[-1]
+        severity = self._recipe.sensitivity.severity
+        for key, each in self._measure(raised, sides[0], sides[1], uncompiled).items():
+            if severity(each.figures) * policy.WORSE_FACTOR >= severity(raised[key]):
+                self.wrong_uncompiled[key] = None
+
     def _no_flips(self, name: CallName, examined: _Examined, call: Call) -> list[str]:
         """The raised gradients that a repeat gets right, from the very same forward pass."""
         limits, found = self._recipe.sensitivity, examined.found
@@ -272,9 +288,8 @@ class CloseLook:
 
     def _is_mostly_error(self, found: Figures) -> bool:
         """Such a tensor leaves no doubt to settle."""
-        is_far = self._recipe.sensitivity.ratio(found) > policy.FAR_RATIO
-        is_most = (found.compiled_rmse or 0) > (found.reference_rms or 0) * policy.MOSTLY_ERROR
-        return is_far and is_most and might_fail(found, self._recipe.tolerance)
+        is_most = self._recipe.sensitivity.is_mostly_error(found)
+        return is_most and might_fail(found, self._recipe.tolerance)
 
     def _hold_against_rounding(self, examined: _Examined, call: Call) -> None:
         case, found, limits = self._case, examined.found, self._recipe.sensitivity

@@ -12,6 +12,7 @@ from ...wire.events import EagerDiffers
 from ...wire.paths import PATHS
 from .. import environment
 from ..copies import snapshot
+from ..copies.memory import Layout
 from ..event_log import Stop, some
 from ..hooks import torch_internals
 from ..runs import figures, wiring
@@ -29,6 +30,10 @@ def run_first(case: PreparedCase) -> None:
         del trial
         side_effects.leave_out_unrepeatable(case)
         _decide_what_to_compile(case)
+        if case.ranks:
+            # If the ranks cannot run it even so, that is not the compiler's doing.
+            case.ranks.trial(case, "eager").run()
+            case.eager_layout = Layout(hiding=case.eager_layout.hiding)
         if case.judged(case.eager[-1]).keys() <= case.initial.keys() and not case.compare(
             case.eager
         ):

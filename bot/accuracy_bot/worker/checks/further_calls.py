@@ -14,7 +14,7 @@ from ...wire.figures import OTHER_SIZES, CallName
 from ..copies.snapshot import Snapshot
 from ..event_log import causes, describe, is_out_of_memory, machine_fault, some
 from ..example import Inputs
-from ..hooks import dynamo_hooks, torch_internals
+from ..hooks import torch_internals
 from ..runs import transcript
 from ..runs.prepared import PreparedCase
 from ..runs.trial import Call, Trial
@@ -128,7 +128,7 @@ class FurtherCalls:
         """None if the model takes no such size."""
         if (inputs := self.inputs_at(size)) is None:
             return None
-        before, is_forbidden = torch_internals.graphs_captured(), False
+        before, is_forbidden = self._compiled.coverage.graphs, False
         self._case.events.send(Stage(size))
         try:
             return self.make(Call(inputs), [inputs])
@@ -139,18 +139,14 @@ class FurtherCalls:
         finally:
             self._case.events.send(Stage(STAGE))
             if not (self._gave_up or is_forbidden):
-                recompiled = torch_internals.graphs_captured() > before
+                recompiled = self._compiled.coverage.graphs > before
                 self.sizes.append(OtherSize(size, other_sizes.describe(inputs), recompiled))
 
     def _in_compiled(self, call: Call) -> Snapshot:
         """A result that eager computed would clear every doubt, so it is never returned."""
         self._compiled.restore(self.twin)
         try:
-            with (
-                dynamo_hooks.watching_coverage() as coverage,
-                torch_internals.with_more_recompiles(),
-            ):
-                result = self._compiled.run(call)[-1]
+            result, coverage = self._compiled.run(call)[-1], self._compiled.coverage
         except Exception as error:
             if is_out_of_memory(error) or machine_fault(error):
                 raise

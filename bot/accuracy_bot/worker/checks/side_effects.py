@@ -38,7 +38,7 @@ def leave_out_unrepeatable(case: PreparedCase) -> None:
 
 def lost(case: PreparedCase, changed: list[set[str]]) -> list[SideEffect]:
     """`changed` is what each of the protocol's compiled iterations changed."""
-    missing = [eager - ours for eager, ours in zip(case.eager_changed, changed, strict=True)]
+    missing = [eager - ours for eager, ours in zip(case.eager_changed, changed, strict=False)]
     if not any(missing):
         return []
     _, again = _as_if_compiled(case)

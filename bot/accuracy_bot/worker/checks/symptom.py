@@ -46,7 +46,7 @@ def look_for(symptom: Symptom, case: PreparedCase) -> tuple[bool, str]:
 
 
 def _look_inside(link: Link, case: PreparedCase) -> tuple[bool, str]:
-    inside = Compile(case.device)
+    inside = case.ranks or Compile(case.device)
     with inside.watching():
         trial = case.trial("compiled")
         compiled = trial.run()

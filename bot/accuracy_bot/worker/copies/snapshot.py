@@ -26,6 +26,10 @@ MAX_OBJECTS_SEARCHED = 100_000
 _LIBC = ctypes.CDLL(None)
 
 
+class ByRank(dict[int, Any]):
+    """What each rank gave for its part of the batch."""
+
+
 def take(named: Iterable[tuple[str, Any]], device: torch.device, widen: bool = False) -> Snapshot:
     """`widen` is for the reference, whose tensors count even if the model casts them down."""
     snapshot: Snapshot = {}
@@ -54,6 +58,8 @@ def leaves(value: Any, name: str, parents: tuple[int, ...] = ()) -> Iterator[tup
         raise ValueError(f"{name[:200]} is nested more than {MAX_DEPTH} deep")
     if isinstance(value, (torch.Tensor, int, str, float, complex, *numpy_types)):
         yield name, value
+    elif isinstance(value, ByRank):
+        children = ((f"{name}[rank {rank}]", item) for rank, item in value.items())
     elif isinstance(value, Mapping):
         children = ((f"{name}.{key}", item) for key, item in value.items())
     elif isinstance(value, torch.dtype | torch.device | bytes | bytearray | range):

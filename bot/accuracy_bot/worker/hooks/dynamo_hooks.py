@@ -59,6 +59,13 @@ class Coverage:
     # The functions that it gave up on.
     past_limit: list[str] = field(default_factory=list)
     suppressed: list[str] = field(default_factory=list)
+    # Torch's own counts afterwards, since it was last reset.
+    graphs: int = 0
+    graph_breaks: int = 0
+    folded_convs: int = 0
+    cudagraph_skips: int = 0
+    # The opening of its first reason for leaving something out.
+    reason: str = ""
 
 
 @contextlib.contextmanager
@@ -103,6 +110,13 @@ def watching_coverage(not_the_model: tuple[str, ...] = ()) -> Iterator[Coverage]
         yield coverage
     finally:
         frames._compile, graphs.call_user_compiler = compile_frame, compile_graph
+    counters = torch._dynamo.utils.counters
+    coverage.graphs = counters["stats"]["unique_graphs"]
+    coverage.graph_breaks = sum(counters["graph_break"].values())
+    coverage.folded_convs = counters["inductor"]["binary_folding_conv"]
+    coverage.cudagraph_skips = counters["inductor"]["cudagraph_skips"]
+    lines = str(next(iter([*counters["graph_break"], *counters["unimplemented"]]), "")).splitlines()
+    coverage.reason = " ".join(map(str.strip, lines[:2])).replace(" Explanation:", ":")[:300]
 
 
 class Graph:
@@ -190,6 +204,8 @@ class Graphs:
 
     def __init__(self, device_type: str) -> None:
         self._device_type = device_type
+        # Any values of the weights will do, so they take no memory of their own. FSDP frees them.
+        self.spared: tuple[type, ...] = (torch.nn.Parameter,)
         self.runs: list[GraphRun] = []
         # Of runs that were past the limit.
         self.left_out = 0
@@ -233,7 +249,6 @@ class Graphs:
         if len(self.runs) >= MAX_GRAPH_RUNS:
             self.left_out += 1
             return
-        # Any values of the weights will do, so they take no memory of their own.
         kept = map_leaves(torch.SymInt, lambda each: each.node.hint, list(inputs))
-        kept = copies_of(kept, spared=torch.nn.Parameter)
+        kept = copies_of(kept, self.spared)
         self.runs.append(GraphRun.now(graph, kept, compiled, self._device_type))

@@ -175,32 +175,12 @@ def draws_as_eager() -> bool:
     return bool(torch._inductor.config.fallback_random)
 
 
-def graph_breaks() -> int:
-    return int(sum(torch._dynamo.utils.counters["graph_break"].values()))
-
-
-def folded_convs() -> int:
-    return int(torch._dynamo.utils.counters["inductor"]["binary_folding_conv"])
-
-
-def cudagraph_skips() -> int:
-    return int(torch._dynamo.utils.counters["inductor"]["cudagraph_skips"])
-
-
 def has_cuda_graphs(device: torch.device) -> bool:
     """Whether any compile has been run as a CUDA graph, whose replay overwrites its outputs."""
     trees = sys.modules.get("torch._inductor.cudagraph_trees")
     if device.type != "cuda" or trees is None:
         return False
     return trees.get_manager(device.index or 0, create_if_none_exists=False) is not None
-
-
-def why_nothing_was_captured() -> str:
-    """The first line of Dynamo's first reason, if it gave any."""
-    counters = torch._dynamo.utils.counters
-    reasons = [*counters["graph_break"], *counters["unimplemented"]]
-    lines = str(next(iter(reasons), "")).strip().splitlines()
-    return " ".join(map(str.strip, lines[:2])).replace(" Explanation:", ":")[:300]
 
 
 @contextlib.contextmanager
@@ -211,10 +191,6 @@ def as_if_compiling() -> Iterator[None]:
         patch.object(torch.compiler, "is_dynamo_compiling", lambda: True),
     ):
         yield
-
-
-def graphs_captured() -> int:
-    return int(torch._dynamo.utils.counters["stats"]["unique_graphs"])
 
 
 def mark_batch_dynamic(tensor: torch.Tensor) -> None:

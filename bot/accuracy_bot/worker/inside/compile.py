@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Collection, Iterator
+from typing import Any
 
 import torch
 
@@ -24,6 +25,9 @@ class Compile:
     def watching(self) -> Iterator[None]:
         with self.graphs.recording(), self._inductor.watching():
             yield
+
+    def bypassed(self) -> Any:
+        return self.graphs.bypassed()
 
     def check_graphs(self, links: Collection[str] = OF_GRAPHS) -> list[LinkFigures]:
         """The rewrite and the kernels of each of Inductor's graphs, if it made any."""

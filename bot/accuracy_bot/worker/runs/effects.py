@@ -20,7 +20,8 @@ class Effects:
     def __init__(self, model: nn.Module, recipe: Recipe, subject: Example) -> None:
         self._model, self._device = model, torch.device(recipe.device)
         # An exported program does not promise to change the module that it came from.
-        self._reads_state = subject.is_as_made and PATHS[recipe.via].keeps_modules
+        is_plain = PATHS[recipe.via].keeps_modules and not subject.has_ranks
+        self._reads_state = subject.is_as_made and is_plain
         self._unwatched = subject.unwatched
         self._start = self._latest = state.State()
         # The variables that each iteration of the last run changed.

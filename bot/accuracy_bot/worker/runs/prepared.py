@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import nn
@@ -57,6 +58,8 @@ class PreparedCase:
     draws: Draws = field(default_factory=dict)
     quantization: Quantization | None = None
     warnings: tuple[str, ...] = ()
+    # What stands in for the compiled trial and its compile, if those are on several ranks.
+    ranks: Any = None
 
     @property
     def device(self) -> torch.device:
@@ -76,6 +79,9 @@ class PreparedCase:
     def trial(self, role: Role, start: nn.Module | None = None, stepping: bool = True) -> Trial:
         """From the initial tensors, and the Python state of `start`."""
         devices.release_memory(self.device)
+        if role == "compiled" and self.ranks:
+            sharded: Trial = self.ranks.trial(self, role)
+            return sharded
         recipe = self.recipe if stepping else replace(self.recipe, optimizer=None)
         if role == "compiled" and (self.subject.is_scripted or self.subject.compile):
             self._compile_as_its_owner_does()

@@ -21,7 +21,7 @@ def of_start(case: PreparedCase) -> str:
     code = fingerprint.of_files([*ours.rglob("*.py"), *ours.with_name("wire").glob("*.py")])
     # These say where things are on this machine.
     recipe = replace(case.recipe, model="", setup=None, device="", cache=None, compile_threads=None)
-    facts = repr((code, recipe, devices.name(case.device), case.built))
+    facts = repr((code, replace(recipe, patience=0), devices.name(case.device), case.built))
     return of_calls([{"facts": facts}, *case.eager])
 
 

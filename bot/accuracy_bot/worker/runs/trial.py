@@ -22,7 +22,7 @@ from ..event_log import CallFailed, describe
 from ..example import Arguments, Example, Inputs
 from ..hooks import dynamo_hooks, torch_internals
 from ..paths import Step, Uncompiled, compile_step
-from . import faithful, quantized, wiring
+from . import faithful, parts, quantized, wiring
 from .draws import Draws
 from .effects import Effects
 from .loss import FILE as LOSS_FILE
@@ -33,6 +33,7 @@ from .subject import cast_inputs, cast_model, home_of, move_model
 Role = Literal["reference", "exact", "eager", "compiled"]
 ITERATIONS = 2
 LEARNING_RATE = 0.01
+_NOT_THE_MODEL = (LOSS_FILE, "/torch/optim/")
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class Trial:
         # Whether the model called something that its owner has compiled.
         self.has_own_compile = False
         self.foreign_weights = 0
+        # Of the last run, if it was compiled.
+        self.coverage = dynamo_hooks.Coverage()
         # Of the last iteration in inference.
         self.layout = memory.Layout()
         self.effects = Effects(self.model, recipe, subject)
@@ -126,7 +129,16 @@ class Trial:
             return dynamo_hooks.running_nothing_compiled(LOSS_FILE)
         is_forced = self._subject.compile and self._recipe.forces_backend
         backend = self._recipe.backend if is_forced else None
-        return torch.compiler.set_stance("default", force_backend=backend)
+        return self._compiling(backend)
+
+    @contextlib.contextmanager
+    def _compiling(self, backend: str | None) -> Iterator[None]:
+        with (
+            torch.compiler.set_stance("default", force_backend=backend),
+            dynamo_hooks.watching_coverage(_NOT_THE_MODEL) as self.coverage,
+            torch_internals.with_more_recompiles() if self._step else contextlib.nullcontext(),
+        ):
+            yield
 
     def _copy_hook(self, hook: Any) -> Any:
         name = "float64" if self._is_wide else self._recipe.dtype
@@ -227,6 +239,10 @@ class Trial:
         return copying.map_inputs(fresh, inputs)
 
     def _make_step(self, example: Inputs) -> Step:
+        if self._subject.parts > 1:
+            optimizer, self._optimizer = self._optimizer, None
+            step, self._optimizer = self._step_around(self.model), optimizer
+            return parts.in_turn(step, self.model, optimizer, self._subject.parts, self._recipe)
         if self._role != "compiled":
             return self._step_around(self.model)
         return compile_step(
@@ -245,6 +261,9 @@ class Trial:
         name = None if self._is_wide else self._recipe.autocast
         return getattr(torch, name) if name else None
 
+    def _calls_by_hand(self) -> bool:
+        return bool(self._role == "eager" or self._subject.compile or self._subject.step)
+
     def _call(self, model: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Never compiled."""
         call = partial(self._owners_step, model) if self._owners_step else model
@@ -260,7 +279,7 @@ class Trial:
         device_type, dtype = self._device.type, self._autocast_dtype()
         is_scaled, model = self._recipe.scaled_loss, as_given(model)
         is_as_made = self._subject.is_as_made
-        if self._role == "eager" or self._subject.compile or self._subject.step:
+        if self._calls_by_hand():
             model = partial(self._call, model)
 
         def infer(inputs: Arguments) -> Any:
@@ -304,10 +323,13 @@ def named_inputs(arguments: Arguments) -> list[tuple[str, Any]]:
 def make_optimizer(parameters: list[torch.Tensor], recipe: Recipe) -> Any:
     if not parameters or recipe.optimizer is None:
         return None
+    # One list cannot hold both sharded and plain tensors.
+    kinds = dict.fromkeys(map(type, parameters))
+    groups = [{"params": [each for each in parameters if type(each) is kind]} for kind in kinds]
     if recipe.optimizer == "adam":
         capturable = torch_internals.adam_is_capturable(torch.device(recipe.device).type)
-        return torch.optim.Adam(parameters, LEARNING_RATE, capturable=capturable, foreach=True)
-    optimizer = torch.optim.SGD(parameters, LEARNING_RATE, foreach=True)
+        return torch.optim.Adam(groups, LEARNING_RATE, capturable=capturable, foreach=True)
+    optimizer = torch.optim.SGD(groups, LEARNING_RATE, foreach=True)
     optimizer.step = torch.compiler.disable(optimizer.step)
     return optimizer
 

@@ -25,7 +25,7 @@ from ..hooks import torch_internals
 from . import as_arguments
 
 MAX_CALLS = 256
-_HOOKS = ("loss", "compile", "step")
+_HOOKS = ("loss", "compile", "step", "parallelize")
 _KEYS = ("model", "inputs", "calls", *_HOOKS)
 
 
@@ -43,6 +43,7 @@ def build(recipe: Recipe) -> Example:
         loss=made.get("loss"),
         compile=None if hook is None else partial(_compile_with, hook, recipe.model),
         step=made.get("step"),
+        parallelize=made.get("parallelize"),
         is_as_made=True,
         is_scripted="calls" in made or made.get("step") is not None,
     )

@@ -1,0 +1,1 @@
+"""Runs the model under test on several ranks. Eager and the reference stay unsharded."""

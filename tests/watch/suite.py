@@ -1,0 +1,58 @@
+"""A test suite whose own assertions all pass."""
+
+import runpy
+from pathlib import Path
+
+import torch
+from torch.nn import functional
+
+faults = runpy.run_path(f"{Path(__file__).parents[2]}/benchmarks/faults.py")
+faults["in_decomposition"]("gelu_backward", 0.002)
+CALLS = []
+
+
+@torch.compile
+def activation(x):
+    return functional.gelu(x)
+
+
+@torch.library.custom_op("suite::note", mutates_args=())
+def note(x: torch.Tensor) -> None:
+    CALLS.append(1)
+
+
+note.register_fake(lambda x: None)
+
+
+def test_gradient():
+    x = torch.randn(64, requires_grad=True)
+    activation(x).sum().backward()
+    assert x.grad.isfinite().all()
+
+
+def test_gradient_of_the_same_graph():
+    test_gradient()
+
+
+def test_sound():
+    def noisy(x):
+        kept = x.new_empty(len(x), 1).bernoulli_(0.7) * torch.bernoulli(x.sigmoid())
+        return functional.dropout(x + torch.randn_like(x), 0.3) * kept
+
+    assert torch.compile(noisy)(torch.randn(16, 8)).isfinite().all()
+
+
+def test_an_effect_is_not_repeated():
+    def noting(x):
+        note(x)
+        return x
+
+    torch.compile(noting)(torch.ones(1))
+    assert len(CALLS) <= 1
+
+
+def test_too_large():
+    def outer(x):
+        return (x[:, None, None] * x[:, None] * x)[0, 0]
+
+    assert len(torch.compile(outer)(torch.ones(20_000))) == 20_000
