@@ -53,6 +53,6 @@ def test_an_effect_is_not_repeated():
 
 def test_too_large():
     def outer(x):
-        return (x[:, None, None] * x[:, None] * x)[0, 0]
+        return (x[:, None] * x).amax(1)
 
-    assert len(torch.compile(outer)(torch.ones(20_000))) == 20_000
+    assert len(torch.compile(outer)(torch.ones(100_000))) == 100_000

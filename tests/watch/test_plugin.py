@@ -13,7 +13,16 @@ SUITE = Path(__file__).with_name("suite.py")
 
 
 def run_pytest(folder, *options):
-    words = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-rf", *map(str, options)]
+    words = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-p",
+        "no:cacheprovider",
+        "-rf",
+        "--show-capture=no",
+        *map(str, options),
+    ]
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST")}
     env["TORCHINDUCTOR_CACHE_DIR"] = f"{env['XDG_CACHE_HOME']}/inductor"
     return subprocess.run(words, cwd=folder, env=env, capture_output=True, text=True, check=False)

@@ -36,7 +36,7 @@ def test_the_program_does_not_notice_and_a_warm_cache_hides_nothing(cli, tmp_pat
     assert case["model"] == "program.py:Net.forward"
     assert case["links"] == {"capture": None, "rewrite": "holds", "kernels": "holds"}
     assert any("capture link was not checked" in each for each in case["unchecked"])
-    assert 1 < load_results(tmp_path / "results.json").attempts[0].watched.checked_calls < 5
+    assert 1 < load_results(tmp_path / "results.json").attempts[0].watched.checked_calls < 7
 
 
 def test_a_childs_fault_that_needs_later_values_is_located_and_then_known(cli, tmp_path):

@@ -1,4 +1,4 @@
-"""Ordinary models, and for each a compiler that is wrong where a tidied stand-in would not show it."""
+"""Ordinary models, and compilers that are wrong where a tidied stand-in would not show it."""
 
 import itertools
 import logging

@@ -51,8 +51,6 @@ def fields_for(news: Sequence[GraphNews], command: str, failure: str | None) -> 
     spots += [] if news else [BlindSpot("compiled_nothing")]
     spots += [BlindSpot("graph_left_out", why) for why in filter(None, map(_why_left_out, graphs))]
     left_out = [f"A call was left out, since {each.problem}." for each in news if each.problem]
-    if any(each[-1].awaits_backward for each in graphs):
-        left_out.append("The program ended before a backward pass could be checked.")
     return {
         "status": "pass",
         "environment": {
@@ -84,6 +82,9 @@ def _why_left_out(graph: list[GraphNews]) -> str | None:
     links = [link for each in graph for link in each.links]
     # No check from outside makes up for a link that broke.
     reasons = [f"the {each.link} link raised {each.error}" for each in links if each.error]
+    reasons += ["the program ended before its backward pass was checked"] * graph[
+        -1
+    ].awaits_backward
     if not any(each.compared for each in links):
         reasons += [each.problem for each in graph if each.problem]
         reasons += [f"the links cannot follow {gap}" for each in links for gap in each.gaps]

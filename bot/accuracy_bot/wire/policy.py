@@ -95,8 +95,8 @@ SHARE_OF_EAGERS_ERROR = 2.0**-12
 # Beyond this a value is a mask's, and would drown the rest.
 HUGE_VALUE = 1e30
 # A watched graph is checked again once it has had this many times the calls, so that a thousand
-# calls cost four checks.
-WATCH_INTERVAL_FACTOR = 8
+# calls cost six checks.
+WATCH_INTERVAL_FACTOR = 4
 
 # ---- Against main ----
 

@@ -46,6 +46,10 @@ class RankTrial(Trial):
         self.splits_batch |= not any(isinstance(each, DTensor) for each in self.model.parameters())
 
     def _wrapped(self, model: nn.Module) -> nn.Module:
+        if self._recipe.parallel in ("ddp", "fsdp") and type(model).__module__.startswith(
+            "torch.nn"
+        ):
+            model = _Outermost(model)
         if self._recipe.parallel == "ddp":
             return DistributedDataParallel(model, find_unused_parameters=True)
         if self._recipe.parallel == "fsdp":
@@ -108,6 +112,17 @@ class RankTrial(Trial):
         if not first.fsdp_modules(self._called):
             return contextlib.nullcontext()
         return first.summon_full_params(self._called, writeback=writeback, with_grads=with_grads)
+
+
+class _Outermost(nn.Module):  # type: ignore[misc]
+    """Inside a wrapper, Dynamo starts no graph at a module of torch's own."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self.model(*args, **kwargs)
 
 
 def _blocks(model: nn.Module) -> list[nn.Module]:

@@ -102,7 +102,7 @@ class _Watched:
         self._news = GraphNews(function, uuid.uuid4().hex)
         self.problem: str | None = None
         self._untold = self._calls = 0
-        self._next = 1.0
+        self._next = 1
         self._backward: set[Any] | None = None
         # A copy of a call whose backward pass the program had not yet compiled.
         self._waiting: GraphRun | None = None
@@ -123,8 +123,12 @@ class _Watched:
         try:
             outputs = compiled(*inputs)
         except BaseException:
-            # The check has then failed for the program's own reason.
-            self._waiting = None
+            # A check that raised too has done so for the program's own reason.
+            if news and any(each.error for each in news.links):
+                self._next, self._waiting = 0, None
+            elif news:
+                with self._harmless():
+                    self._tell(news)
             raise
         with self._harmless():
             if self._waiting and self._backward is None:
