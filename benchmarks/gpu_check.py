@@ -19,10 +19,10 @@ from benchmarks.harness import time_command
 
 ROOT = Path(__file__).resolve().parent.parent
 CORES_PER_STEP = 2
-FIND_DEVICE = "from accuracy_bot.worker import device; print(device.best())"
+FIND_DEVICE = "from accuracy_bot.worker import device; print(device.best(), device.count('cuda'))"
 
 
-def steps(device: str) -> dict[str, list[str]]:
+def steps(device: str, gpus: int) -> dict[str, list[str]]:
     """Arguments for Python, with the longest step first."""
     on_device = ["--device", device]
     # A CPU takes minutes for a step of dpn107 at the usual batch, and has no fast float16.
@@ -30,11 +30,15 @@ def steps(device: str) -> dict[str, list[str]]:
     dpn107 = ["-m", "accuracy_bot", "run", "dpn107", "--weights", "seeded", *on_device]
     dpn107 += ["--set", f"batch_size={batch}"]
     tests = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "--basetemp", "tests"]
+    watched = [str(ROOT / "benchmarks/small_gpt.py"), *on_device]
+    ranks = [*tests, "-m", "not slow", str(ROOT / "tests/worker/test_ranks.py")]
     return {
+        **({"ranks over NCCL": ranks} if gpus > 1 else {}),
         f"dpn107, {amp} training": [*dpn107, "--mode", "training", "--dtype", amp],
         "dpn107, bfloat16 inference": [*dpn107, "--dtype", "bfloat16"],
         "GPU tests": [*tests, str(ROOT / "tests/worker/test_gpu.py")],
         "links": [*tests, str(ROOT / "tests/worker/test_links.py")],
+        "watch": ["-m", "accuracy_bot", "watch", "--", sys.executable, *watched, "--steps", "20"],
         "GPU models": [*tests, str(ROOT / "tests/worker/test_gpu_models.py")],
         "detection": ["-m", "benchmarks.detection", "--slice", "--work", ".", *on_device],
         "doctor": ["-m", "accuracy_bot", "doctor", *on_device],
@@ -73,13 +77,13 @@ def main() -> int:
     arguments = parser.parse_args()
     given = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     paths = os.pathsep.join(str(Path(each).resolve()) for each in (ROOT, ROOT / "bot", *given))
-    device = arguments.device or subprocess.check_output(
-        [sys.executable, "-c", FIND_DEVICE], cwd=ROOT / "bot", text=True
-    )
-    device, work = device.split()[-1], arguments.work.resolve()
-    chosen = {name: step for name, step in steps(device).items() if arguments.only in name}
+    found = subprocess.check_output([sys.executable, "-c", FIND_DEVICE], cwd=ROOT / "bot", text=True)
+    best, gpus = found.split()[-2:]
+    device, work = arguments.device or best, arguments.work.resolve()
+    offered = steps(device, int(gpus) * (device == "cuda"))
+    chosen = {name: step for name, step in offered.items() if arguments.only in name}
     if not chosen:
-        parser.error(f"--only {arguments.only}: the steps are {'; '.join(steps(device))}")
+        parser.error(f"--only {arguments.only}: the steps are {'; '.join(offered)}")
     print(f"Checking {device}. The logs go in {work}.", flush=True)
     env = {"PYTHONPATH": paths, "TEST_DEVICE": device, "HF_HUB_OFFLINE": "1"}
     failures = 0

@@ -1,5 +1,5 @@
 # Checks that are too slow for `make test`. docs/benchmarks.md describes them.
-.PHONY: seeded-weights detection soundness diagnosis agreement speed suites replay-corpus
+.PHONY: watch seeded-weights detection soundness diagnosis agreement speed suites replay-corpus
 
 need = $(or $($(1)),$(error Set $(1) to $(2)))
 harness = $(call need,HARNESS,the path of a copy of PyTorch's benchmarks/dynamo)
@@ -11,7 +11,7 @@ harness = $(call need,HARNESS,the path of a copy of PyTorch's benchmarks/dynamo)
 seeded-weights: .venv/runner.stamp
 	$(BIN)/python -m benchmarks.seeded_weights $(MODELS) $(ARGS)
 
-detection soundness diagnosis: .venv/runner.stamp
+detection soundness diagnosis watch: .venv/runner.stamp
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
 
 agreement speed: .venv/harness.stamp

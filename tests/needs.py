@@ -55,6 +55,13 @@ def emulator() -> Path:
     return folder
 
 
+def junit_schema() -> Path:
+    path = TOOLS / "junit.xsd"
+    if not path.is_file():
+        missing("JUnit's schema", "Run `make junit`.")
+    return path
+
+
 def openapi_description() -> Path:
     path = TOOLS / "openapi.json"
     if not path.is_file():

@@ -1,10 +1,12 @@
 """`import accuracy_bot`, with real workers."""
 
+import functools
 import importlib
 import os
 import re
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -75,11 +77,33 @@ def test_a_factory_in_a_package_is_judged_against_an_earlier_report(tmp_path, mo
     assert all((tmp_path / each.log).is_file() for attempts in kept for each in attempts)
 
 
+@pytest.mark.torch
+def test_a_module_a_lambda_and_a_partial_need_no_file(tmp_path):
+    torch = importlib.import_module("torch")
+    (tmp_path / "mine.py").write_text(SETUP)
+    options = {"setup": tmp_path / "mine.py", "backend": "doubles", "out": tmp_path / "out.json"}
+
+    class Local(torch.nn.Linear):
+        pass
+
+    def factory(width):
+        return lambda x: x.sin(), torch.randn(width)
+
+    reports = [
+        accuracy_bot.check(Local(4, 4), inputs=torch.randn(2, 4), **options | {"backend": "eager"}),
+        accuracy_bot.check(functools.partial(factory, 4), **options),
+    ]
+    assert [each.verdict for each in reports] == ["pass", "fail"]
+    names = [case.model.partition(".")[2] for case in load_results(options["out"]).by_case()]
+    assert [each.rpartition("need_no_file:")[2] for each in names] == ["Local", "partial"]
+
+
 @pytest.mark.parametrize(
     ("model", "options", "words"),
     [
-        (lambda: None, {}, "at the top level of a .py file"),
-        (object(), {}, "at the top level of a .py file"),
+        (object(), {}, "a module or function with `inputs=`"),
+        (abs, {"inputs": threading.Lock()}, "cannot send this to a worker"),
+        (abs, {"baseline": (1, 2)}, "second argument is a baseline"),
         ("resnet18", {"dtpye": "bfloat16"}, "Did you mean 'dtype'"),
         ("resnet18", {"dtype": "half"}, "dtype"),
         ("resnet18", {"timeout": "long"}, "timeout"),

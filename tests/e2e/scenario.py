@@ -129,6 +129,26 @@ def test_a_docs_change_takes_no_gpu_and_a_merge_queue_is_measured(hub, cli, tmp_
     assert hub.statuses[-1][1]["description"] == "1 new failure"
 
 
+def test_a_watched_command_goes_red_and_then_green(hub, cli, tmp_path):
+    script = "import compiler, torch\ntorch.compile(lambda x: x.relu() + 1)(torch.randn(64))\n"
+    set_up(hub, cli, tmp_path / "checkout", "commands: {script: python script.py}\n", shards=1)
+    hub.push("main", {"script.py": script})
+    actions = Actions(hub, tmp_path / "runner")
+    assert measured(hub, actions.on_push()) == [{"script"}]
+
+    hub.push("bug", {"compiler.py": BUG})
+    number = hub.open_pull("bug")
+    actions.on_pull_request(number)
+    assert measured(hub, actions.on_comment(number, "@bot rerun accuracy script")) == [{"script"}]
+    comment, state = report(hub, number)
+    print(comment)
+    assert (state, "1 new failure" in comment, "aten.relu" in comment) == ("failure", True, True)
+
+    hub.push("bug", {"compiler.py": "# Mended.\n"})
+    actions.on_pull_request(number)
+    assert report(hub, number)[1] == "success"
+
+
 def test_whose_fault_and_which_commit(hub, cli, tmp_path):
     model = "models.py:rectified"
     good = set_up(hub, cli, tmp_path / "checkout", CONFIG.replace("models.py:summed, ", ""), 1)
