@@ -77,7 +77,9 @@ def main() -> int:
     arguments = parser.parse_args()
     given = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     paths = os.pathsep.join(str(Path(each).resolve()) for each in (ROOT, ROOT / "bot", *given))
-    found = subprocess.check_output([sys.executable, "-c", FIND_DEVICE], cwd=ROOT / "bot", text=True)
+    found = subprocess.check_output(
+        [sys.executable, "-c", FIND_DEVICE], cwd=ROOT / "bot", text=True
+    )
     best, gpus = found.split()[-2:]
     device, work = arguments.device or best, arguments.work.resolve()
     offered = steps(device, int(gpus) * (device == "cuda"))

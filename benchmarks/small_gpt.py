@@ -30,7 +30,9 @@ class Model(nn.Module):
         self.layers = nn.Sequential(nn.Embedding(WORDS, WIDTH), *blocks, nn.Linear(WIDTH, WORDS))
 
     def forward(self, text):
-        return functional.cross_entropy(self.layers(text[:, :-1]).flatten(0, 1), text[:, 1:].flatten())
+        return functional.cross_entropy(
+            self.layers(text[:, :-1]).flatten(0, 1), text[:, 1:].flatten()
+        )
 
 
 def main():

@@ -16,7 +16,9 @@ def main() -> int:
     seconds, losses = {}, set()
     for side, command in SIDES.items():
         for caches in ("cold", "warm"):
-            code, seconds[side, caches], mib = time_command(command, WORK / side, {}, f"{caches}.txt")
+            code, seconds[side, caches], mib = time_command(
+                command, WORK / side, {}, f"{caches}.txt"
+            )
             lines = (WORK / side / f"{caches}.txt").read_text().splitlines()
             losses |= {each for each in lines if each.startswith("Last loss")}
             more = seconds[side, caches] / seconds["plain", caches] - 1

@@ -24,7 +24,7 @@ suites: .venv/dev.stamp .venv/harness.stamp
 replay-corpus: .venv/dev.stamp
 	$(BIN)/python -m benchmarks.detection
 	$(BIN)/python -m benchmarks.soundness --group awkward
-	$(BIN)/pytest --basetemp build/faults $(foreach each,findings owners paths protocol,tests/worker/test_$(each).py)
+	$(BIN)/pytest --basetemp build/faults $(foreach each,findings links owners paths protocol ranks shipped,tests/worker/test_$(each).py)
 	$(BIN)/python -m tests.judge.replay.corpus build/detection build/soundness \
-		$(foreach each,findings owners sound paths protocol,build/faults/$(each)0)
+		$(foreach each,findings links owners sound paths protocol ranks shipped,build/faults/$(each)0)
 	UPDATE_GOLDEN=1 $(BIN)/pytest tests/judge/replay

@@ -60,7 +60,7 @@ def test_a_run_with_a_baseline_confirms_diagnoses_and_says_what_report_does(cli,
     assert "Next: accuracy-bot report pr.json --baseline main.json" in ran.stderr
     rounding, quiet, bug = report(tmp_path, "pr.json", "--baseline", "main.json")["cases"]
     assert (quiet["status"], quiet["change"], quiet["suggestion"]) == ("pass", "new_failure", None)
-    assert "more than rounding explains" in quiet["finding"]
+    assert "aten.gelu is off by" in quiet["finding"]
     assert [each["status"] for each in bug["attempts"]] == ["fail_accuracy"] * 2
     assert (bug["diagnosis"]["cause"], bug["no_suggestion"]) == ("bug", "diagnosed as a bug")
     assert (rounding["diagnosis"]["cause"], rounding["finding"]) == ("rounding", None)

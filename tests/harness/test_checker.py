@@ -94,7 +94,7 @@ def test_a_checkers_graph_breaks_are_held_against_its_own(imported):
     ],
 )
 def test_a_job_that_dies_while_it_loads_a_model_is_not_green(imported, ending, verdict):
-    assert compare(imported({"job.log": PASSED + ending})).verdict == verdict
+    assert compare(imported({"job.log": PASSED + ending}), on_pull_request=True).verdict == verdict
 
 
 @pytest.mark.parametrize(

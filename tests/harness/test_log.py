@@ -137,7 +137,8 @@ def test_a_model_that_never_finishes_is_a_crash(imported, rest):
 def test_a_model_that_dies_before_it_is_named_is_not_lost(imported, line):
     results = imported(f"cuda train alpha\npass\n{line}\ncuda train gamma\npass\n")
     assert [model for model, _ in statuses(results)] == ["alpha", "unnamed in job.log", "gamma"]
-    assert compare(results).verdict == "incomplete"
+    assert compare(results).verdict == "fail"
+    assert compare(results, on_pull_request=True).verdict == "incomplete"
 
 
 def test_a_crash_keeps_its_last_exception(imported):

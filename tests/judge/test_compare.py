@@ -36,7 +36,7 @@ def judged(here, main, config=None):
         ([crashed()], [crashed()], "known_failure", "pass"),
         ([passing()], [broken()], "fixed", "pass"),
         ([passing()], [], "no_baseline", "pass"),
-        ([broken()], [], "no_baseline", "incomplete"),
+        ([broken()], [], "no_baseline", "fail"),
         ([], [passing()], "not_measured", "incomplete"),
         ([NO_WEIGHTS], [passing()], "not_measured", "incomplete"),
         ([broken()], [NO_WEIGHTS], "no_baseline", "incomplete"),

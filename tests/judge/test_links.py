@@ -29,7 +29,7 @@ def judged(here, main=None):
 @pytest.mark.parametrize(
     ("main", "change", "verdict"),
     [
-        (None, "no_baseline", "incomplete"),
+        (None, "no_baseline", "fail"),
         (measured(), "new_failure", "fail"),
         (measured(("exp", 0.002)), "known_failure", "pass"),
         (measured(("exp", 0.0001)), "worse", "fail"),

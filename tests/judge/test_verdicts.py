@@ -295,7 +295,7 @@ def test_a_symptom_shows_in_the_failure_that_it_came_from():
     assert 0.28 < symptom_of(compare(results(failure)).cases[0]).max_rmse < 1.14
 
 
-@pytest.mark.parametrize(("ratio", "verdict"), [(1, "pass"), (60, "incomplete")])
+@pytest.mark.parametrize(("ratio", "verdict"), [(1, "pass"), (60, "fail")])
 def test_adams_noise_excuses_no_error_that_is_nearly_a_finding(ratio, verdict):
     steps = [steady(ratio, call="first"), steady(1, call="second"), steady(1, call="optimizer")]
     look = {"main_call": "first", "extends_tensors": False}
@@ -307,8 +307,8 @@ def test_adams_noise_excuses_no_error_that_is_nearly_a_finding(ratio, verdict):
 @pytest.mark.parametrize(
     ("role", "ratio", "changes"),
     [
-        ("gradient", 500, ["unchanged", "unchanged"]),
-        ("parameter", 500, ["unchanged", "unchanged"]),
+        ("gradient", 500, ["not_checked", "unchanged"]),
+        ("parameter", 500, ["not_checked", "unchanged"]),
         ("loss", 500, ["not_checked", "drift"]),
         ("buffer", 500, ["not_checked", "drift"]),
         ("output", 500, ["not_checked", "drift"]),

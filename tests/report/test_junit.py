@@ -27,18 +27,26 @@ WATCH = Watch("python train.py", None, Config(), None)
 
 def news(function, wrong=None):
     departures = (Departure(100.0, 0.01, Place(wrong)),) if wrong else ()
-    links = LinkFigures("rewrite", 1, 1, 100.0 * bool(wrong), departures), LinkFigures("kernels", 1, 1)
+    links = (
+        LinkFigures("rewrite", 1, 1, 100.0 * bool(wrong), departures),
+        LinkFigures("kernels", 1, 1),
+    )
     return GraphNews(function, function, calls=1, links=links, environment={"device": "CPU"})
 
 
 def outcomes(text):
     cases = ElementTree.fromstring(text).iter("testcase")
-    return {each.get("name"): [child.tag for child in each if child.tag != "system-out"] for each in cases}
+    return {
+        each.get("name"): [child.tag for child in each if child.tag != "system-out"]
+        for each in cases
+    }
 
 
 def test_each_case_is_a_test_and_the_file_is_valid():
     main = WATCH.results([news("known", "aten.exp"), news("new"), news("sound")])
-    here = WATCH.results([news("known", "aten.exp"), news("new", "aten.erf"), news("sound")], "died")
+    here = WATCH.results(
+        [news("known", "aten.exp"), news("new", "aten.erf"), news("sound")], "died"
+    )
     text = render_junit(compare(here, main))
     expected = {"known": ["skipped"], "new": ["failure"], "sound": [], "the command": ["error"]}
     assert outcomes(text) == expected
@@ -61,7 +69,9 @@ def test_any_name_stays_text(name):
 
 
 def test_the_gitlab_job_on_its_first_run_and_after(tmp_path):
-    job = yaml.safe_load(re.search(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.S)[1])
+    job = yaml.safe_load(
+        re.search(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.S)[1]
+    )
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
     def pipeline(*said):
@@ -81,5 +91,7 @@ def test_the_files_of_two_machines_merge_and_either_can_fail(cli, tmp_path):
     for node, wrong in (("a", None), ("b", "aten.erf")):
         line = codec.encode(news("f", wrong)) + "\n"
         code = f"import os; open(os.environ[{FOLDER!r}] + '/news', 'w').write({line!r})"
-        assert cli("watch", "--out", node, "--", sys.executable, "-c", code).returncode == bool(wrong)
+        assert cli("watch", "--out", node, "--", sys.executable, "-c", code).returncode == bool(
+            wrong
+        )
     assert outcomes(cli("report", "a", "b", "--format", "junit").stdout) == {"f": ["failure"]}

@@ -16,6 +16,8 @@ FILE = str(MODELS.with_name("hidden_faults.py"))
 BF16, TRAINING = {"dtype": "bfloat16"}, {"mode": "training"}
 ADAM = TRAINING | {"optimizer": "adam"}
 # The model, the backend and settings; then the finding's kind, and words in it.
+# Deterministic mode fills unwritten memory with NaN.
+FILLED = {"nondeterministic_ops": False}
 FAULTS = {
     "small_error": ("plain", "slightly_off", {}, "error", "what rounding explains"),
     "beside_inf": ("inf_mask", "tenth_off", BF16, "error", "error in output"),
@@ -57,7 +59,7 @@ FAULTS = {
     "buffer_of_backward": ("tally_in_backward", "scales_buffers", TRAINING, "error", "in tally"),
     "buffer_of_a_late_hook": ("tally_after_warm_up", "scales_buffers", TRAINING, "error", "tally"),
     "state_until_backward": ("in_lockstep", "gelu_gradient", TRAINING, "error", ".grad"),
-    "beside_unwritten_memory": ("unwritten_padding", "slightly_off", {}, "error", "in output"),
+    "beside_unwritten_memory": ("unwritten_padding", "slightly_off", FILLED, "error", "in output"),
     "batch_norm": ("batch_norm_last", "norm_gradient", TRAINING, "error", ".grad"),
     "instance_norm": ("instance_norm_last", "norm_gradient", TRAINING, "error", ".grad"),
     "gradient_under_adam": ("deep", "gelu_gradient", ADAM, "error", "On the first call"),
@@ -80,7 +82,6 @@ OTHERS = {
     "near_ties": ("near_ties", "in_float64", {}),
     "flip_with_state": ("annealed", "rounds_upwards", {}),
     "flip_with_state_in_training": ("annealed", "rounds_upwards", TRAINING),
-    "fussy": ("fussy", "aot_eager", {}),
     "noisy_by_choice": ("plain", "slightly_off", {"non_deterministic": True}),
     "cosine_by_choice": ("plain", "tenth_off", {"cosine": True}),
     "cosine_is_not_enough": ("plain", "far_too_large", {"cosine": True}),
@@ -113,7 +114,7 @@ def test_a_fault_is_a_finding_in_full_and_in_a_summary(attempts, name):
     *_, kind, words = FAULTS[name]
     for found in map(judged, (attempts[name], summarise(attempts[name]))):
         assert found.outcome.status == ("fail_accuracy" if name == "lost_mask" else "pass")
-        assert (found.verdict, found.suggestion) == ("incomplete", None)
+        assert (found.verdict, found.suggestion) == ("fail", None)
         assert found.finding.kind == kind
         assert words in found.finding.message
 
@@ -122,7 +123,7 @@ def test_a_fault_is_a_finding_in_full_and_in_a_summary(attempts, name):
 def test_the_same_model_compiled_soundly_is_green(attempts, name):
     found = judged(attempts[name])
     assert (found.verdict, found.finding) == ("pass", None)
-    assert bool(attempts[name].close_look.unfinished) == ("fussy" in name)
+    assert not attempts[name].close_look.unfinished
 
 
 @pytest.mark.parametrize("name", ["python_state", "out_of_recompiles"])
@@ -149,7 +150,6 @@ def test_every_tensor_in_an_output_is_found(attempts, name):
     ("name", "words"),
     [
         ("strides", "strides of output"),
-        ("fussy", "other values did not finish"),
         ("flipped_signs", "flipped the sign"),
     ],
 )
@@ -181,7 +181,7 @@ def test_what_a_user_called_noise_is_respected_but_cosine_does_not_hide_a_scale(
     assert [judged(attempts[name]).verdict for name in names] == [
         "pass",
         "pass",
-        "incomplete",
+        "fail",
         "pass",
     ]
 

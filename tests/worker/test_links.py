@@ -64,7 +64,7 @@ def test_every_link_of_a_sound_compile_holds(attempts, name):
 def test_a_fault_far_below_rounding_is_located(attempts, name):
     _, link, operator = FAULTS[name]
     for found in map(judged, (attempts[name], summarise(attempts[name]))):
-        assert (found.outcome.status, found.verdict) == ("pass", "incomplete")
+        assert (found.outcome.status, found.verdict) == ("pass", "fail")
         assert [each for each, state in states(found).items() if state != "holds"] == [link]
         said = found.diagnosis
         assert (said.cause, said.stage, said.operator) == ("bug", link, operator)

@@ -164,6 +164,8 @@ def test_the_report_says_which_sizes_ran_and_whether_they_recompiled(faulty, sou
     assert notes(sound["other_length"].cases[0].outcome.shown) == [
         "It also ran at [5, 3, 8], and did not recompile.",
         "It also ran at [4, 8, 8], and did not recompile.",
+        "It also ran at [2, 3, 8], and did not recompile.",
+        "It also ran at [1, 1, 8], and recompiled.",
     ]
     assert notes(faulty["recompiles"].cases[0].outcome.shown)[0].endswith("and recompiled.")
     assert "It also ran at" in render_report(sound["odd_batch"])

@@ -47,7 +47,7 @@ CASES = {
     "unrepeatable": ("unrepeatable", QUICK),
     "uncompared": ("unrepeatable", QUICK | {"eager_not_deterministic": True}),
     "excused": ("unrepeatable", QUICK | {"non_deterministic": True}),
-    "first_call": ("mlp", backend("wrong_on_first_call")),
+    "first_call": ("mlp", backend("wrong_on_first_call") | {"nondeterministic_ops": False}),
     "vote": ("mlp", backend("wrong_on_first_compile", runs=3)),
     "deterministic": ("mlp", QUICK | {"determinism": True}),
     "not_deterministic": ("mlp", backend("follows_autotuning", determinism=True)),
@@ -101,7 +101,10 @@ def test_status(last, name):
 
 def test_a_dynamic_package_is_called_at_other_sizes(last):
     look = last["aot"].close_look
-    assert ([each.shapes[:2] for each in look.sizes], look.error) == (["[7", "[6"], None)
+    assert ([each.shapes[:2] for each in look.sizes], look.error) == (
+        ["[7", "[6", "[3", "[1"],
+        None,
+    )
 
 
 def test_an_attempt_records_its_figures_and_environment(last):

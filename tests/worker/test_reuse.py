@@ -36,7 +36,7 @@ WRONG = {
 
 
 @pytest.fixture(scope="module")
-def findings(tmp_path_factory):
+def case_results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reuse")
     cases = {
         name: (f"{FILE}:{model}", settings | {"setup": FILE})

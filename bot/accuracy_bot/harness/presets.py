@@ -56,7 +56,10 @@ def _torchbench(starts: tuple[str, ...]) -> list[str]:
 PRESETS = {
     "quick": Preset(
         ["resnet18", "lcnet_050", "mobilenetv3_large_100", "deit_tiny_patch16_224.fb_in1k"],
-        {"inference-float32": {"mode": "inference", "dtype": "float32"}},
+        {
+            "inference-float32": {"mode": "inference", "dtype": "float32"},
+            "training-amp_bf16": {"mode": "training", "dtype": "amp_bf16"},
+        },
     ),
     "pytorch": Preset(
         [

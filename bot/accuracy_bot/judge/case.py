@@ -50,7 +50,8 @@ def judge_case(
         drifts=bool(seen.growth and outcome.passed and not (counts and seen.finding)),
         is_flaky=bool(seen.flakiness) or _is_split(outcome),
         has_baseline=seen.main_can_tell,
-        stands_alone=stands_alone,
+        # Such a status says that there is no result.
+        stands_alone=stands_alone and outcome.status != "infra_error",
         is_accepted=is_accepted,
         drift_fails=policy.drift == "fail",
         graph_breaks_fail=breaks_fail,

@@ -1,7 +1,7 @@
 """Real measurements, and what the judge says of each against several baselines.
 
 `python -m tests.judge.replay.corpus FOLDER...` cuts the results files in those folders into the
-corpus. `make replay-corpus` measures them first.
+corpus of their format. `make replay-corpus` measures them first.
 """
 
 import json
@@ -18,7 +18,7 @@ from accuracy_bot.records.results import CloseLook, Policy, Results
 from accuracy_bot.records.results_file import parse_results
 from accuracy_bot.records.tensors import TensorTable
 
-CORPUS = Path(__file__).with_name("corpus.json.xz")
+FOLDER = Path(__file__).parent
 EXPECTED = Path(__file__).with_name("expected.txt")
 UNREAD_FIELDS = ("commit", "created", "environment", "log", "seconds", "torch_seconds")
 UNREAD_FIGURES = ("max_abs_diff", "mean_abs_diff")
@@ -27,8 +27,9 @@ DIGITS = 5
 
 def load():
     """Each case's attempts, by its name."""
-    results = parse_results(lzma.decompress(CORPUS.read_bytes()), CORPUS.name)
-    return {case.profile: attempts for case, attempts in results.by_case().items()}
+    files = sorted(FOLDER.glob("format-*.json.xz"))
+    parts = (parse_results(lzma.decompress(each.read_bytes()), each.name) for each in files)
+    return {case.profile: found for each in parts for case, found in each.by_case().items()}
 
 
 def replay(cases):
@@ -130,8 +131,8 @@ def build(folders):
             kept.append(cut({key: attempt[key] for key in attempt if key not in UNREAD_FIELDS}))
     (number,) = formats
     text = json.dumps({"format": number, "attempts": kept}, separators=(",", ":"))
-    CORPUS.write_bytes(lzma.compress(text.encode()))
-    print(f"{len(cases)} cases, in {CORPUS.stat().st_size:,} bytes.")
+    size = (FOLDER / f"format-{number}.json.xz").write_bytes(lzma.compress(text.encode()))
+    print(f"{len(cases)} cases, in {size:,} bytes.")
 
 
 if __name__ == "__main__":
