@@ -89,8 +89,8 @@ def test_the_demo_runs_in_another_python(installed):
     done = installed("demo", "--python", sys.executable)
     assert done.returncode == 0, done.stderr
     rows = [line for line in done.stdout.splitlines() if "pass → fail_accuracy" in line]
-    assert ["No bump" in row for row in rows] == [True, False]
-    assert "| pass, with a finding |" in done.stdout
+    assert ["| None: " in row for row in rows] == [True, False]
+    assert "| pass → wrong within tolerance |" in done.stdout
     assert "1 unchanged" in done.stdout
 
 

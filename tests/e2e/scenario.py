@@ -248,7 +248,7 @@ def test_from_init_to_a_bump_two_refusals_and_an_acceptance(hub, cli, tmp_path):
     comment, state = report(hub, number)
     print(comment)
     assert state == "failure"
-    assert "| pass, with a finding |" in comment
+    assert "wrong within tolerance |" in comment
 
     actions.on_comment(number, "@bot bump tolerance models.py:summed")
     (reply,) = hub.said_by_bot(number, "reply")

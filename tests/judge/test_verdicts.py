@@ -245,7 +245,7 @@ def test_one_of_several_targets_is_named_as_dropped():
     main = results(passing(), attempt(of=case(target="MI300")))
     comparison = compare(results(passing(), scope="suite"), main)
     assert (comparison.verdict, comparison.dropped_targets) == ("pass", ("MI300",))
-    assert "Dropped: main also runs on MI300" in render_report(comparison)
+    assert "Dropped: the baseline also runs on MI300" in render_report(comparison)
 
 
 def test_a_renamed_profile_cannot_hide_its_backend():
@@ -283,7 +283,7 @@ def test_the_report_gives_a_finding_its_next_steps_and_no_vote():
     assert report.startswith("### ❌ Accuracy: 1 new failure")
     assert "`@bot accept accuracy dpn107 REASON`" in report
     assert "--baseline main.json" in report
-    assert "| 1/1 | No bump: a finding |" in report
+    assert "| 1/1 | None: no tolerance covers it |" in report
     assert "bump tolerance" not in report
     bug = results(rounding(), passing(), diagnoses=[Diagnosis(case=case(), cause="bug")])
     assert "more pass" not in render_report(compare(bug, results(passing())))

@@ -37,7 +37,7 @@ def own(released):
     ("comparison", "words"),
     [
         (everything(), ["`levit_128`", "`drifter`", "Diagnosis: bug", "tolerance: 0.005"]),
-        (compare(results(flawed()), results(sound())), ["❌", "`dpn107`", "with a finding"]),
+        (compare(results(flawed()), results(sound())), ["❌", "`dpn107`", "wrong within"]),
         (compare(results(passing()), results(passing())), ["✅", "1 case passes"]),
         (compare(results(rounding())), ["`dpn107`"]),
         (compare(results()), ["nothing was checked"]),

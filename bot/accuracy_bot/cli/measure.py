@@ -31,6 +31,7 @@ from accuracy_bot.records.files import STDOUT, check_not_stdout
 from accuracy_bot.records.results_file import check_replaceable, save_results
 from accuracy_bot.report.escape import one_line
 from accuracy_bot.report.markdown import render_report
+from accuracy_bot.report.view import Context
 from accuracy_bot.runner.request import Request
 from accuracy_bot.suite.run import judge_own_part, logs_folder, needs_attention, run_suite
 
@@ -91,7 +92,7 @@ def run(
         next_command += ["--baseline", str(request.baseline_path)]
         if request.shard in (None, (1, 1)):
             with aside_from(out):
-                print_markdown(render_report(comparison))
+                print_markdown(render_report(comparison, Context.against(request.baseline_path)))
             sys.stdout.flush()
     has_failed = needs_attention(results, request.shard, request.baseline)
     if out == STDOUT and not has_failed:
@@ -139,7 +140,7 @@ def demo(
     with tempfile.TemporaryDirectory() as folder, show_progress() as progress:
         comparison = run_demo(python or sys.executable, Path(folder), progress)
     print()
-    print_markdown(render_report(comparison))
+    print_markdown(render_report(comparison, Context()))
     if not went_as_planned(comparison):
         raise InputError(
             "The demo did not get the four outcomes that it plants. Check the errors above: "

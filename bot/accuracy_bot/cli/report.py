@@ -14,6 +14,7 @@ from accuracy_bot.report.files import judge_files, load_templates
 from accuracy_bot.report.json_report import render_json
 from accuracy_bot.report.junit import render_junit
 from accuracy_bot.report.markdown import render_report
+from accuracy_bot.report.view import Context
 from accuracy_bot.runner.checkout import find_config
 
 
@@ -54,7 +55,7 @@ def report(
     elif output_format is ReportFormat.junit:
         sys.stdout.write(render_junit(comparison))
     else:
-        print_markdown(render_report(comparison, templates=own_templates))
+        print_markdown(render_report(comparison, Context.against(baseline), own_templates))
     if config is None and (unused := find_config()):
         note = (
             f"note: {unused} was not used: the limits are those that the results recorded. "

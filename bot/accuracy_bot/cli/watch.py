@@ -11,6 +11,7 @@ import typer
 from accuracy_bot.cli.output import output_name, print_markdown
 from accuracy_bot.report.escape import one_line
 from accuracy_bot.report.markdown import render_report
+from accuracy_bot.report.view import Context
 from accuracy_bot.watch.cases import Watch
 from accuracy_bot.watch.flow import watch_command
 
@@ -32,7 +33,7 @@ def watch(
     # Standard output is the command's.
     with contextlib.redirect_stdout(sys.stderr):
         print()
-        print_markdown(render_report(comparison))
+        print_markdown(render_report(comparison, Context.against(baseline)))
         print(one_line(f"Wrote {output_name(out)}.", 4000))
     raise typer.Exit(0 if comparison.verdict == "pass" else 1)
 

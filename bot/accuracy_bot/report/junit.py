@@ -35,7 +35,9 @@ def _add_case(suite: ElementTree.Element, result: CaseResult, row: Row) -> None:
     case = _add(suite, "testcase", classname=row.profile, name=row.model, time=seconds)
     message = row.finding or row.reason or row.status
     if tag := _TAGS.get(result.verdict):
-        ratio = row.tensor and f"RMSE ratio {row.ratios} in {row.tensor}. {row.suggestion}."
+        ratio = row.tensor and (
+            f"RMSE ratio {row.ratios} in {row.tensor}. Suggested tolerance: {row.suggestion}."
+        )
         lines = [message, ratio, row.error, row.next_step, row.command]
         _add(case, tag, "\n".join(filter(None, lines)), message=message, type=result.change)
     elif result.has_failed or not result.was_checked:

@@ -27,7 +27,7 @@ def render_report(
     max_bytes: int | None = None,
 ) -> str:
     """The Markdown report. `templates` maps file names to a repository's own versions."""
-    view = View(comparison, context or Context())
+    view = View(comparison, context or Context(baseline_name="the baseline"))
     for each in chain([view], (shrink(view, *step) for step in _STEPS)):
         report = render(REPORT_TEMPLATE, templates, report=each)
         if max_bytes is None or len(report.encode()) <= max_bytes:

@@ -35,18 +35,18 @@ def settings(comparison: Comparison) -> list[str]:
     return _tally([*_pairs(comparison), *relatives], setting_differences)
 
 
-def general(comparison: Comparison) -> list[str]:
+def general(comparison: Comparison, base: str = "main") -> list[str]:
     case_results = comparison.cases
     notices = []
     if not any(result.was_checked for result in case_results):
         notices.append("This run checked nothing.")
     if dropped := comparison.dropped_targets:
         notices.append(
-            f"Dropped: main also runs on {', '.join(dropped[:10])}, and this run did not."
+            f"Dropped: {base} also runs on {', '.join(dropped[:10])}, and this run did not."
         )
     if unmatched := [result for result in case_results if result.change == "no_baseline"]:
         notices.append(
-            f"Main has no comparable result for {count(len(unmatched), 'case')}."
+            f"{base.capitalize()} has no comparable result for {count(len(unmatched), 'case')}."
             if comparison.has_baseline
             else "There is no baseline to compare with."
         )
@@ -61,17 +61,17 @@ def general(comparison: Comparison) -> list[str]:
             f"'--config {CONFIG_PATH}'."
         )
     if any(None in (main.case.target, here.case.target) for main, here in _pairs(comparison)):
-        notices.append("One side does not name its hardware, so the targets may differ.")
+        notices.append("One side does not name its hardware, so the two may differ.")
     if unchecked := sum(result.drift_unchecked for result in case_results):
         notices.append(
             f"Drift was not checked for {count(unchecked, 'case')}: "
-            "that needs main's figures for the same weights and inputs."
+            f"that needs {base}'s figures for the same weights and inputs."
         )
     summarised = [main for main, here in _pairs(comparison) if main.tensors and here.complete]
     if partial := sum(not m.complete and m.case.mode == "training" for m in summarised):
         notices.append(
             f"For {count(partial, 'training case')}, drift was checked only on the few tensors "
-            "that main's summary keeps."
+            f"that {base}'s summary keeps."
         )
     return notices
 

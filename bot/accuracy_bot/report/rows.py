@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from accuracy_bot.judge.evidence import Evidence
 from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.judge.status import Assessment
-from accuracy_bot.judge.suggest import BUG, Refusal
+from accuracy_bot.judge.suggest import BUG, FINDING, Refusal
 from accuracy_bot.records.results import Diagnosis
-from accuracy_bot.report import notices, reproduce, wording
+from accuracy_bot.report import explain, notices, reproduce, wording
 from accuracy_bot.report.escape import Markdown, cell, code, fill, joined, link, text
 from accuracy_bot.report.wording import UNKNOWN
 from accuracy_bot.wire.figures import Figures
 
-MAX_ERROR_CHARACTERS = 1500
 MAX_EVIDENCE = 20
+WITHIN_TOLERANCE = "wrong within tolerance"
 _REMARKS = {"worse": ", worse", "flaky": ", flaky"}
+_REPORT_THE_BUG = "Fix the compiler, or report the bug to its authors."
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,9 @@ class Row:
         self.reason = result.reason or ""
         self.finding = result.finding.message if result.finding else ""
         self.waived = result.waived or ""
-        self.error = ((shown and shown.attempt.error) or here.mismatch or "")[:MAX_ERROR_CHARACTERS]
+        self.error = explain.both_ends((shown and shown.attempt.error) or here.mismatch or "")
+        self.problem = explain.problem(result, shows_ratio=here.ratio is not None)
+        self.is_watched = bool(shown and shown.attempt.watched)
         self.loosened = ", ".join(map(notices.describe, result.loosened))
         self.needs_loosening = result.needs_loosening
         self.graph_break_rise = (
@@ -68,6 +71,7 @@ class Row:
         self.cause = diagnosis.cause if diagnosis else ""
         self.is_located = bool(diagnosis and (diagnosis.stage or diagnosis.operator))
         self.evidence = diagnosis.evidence[:MAX_EVIDENCE] if diagnosis else []
+        self.further_evidence = [line for line in self.evidence if line not in self.finding]
         self.warnings = notices.warnings(result)
         self.notes = notices.notes(shown) if shown else []
         self.command = reproduce.command_for(result) if shown else ""
@@ -128,10 +132,12 @@ def _download(name: str, file: File) -> Markdown:
 
 
 def _status(result: CaseResult) -> str:
-    statuses = [side.status for side in (result.baseline, result.outcome) if side]
+    statuses: list[str] = [side.status for side in (result.baseline, result.outcome) if side]
     statuses += ["pass_due_to_skip"] * (result.change == "skipped")
-    finding = ", with a finding" * bool(result.finding and result.outcome and result.outcome.passed)
-    return " → ".join(dict.fromkeys(statuses)) + finding + _REMARKS.get(result.change, "")
+    if result.finding and result.outcome and result.outcome.passed:
+        wrong = "wrong" if result.outcome.shown.attempt.watched else WITHIN_TOLERANCE
+        statuses = [*statuses[:-1], wrong] if result.change == "new_failure" else [wrong]
+    return " → ".join(dict.fromkeys(statuses)) + _REMARKS.get(result.change, "")
 
 
 def _failed(result: CaseResult) -> str:
@@ -149,11 +155,15 @@ def _failed(result: CaseResult) -> str:
 def _next_step(result: CaseResult) -> str:
     if result.unchecked:
         return result.unchecked.next_step
+    diagnosis = result.diagnosis
+    is_explained = diagnosis is not None and diagnosis.cause == "rounding"
+    has_remedy = diagnosis and diagnosis.remedy and result.has_failed and not result.finding
+    if is_explained and (result.suggestion or has_remedy):
+        return "The cause is rounding, so apply the suggestion."
     if isinstance(result.advice, Refusal):
-        return result.advice.next_step
-    is_explained = result.diagnosis is not None and result.diagnosis.cause == "rounding"
+        return _REPORT_THE_BUG if result.advice == BUG else result.advice.next_step
     if result.suggestion:
-        return "Apply the suggestion." if is_explained else "Diagnose it before you bump."
+        return "It may be rounding or a bug, so diagnose it before you raise the tolerance."
     if result.change == "drift" or result.waived:
         return "Check that the loss is intended." if is_explained else "Diagnose it."
     return ""
@@ -199,7 +209,7 @@ def _bump(result: CaseResult) -> str:
     if advice is None or result.outcome is None:
         return UNKNOWN
     if isinstance(advice, Refusal):
-        return f"No bump: {advice.reason}"
+        return f"None: {'no tolerance covers it' if advice == FINDING else advice.reason}"
     if advice.tolerance is None:
         return f"Small-tensor multiplier, {advice.basis}"
     step = " (a large step)" if advice.large_step else ""

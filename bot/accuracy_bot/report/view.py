@@ -5,20 +5,25 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypeVar
 
 from accuracy_bot.judge.result import CaseResult, Comparison
 from accuracy_bot.judge.suggest import override_for
 from accuracy_bot.judge.verdict import Change, Verdict
+from accuracy_bot.records.config import CONFIG_PATH
 from accuracy_bot.report import notices, reproduce
 from accuracy_bot.report.escape import Markdown, code, fill, joined, link, one_line
-from accuracy_bot.report.rows import File, Row
-from accuracy_bot.report.wording import count
+from accuracy_bot.report.rows import WITHIN_TOLERANCE, File, Row
+from accuracy_bot.report.wording import UNKNOWN, count
 
 ICONS: dict[Verdict, str] = {"pass": "✅", "incomplete": "⚠️", "fail": "❌"}
 MIN_GROUP = 3
 MAX_NAMED = 20
+MAX_OPEN_ERRORS = 3
 _CALM: tuple[Change, ...] = ("flaky", "accepted", "skipped", "dropped")
+# What a pull request is compared with. Its author knows each of them as main.
+_NAMES_OF_MAIN = ("main", "merge base", "nearest recorded ancestor")
 _Entry = TypeVar("_Entry")
 
 
@@ -40,6 +45,16 @@ class Context:
     runs: Mapping[int, str] = field(default_factory=dict)
     # Each attempt's log and each diagnosis's script, by id.
     files: Mapping[str, File] = field(default_factory=dict)
+
+    @classmethod
+    def against(cls, baseline: Path | None) -> "Context":
+        """For a local report, whose baseline is a file of any origin."""
+        return cls(baseline_name=baseline.name) if baseline else cls()
+
+    @property
+    def base(self) -> str:
+        """The baseline's name within a sentence."""
+        return "main" if self.baseline_name in _NAMES_OF_MAIN else "the baseline"
 
 
 @dataclass(frozen=True)
@@ -84,6 +99,8 @@ class View:
         self.headline = headline(comparison, context)
         self.commit = (comparison.commit or "")[:7]
         self.baseline = context.baseline_name if comparison.has_baseline else ""
+        self.base = context.base
+        self.sides = "main → PR" if context.base == "main" else "before → now"
         self.baseline_commit = (comparison.baseline_commit or "")[:7]
         self.baseline_age = context.baseline_age or ""
         self.facts = _facts(comparison)
@@ -109,7 +126,7 @@ class View:
         never_checked = rows(lambda c: c.unchecked and c.verdict == "pass")
 
         self.problems = Open([*context.problems, *comparison.problems], "problem")
-        self.notices = Open([*context.notices, *notices.general(comparison)], "notice")
+        self.notices = Open([*context.notices, *notices.general(comparison, self.base)], "notice")
         self.environment_changes = Open(notices.environment(comparison), "environment change")
         self.setting_changes = Open(notices.settings(comparison), "setting change")
         self.failures = Open(failures, "failure")
@@ -132,14 +149,15 @@ class View:
         self.findings = Open(findings, "finding")
         self.waived = Open(waived, "finding that is a warning", "findings that are warnings")
         self.not_checked = Open(unchecked, "unchecked case")
-        either = "that main could not check either"
+        either = f"that {self.base} could not check either"
         self.never_checked = Folded(never_checked, f"case {either}", f"cases {either}")
         noted = (row for row in failing if row.notes)
-        self.noted_failures = Open(noted, "note on a failure", "notes on failures")
+        self.noted_failures = Folded(noted, "note on a failure", "notes on failures")
         self.noted = Folded((row for c, row in pairs if row.notes and c.verdict == "pass"), "note")
         breaks = changed("more_graph_breaks")
         self.more_graph_breaks = Open(breaks, "rise in graph breaks", "rises in graph breaks")
         self.newly_skipped = Open(newly_skipped, "newly skipped case")
+        self.stopped = Open(_stopped(pairs), "error")
 
         # A tick never stands above evidence of a bug.
         self.icon = ICONS["incomplete" if self.verdict == "pass" and self.waived else self.verdict]
@@ -170,21 +188,62 @@ class View:
         words = {"rerun": "rerun accuracy failed", "help": "help"}
         for patch in self.patches[:1]:
             words["bump"] = f"bump tolerance {patch['model']}"
-        for row in self.findings[:1]:
+        for row in [*self._undiagnosed, *self.findings][:1]:
             words["diagnose"] = f"diagnose accuracy {row.model}"
+        for row in self.findings[:1]:
             words["accept"] = f"accept accuracy {row.model} REASON"
         return {verb: code(f"{self.mention} {each}") for verb, each in words.items()}
 
     @property
+    def table(self) -> list[Row]:
+        """A watched program has no eager run, and so no ratio."""
+        return [row for row in self.failures if not row.is_watched]
+
+    @property
+    def explanations(self) -> list[Markdown]:
+        """What is wrong and what to do. Cases of which the same is said share a line."""
+        alike: dict[Markdown, list[Row]] = {}
+        for row in dict.fromkeys([*self.findings, *self.failures]):
+            alike.setdefault(joined([row.problem, row.advice], " "), []).append(row)
+        return [fill("{}: {}", _labels(rows), words) for words, rows in alike.items() if words]
+
+    @property
     def about_findings(self) -> Markdown:
         commands, lines = self.commands, []
-        if not all(row.is_located for row in self.findings):
+        if self._undiagnosed:
             ask = commands and fill("comment {}", commands["diagnose"])
             run = fill("run {} with the options below", code("accuracy-bot diagnose"))
-            lines.append(fill("To find the operator, {}.", ask or run))
-        ask = commands and fill("comment {}", commands["accept"])
-        edit = fill("add an override with {} and a {}", code("accept: finding"), code("reason"))
-        return joined([*lines, fill("If it is intended, {}.", ask or edit)], " ")
+            lines.append(fill("To find the cause, {}.", ask or run))
+        if self.findings:
+            ask = commands and fill("comment {}", commands["accept"])
+            keys = code("accept: finding"), code("reason"), code(CONFIG_PATH)
+            edit = fill("add an override with {} and a {} to {}", *keys)
+            lines.append(fill("If the change is intended, {}.", ask or edit))
+        return joined(lines, " ")
+
+    @property
+    def _undiagnosed(self) -> list[Row]:
+        unplaced = [row for row in self.findings if not row.is_located]
+        return unplaced + [row for row in self.table if _has_ratio(row) and not row.cause]
+
+    @property
+    def legend(self) -> str:
+        """Our terms, as far as the table uses them."""
+        terms = {
+            "RMSE ratio: the compiled model's error divided by eager's, both measured against "
+            "float64. About 1 is normal.": any(map(_has_ratio, self.table)),
+            f"{WITHIN_TOLERANCE.capitalize()}: PyTorch's own check passes it, and a closer one "
+            "does not.": any(WITHIN_TOLERANCE in row.status for row in self.table),
+        }
+        return " ".join(words for words, is_used in terms.items() if is_used)
+
+    @property
+    def with_evidence(self) -> list[Row]:
+        return [row for row in self.diagnosed if row.further_evidence]
+
+    @property
+    def with_figures(self) -> list[Row]:
+        return [row for row in self.details if not row.is_watched]
 
     @property
     def patch(self) -> str:
@@ -192,7 +251,7 @@ class View:
 
     @property
     def with_errors(self) -> list[Row]:
-        return [row for row in self.details if row.error]
+        return [row for row in self.details if row.error and row not in self.stopped]
 
     @property
     def with_logs(self) -> list[Row]:
@@ -211,7 +270,7 @@ class View:
         titles = {
             "flaky": count(self.totals["flaky"], "flaky case"),
             "known": count(self.totals["known"], "known failure"),
-            "never_checked": f"{self.totals['never_checked']} not checked here or on main",
+            "never_checked": f"{self.totals['never_checked']} not checked here or on {self.base}",
             "fixed": f"{self.totals['fixed']} fixed",
             "excused": f"{self.totals['excused']} skipped or accepted",
             "unchanged": f"{self.totals['unchanged']} unchanged",
@@ -258,14 +317,14 @@ def headline(comparison: Comparison, context: Context) -> str:
             "incomplete run" if context.problems or comparison.problems else "",
             count(passes, "case passes", "cases pass"),
             some(calm["known_failure"], "known failure", "known failures"),
-            some(calm["not_checked"], "not checked here or on main"),
+            some(calm["not_checked"], f"not checked here or on {context.base}"),
             some(hung, "only after a timeout"),
             *(some(calm[change], change) for change in _CALM),
-            some(len(comparison.dropped_targets), "target dropped", "targets dropped"),
+            some(len(comparison.dropped_targets), "runner dropped", "runners dropped"),
         ]
     waived = sum(bool(each.waived) for each in cases)
-    parts.append(some(waived, "finding as a warning", "findings as a warning"))
-    parts.append(some(changes["drift"] + calm["drift"], "less accurate than main"))
+    parts.append(some(waived, "fault as a warning", "faults as a warning"))
+    parts.append(some(changes["drift"] + calm["drift"], f"less accurate than {context.base}"))
     return ", ".join(filter(None, parts)) or "nothing was checked"
 
 
@@ -280,6 +339,32 @@ def shrink(view: View, open_entries: int, folded_entries: int) -> View:
             cuts.append(count(left_out, *entries.nouns))
     short.cut = ", ".join(cuts)
     return short
+
+
+def _stopped(pairs: Sequence[tuple[CaseResult, Row]]) -> list[Row]:
+    """The errors to show whole. A worker that died raised nothing, so only its output says why.
+
+    Where nothing at all was compared, the cause is in an error, even one that main has too.
+    """
+    is_stuck = not any(each.was_compared for each, _ in pairs)
+    by_error: dict[str, Row] = {}
+    for each, row in pairs:
+        has_died = each.outcome and each.outcome.status in ("worker_fail", "infra_error")
+        is_hidden = is_stuck and (each.unchecked or not _blocks(each))
+        if row.error and (is_hidden or (has_died and _blocks(each))):
+            by_error.setdefault(row.error, row)
+    return list(by_error.values())[:MAX_OPEN_ERRORS]
+
+
+def _has_ratio(row: Row) -> bool:
+    return not row.ratios.endswith(UNKNOWN)
+
+
+def _labels(rows: Sequence[Row]) -> Markdown:
+    named, rest = rows[:MAX_NAMED], rows[MAX_NAMED:]
+    return joined(
+        [joined((row.label for row in named), ", "), rest and f"{len(rest)} more"], " and "
+    )
 
 
 def _blocks(result: CaseResult) -> bool:
@@ -323,5 +408,5 @@ def _facts(comparison: Comparison) -> list[str]:
     if seen := [each.watched for each in attempts if each.watched]:
         graphs, calls = (sum(getattr(e, key) for e in seen) for key in ("graphs", "checked_calls"))
         measured += f", with {count(calls, 'call')} of {count(graphs, 'watched graph')}"
-    measured += f", {inside:,} from inside too" * bool(inside)
+    measured += f", {inside:,} stage by stage" * bool(inside)
     return list(filter(None, [measured, same, one_line(", ".join(where)), unseen]))

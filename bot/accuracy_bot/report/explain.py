@@ -1,0 +1,62 @@
+"""What is wrong with one case, in a sentence for someone who does not know our terms."""
+
+from itertools import groupby
+
+from accuracy_bot.judge.findings.finding import times
+from accuracy_bot.judge.result import CaseResult
+from accuracy_bot.records.results import Diagnosis
+from accuracy_bot.report.escape import Markdown, code, fill, joined, one_line, text
+
+MAX_ERROR_CHARACTERS = 1500
+_MAX_SENTENCE = 2000
+
+
+def problem(result: CaseResult, *, shows_ratio: bool) -> Markdown:
+    """With `shows_ratio` the table gives the size of the error, so this gives no second one."""
+    finding, diagnosis = result.finding, result.diagnosis
+    attempt = result.outcome.shown.attempt if result.outcome else None
+    if finding:
+        opening, size, _ = finding.message.rpartition(f" is {times(finding.size)} ")
+        is_sized = shows_ratio and finding.kind == "error" and size
+        words = f"{opening} is more than rounding can explain." if is_sized else finding.message
+        said = _with_code(words, diagnosis)
+    elif attempt and attempt.error:
+        said = fill("{}.", code(attempt.error.strip().partition("\n")[0].rstrip(".")))
+    else:
+        said = text("")
+    return said if finding and finding.kind == "link" else joined([said, _place(diagnosis)], " ")
+
+
+def both_ends(error: str) -> str:
+    """The start says what failed, and the end often says why."""
+    if len(error) <= MAX_ERROR_CHARACTERS:
+        return error
+    half = MAX_ERROR_CHARACTERS // 2
+    return f"{error[:half]}\n…\n{error[-half:]}"
+
+
+def _place(diagnosis: Diagnosis | None) -> Markdown:
+    if diagnosis is None or diagnosis.cause != "bug":
+        return text("")
+    parts = {
+        "in {}": diagnosis.operator,
+        "in the module {}": diagnosis.module,
+        "at {}": diagnosis.source,
+    }
+    place = joined((fill(words, code(name)) for words, name in parts.items() if name), ", ")
+    return fill("The bug is {}.", place) if place else place
+
+
+def _with_code(sentence: str, diagnosis: Diagnosis | None) -> Markdown:
+    """The operator and the source line stand out, and can be copied."""
+    names = {diagnosis.operator, diagnosis.part_of, diagnosis.source} if diagnosis else set()
+    parts = []
+    words = one_line(sentence, _MAX_SENTENCE).split()
+    for is_name, run in groupby(words, lambda word: word.rstrip(",.") in names):
+        if not is_name:
+            parts.append(text(" ".join(run)))
+            continue
+        for word in run:
+            name = word.rstrip(",.")
+            parts.append(fill("{}{}", code(name), word[len(name) :]))
+    return joined(parts, " ")
