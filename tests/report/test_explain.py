@@ -41,6 +41,14 @@ def test_a_diagnosed_bug_has_its_place_under_the_table():
     assert "The bug is in `aten.relu`, at `net.py:3`." in report
 
 
+def test_accepting_is_offered_only_where_it_would_help():
+    found = Diagnosis(case=case(), cause="bug")
+    both = flawed().model_copy(update={"tensors": broken().tensors})
+    assert compare(results(both)).cases[0].finding
+    assert "accept: finding" not in unfolded(results(both, diagnoses=[found]))
+    assert "accept: finding" in unfolded(results(flawed()))
+
+
 def test_each_failure_has_a_next_step_and_those_alike_share_it():
     report = unfolded(results(rounding("a"), rounding("b"), crashed("c")))
     assert "- `a` (infer), `b` (infer): It may be rounding or a bug" in report

@@ -190,7 +190,7 @@ class View:
             words["bump"] = f"bump tolerance {patch['model']}"
         for row in [*self._undiagnosed, *self.findings][:1]:
             words["diagnose"] = f"diagnose accuracy {row.model}"
-        for row in self.findings[:1]:
+        for row in [*self._acceptable, *self.findings][:1]:
             words["accept"] = f"accept accuracy {row.model} REASON"
         return {verb: code(f"{self.mention} {each}") for verb, each in words.items()}
 
@@ -214,12 +214,17 @@ class View:
             ask = commands and fill("comment {}", commands["diagnose"])
             run = fill("run {} with the options below", code("accuracy-bot diagnose"))
             lines.append(fill("To find the cause, {}.", ask or run))
-        if self.findings:
+        if self._acceptable:
             ask = commands and fill("comment {}", commands["accept"])
             keys = code("accept: finding"), code("reason"), code(CONFIG_PATH)
             edit = fill("add an override with {} and a {} to {}", *keys)
             lines.append(fill("If the change is intended, {}.", ask or edit))
         return joined(lines, " ")
+
+    @property
+    def _acceptable(self) -> list[Row]:
+        """To accept a finding does not help a case that fails PyTorch's rule too."""
+        return [row for row in self.findings if row.is_watched or WITHIN_TOLERANCE in row.status]
 
     @property
     def _undiagnosed(self) -> list[Row]:
@@ -251,7 +256,11 @@ class View:
 
     @property
     def with_errors(self) -> list[Row]:
-        return [row for row in self.details if row.error and row not in self.stopped]
+        return [row for row in self.details if row.error]
+
+    @property
+    def folded_errors(self) -> list[Row]:
+        return [row for row in self.with_errors if row not in self.stopped]
 
     @property
     def with_logs(self) -> list[Row]:
