@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from importlib.metadata import metadata
@@ -10,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from tests import needs
 from tests.command import ROOT
 
 README = (ROOT / "README.md").read_text("utf-8")
@@ -22,23 +22,44 @@ def commands(text, program):
     return [line for line in "".join(blocks).splitlines() if line.startswith(f"{program} ")]
 
 
-@pytest.mark.slow
-def test_the_commands_under_use_it_find_the_planted_bug(tmp_path):
-    needs.hugging_face("timm/resnet18.a1_in1k")
-    section = README.partition("\n## Use it\n")[2].partition("\n## ")[0]
+def run(program, folder):
+    """The exit code and the output of each such command."""
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment = os.environ | {"PATH": path}
-    options = {"cwd": tmp_path, "env": environment, "capture_output": True, "text": True}
-    done = [
-        subprocess.run(line, shell=True, timeout=900, **options)
-        for line in commands(section, "accuracy-bot")
-    ]
-    errors = "".join(each.stderr for each in done)
-    assert [each.returncode for each in done] == [0, 1, 1], errors
-    assert "Traceback" not in errors
-    headline, _, rest = done[-1].stdout.partition("\n")
-    assert "1 new failure" in headline
-    assert re.search(r"`resnet18`.*pass → fail_accuracy.*No bump", rest)
+    options = {"env": os.environ | {"PATH": path}, "capture_output": True, "text": True}
+    for line in commands(README, program):
+        script = line.replace("FULL_COMMIT_SHA", "a" * 40)
+        done = subprocess.run(script, shell=True, cwd=folder, timeout=900, **options)
+        assert "Traceback" not in done.stderr
+        yield done.returncode, done.stdout + done.stderr
+
+
+def test_every_command_has_a_test_here():
+    named = {line.split()[1] for line in commands(README, "accuracy-bot")}
+    assert named == {"init", "watch", "import", "report"}
+
+
+def test_init_writes_the_gate(tmp_path):
+    subprocess.run(["git", "init", "-qb", "main"], cwd=tmp_path, check=True)
+    ((code, output),) = run("accuracy-bot init", tmp_path)
+    assert code == 0, output
+    assert (tmp_path / ".github/workflows/accuracy.yml").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.torch
+def test_a_script_is_watched(tmp_path):
+    shutil.copy(ROOT / "examples/train.py", tmp_path)
+    ((code, output),) = run("accuracy-bot watch", tmp_path)
+    assert (code, "1 case passes" in output) == (0, True), output
+
+
+def test_a_log_gives_a_report(tmp_path):
+    (tmp_path / "job.log").write_text("cuda train dpn107\nfail_accuracy\n")
+    imported, reported = (
+        *run("accuracy-bot import", tmp_path),
+        *run("accuracy-bot report", tmp_path),
+    )
+    assert (imported[0], reported[0], "`dpn107`" in reported[1]) == (0, 1, True)
 
 
 def test_the_make_targets_exist():
