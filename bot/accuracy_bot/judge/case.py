@@ -90,7 +90,7 @@ def judge_against(outcome: Outcome, earlier: Outcome | None, policy: Policy | No
 def _best_diagnosis(outcome: Outcome, made: list[Diagnosis]) -> Diagnosis | None:
     suspects = (each.evidence for each in outcome.assessments if each.findings or not each.passed)
     shown = [found for each in suspects for found in diagnoses_in(each)]
-    return max(reversed([*shown, *made]), key=lambda each: _CERTAINTY[each.cause], default=None)
+    return max([*reversed(made), *shown], key=lambda each: _CERTAINTY[each.cause], default=None)
 
 
 def _why_waived(seen: Standings, policy: Policy) -> str | None:
