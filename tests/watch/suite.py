@@ -42,6 +42,13 @@ def test_sound():
     assert torch.compile(noisy)(torch.randn(16, 8)).isfinite().all()
 
 
+def test_a_result_that_is_changed_through_a_view():
+    def scattered(x, y):
+        return torch.as_strided_scatter(x + 1, y * 2, (8,), (2,))
+
+    assert torch.compile(scattered)(torch.zeros(16), torch.ones(8)).sum() == 24
+
+
 def test_an_effect_is_not_repeated():
     def noting(x):
         note(x)

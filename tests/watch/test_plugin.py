@@ -31,7 +31,7 @@ def run_pytest(folder, *options):
 @pytest.mark.torch
 def test_only_the_tests_that_ran_a_miscompiled_graph_fail(tmp_path):
     done = run_pytest(tmp_path, SUITE, "--accuracy", "--accuracy-out", "out.json", "-n", 2)
-    assert "2 failed, 3 passed" in done.stdout, done.stdout
+    assert "2 failed, 4 passed" in done.stdout, done.stdout
     assert "aten.gelu_backward in the backward pass" in done.stdout
     assert "tests/watch/suite.py:16" in done.stdout
     found = {

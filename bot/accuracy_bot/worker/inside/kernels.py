@@ -30,6 +30,7 @@ from .segment import Disturbed, Segment, Unknown
 
 # A fault in one of these would show in every model, so they are blamed last.
 _EVERYDAY = ("mul", "add", "sub", "convert_element_type", "clone", "div")
+Changers = dict[fx.Node, fx.Node]
 
 
 class WrongKernel(NamedTuple):
@@ -77,7 +78,7 @@ class _Audit:
         self._unrounded: dict[fx.Node, torch.Tensor] = {}
         self.first_wrong: WrongKernel | None = None
         self._done: set[fx.Node] = set()
-        self._changed = _changed_behind_the_graph(graph, self._order)
+        self._changed, self._changed_results = _changed_behind_the_graph(graph, self._order)
         self._found = LinkFigures("kernels", total=final.stored)
         # The operators of each kernel that was wrong. Others like it are not compared again.
         self._wrong: set[frozenset[Any]] = set()
@@ -110,7 +111,9 @@ class _Audit:
             for node, value in results:
                 if not (isinstance(node, fx.Node) and _fits(value, node)):
                     continue
-                if node not in self._known:
+                if changer := self._changed_results.get(node):
+                    self._leave_out(name_of(changer.target))
+                elif node not in self._known:
                     self._compare(node, value, is_counted=False)
                 elif node.op != "placeholder":
                     self._compare_copy(node, value)
@@ -132,8 +135,7 @@ class _Audit:
             if changer := next(filter(None, map(self._changed.get, part.nodes)), None):
                 raise Unknown(name_of(changer.target))
         except Unknown as unknown:
-            gaps = dict.fromkeys((*self._found.gaps, *unknown.args))
-            self._found = replace(self._found, gaps=tuple(gaps))
+            self._leave_out(*unknown.args)
             return
         self._found = replace(self._found, compared=self._found.compared + is_counted)
         if _operators_in(part) in self._wrong or len(self._wrong) >= MAX_DEPARTURES:
@@ -155,6 +157,10 @@ class _Audit:
         self._note(node, allowance, part)
         if self._found.departures and not self.first_wrong:
             self.first_wrong = WrongKernel(part, exact, stored.clone())
+
+    def _leave_out(self, *operators: str) -> None:
+        gaps = dict.fromkeys((*self._found.gaps, *operators))
+        self._found = replace(self._found, gaps=tuple(gaps))
 
     def _compare_copy(self, node: fx.Node, copy: torch.Tensor, is_counted: bool = False) -> None:
         """Of a value that is known, in another layout or at a later time."""
@@ -226,9 +232,10 @@ def _likeliest(part: Segment, allowance: Allowance) -> fx.Node:
     return (unusual or likely or [part.end])[-1]
 
 
-def _changed_behind_the_graph(graph: fx.Graph, order: dict[fx.Node, int]) -> dict[fx.Node, fx.Node]:
-    """Each node that reads memory after another has changed it, with no edge to show that."""
-    readers = {}
+def _changed_behind_the_graph(graph: fx.Graph, order: dict[fx.Node, int]) -> tuple[Changers, ...]:
+    """The nodes that read memory, or are returned, after a change that no edge shows."""
+    readers: Changers = {}
+    results: Changers = {}
     for node in graph.nodes:
         written = torch_internals.written_by(node.target, node.args, node.kwargs)
         if torch_internals.is_higher_order(node.target):
@@ -239,11 +246,13 @@ def _changed_behind_the_graph(graph: fx.Graph, order: dict[fx.Node, int]) -> dic
             aliases = [base]
             for alias in aliases:
                 for user in alias.users:
-                    if order[user] > order[node] and user.op != "output":
+                    if user.op == "output":
+                        results |= {alias: node} if alias.op != "placeholder" else {}
+                    elif order[user] > order[node]:
                         readers[user] = node
                     elif torch_internals.is_operator(user.target) and user.target.is_view:
                         aliases.append(user)
-    return readers
+    return readers, results
 
 
 def _fits(value: Any, node: fx.Node) -> bool:
