@@ -397,6 +397,47 @@ def mean_of_a_softmax() -> Example:
     return Projected(lambda y: y.softmax(-1)), (_rows(32),)
 
 
+# As they are shipped: with dropout, padding and operators whose order varies.
+
+
+def encoder_with_dropout_and_padding() -> Example:
+    layer = nn.TransformerEncoderLayer(WIDTH, 2, 32, batch_first=True)
+    return layer, (_rows(3, 6), None, torch.arange(6) >= torch.tensor([[6], [4], [5]]))
+
+
+def attention_by_hand_with_dropout() -> Example:
+    def attend(y: Tensor) -> Tensor:
+        heads = y.unflatten(-1, (2, -1)).transpose(1, 2)
+        scores = torch.matmul(heads, heads.transpose(-2, -1)).div(math.sqrt(8)).softmax(-1)
+        return functional.dropout(scores, 0.2).matmul(heads)
+
+    return Projected(attend), (_rows(3, 6),)
+
+
+def dropout_between_convolutions() -> Example:
+    first, second = nn.Conv2d(16, 32, 3), nn.Conv2d(32, 16, 3)
+    layers = first, nn.GELU(), nn.Dropout(0.2), second, nn.Dropout2d(0.2)
+    return nn.Sequential(*layers), (torch.randn(2, 16, 9, 9),)
+
+
+def dropout_of_a_transpose() -> Example:
+    return Projected(lambda y: functional.dropout(y.transpose(0, 1).tanh(), 0.3)), (_rows(5, 7),)
+
+
+def scatter_with_atomics() -> Example:
+    def add(y: Tensor, index: Tensor) -> Tensor:
+        return y.new_zeros(5, WIDTH).index_add(0, index, y)
+
+    return Projected(add), (_rows(4096), torch.randint(5, (4096,)).sort().values)
+
+
+def positions_into_a_cache() -> Example:
+    def write(y: Tensor, positions: Tensor) -> Tensor:
+        return y.new_zeros(8, WIDTH).index_copy(0, positions, y).cumsum(0)
+
+    return Projected(write), (_rows(4), torch.arange(4))
+
+
 FACTORIES: list[Callable[[], Example]] = [
     long_sum,
     long_positive_mean,
@@ -444,6 +485,12 @@ FACTORIES: list[Callable[[], Example]] = [
     python_scalars,
     bias_before_batch_norm,
     mean_of_a_softmax,
+    encoder_with_dropout_and_padding,
+    attention_by_hand_with_dropout,
+    dropout_between_convolutions,
+    dropout_of_a_transpose,
+    scatter_with_atomics,
+    positions_into_a_cache,
 ]
 
 # Factory name, mode and dtype.
@@ -457,6 +504,11 @@ CASES: list[tuple[str, str, str]] = [
     ("embedding_bag_with_offsets", "training", "float32"),
     ("bias_before_batch_norm", "training", "float32"),
     ("mean_of_a_softmax", "training", "float32"),
+    ("encoder_with_dropout_and_padding", "training", "float32"),
+    ("attention_by_hand_with_dropout", "training", "float32"),
+    ("dropout_between_convolutions", "training", "float32"),
+    ("dropout_of_a_transpose", "training", "float32"),
+    ("scatter_with_atomics", "training", "float32"),
     ("rms_norm_in_float32", "training", "bfloat16"),
     ("expert_routing", "inference", "bfloat16"),
     ("rotary_in_float32", "inference", "bfloat16"),
