@@ -125,6 +125,8 @@ class Graph:
     def __init__(self, output: Any, graph: torch.fx.GraphModule) -> None:
         self.module = torch.fx.GraphModule(graph, copy.deepcopy(graph.graph))
         self.backend = output.compiler_fn
+        # Another backend may turn out to call Inductor, as DDP's does.
+        self.is_inductors = getattr(self.backend, "_compiler_name", None) == "inductor"
         inner = getattr(self.backend, "_torchdynamo_orig_backend", self.backend)
         own = getattr(inner, "config", None)
         is_freezing, self.draws_as_eager = (
@@ -177,6 +179,7 @@ class GraphRun:
     is_frozen: bool = False
     # If not, Inductor draws random numbers in its own way and order.
     draws_as_eager: bool = True
+    is_inductors: bool = False
 
     @classmethod
     def now(cls, graph: Graph, inputs: Any, compiled: Any, device_type: str) -> GraphRun:
@@ -192,18 +195,16 @@ class GraphRun:
             not is_in_compiled_autograd(),
             graph.is_frozen,
             graph.draws_as_eager,
+            graph.is_inductors,
         )
-
-    @property
-    def is_inductors(self) -> bool:
-        return getattr(self.backend, "_compiler_name", None) == "inductor"
 
 
 class Graphs:
     """The first run of each graph at each shape, and each graph that the backend refuses."""
 
-    def __init__(self, device_type: str) -> None:
-        self._device_type = device_type
+    def __init__(self, device_type: str, lowerings: Callable[[], int] = int) -> None:
+        """`lowerings` tells how many graphs Inductor has lowered so far."""
+        self._device_type, self._lowerings = device_type, lowerings
         # Any values of the weights will do, so they take no memory of their own. FSDP frees them.
         self.spared: tuple[type, ...] = (torch.nn.Parameter,)
         self.runs: list[GraphRun] = []
@@ -239,7 +240,9 @@ class Graphs:
             return compiled(*inputs)
 
         try:
+            before = self._lowerings()
             compiled = original(output, graph, *examples)
+            untouched.is_inductors |= self._lowerings() > before
         except Exception:
             self._note(untouched, examples[0] if examples else output.example_inputs(), None)
             raise

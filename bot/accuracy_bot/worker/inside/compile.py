@@ -18,7 +18,7 @@ from . import graph, kernels
 class Compile:
     def __init__(self, device: torch.device) -> None:
         self._device, self._inductor = device, Inductor()
-        self.graphs = Graphs(device.type)
+        self.graphs = Graphs(device.type, lambda: self._inductor.compiles)
         self.wrong_kernels: list[kernels.WrongKernel] = []
 
     @contextlib.contextmanager

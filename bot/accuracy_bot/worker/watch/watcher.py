@@ -63,7 +63,7 @@ class Watcher:
         if watched is None or backend in ("eager", "dynamo_normalization_capturing_compiler"):
             return compiled
         if backend != "inductor" and self.inductor.compiles == before:
-            watched.problem = f"its backend is {str(backend)[:100]}, and only Inductor has links"
+            watched.problem = f"its backend, {str(backend or 'a function')[:100]}, is not Inductor"
         self._graphs.add(watched)
 
         @functools.wraps(compiled, assigned=())
