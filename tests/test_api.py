@@ -94,6 +94,9 @@ def test_a_module_a_lambda_and_a_partial_need_no_file(tmp_path):
         accuracy_bot.check(functools.partial(factory, 4), **options),
     ]
     assert [each.verdict for each in reports] == ["pass", "fail"]
+    (compiled := Local(4, 4)).compile()
+    with pytest.raises(accuracy_bot.InputError, match="inside a factory"):
+        accuracy_bot.check(torch.nn.Sequential(compiled), inputs=torch.randn(2, 4))
     names = [case.model.partition(".")[2] for case in load_results(options["out"]).by_case()]
     assert [each.rpartition("need_no_file:")[2] for each in names] == ["Local", "partial"]
 

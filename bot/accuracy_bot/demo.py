@@ -1,4 +1,4 @@
-"""Measure four timm models, change Inductor, measure them again, and compare."""
+"""Measure four models, change Inductor, measure them again, and compare."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,28 +6,42 @@ from pathlib import Path
 from accuracy_bot.judge.compare import compare
 from accuracy_bot.judge.result import Comparison
 from accuracy_bot.records.config import Config, Override, Profile
-from accuracy_bot.records.settings import DEFAULT_TOLERANCE
 from accuracy_bot.runner.request import Request
 from accuracy_bot.runner.server import WORKER
 from accuracy_bot.suite.run import Progress, run_suite
 
 PULL_REQUEST = WORKER.with_name("demo_change.py")
-# Tight enough for float32 rounding to matter.
-TOLERANCE = 1e-7
+ROUNDING = "demo:stored_in_16_bits"
+ALIASES = {ROUNDING: f"{WORKER.with_name('demo_model.py')}:stored_in_16_bits"}
+_SMALL = {"weights": "seeded", "batch_size": 2, "skip": True}
+_CASES = {
+    "lcnet_050": "inference",
+    "test_efficientnet": "training-amp_bf16",
+    ROUNDING: "inference",
+    "test_vit": "inference",
+}
 CONFIG = Config(
-    models=["lcnet_050", "test_efficientnet", "resnet18", "test_vit"],
-    profiles={"tight": Profile(weights="seeded", batch_size=2, tolerance=TOLERANCE)},
-    overrides=[Override(model="test_efficientnet", tolerance=DEFAULT_TOLERANCE["inference"])],
+    models=list(_CASES),
+    profiles={
+        "inference": Profile.model_validate(_SMALL | {"emulate_precision_casts": True}),
+        "training-amp_bf16": Profile.model_validate(
+            _SMALL | {"mode": "training", "dtype": "amp_bf16"}
+        ),
+    },
+    overrides=[Override(model=model, profile=name, skip=False) for model, name in _CASES.items()],
 )
 
 
 def run_demo(python: str, folder: Path, progress: Progress) -> Comparison:
-    request = Request(config=CONFIG, python=python, device="cpu", cache_scope="demo")
-    progress.say(f"Measuring main, with a tight tolerance of {TOLERANCE:g} for three models.")
+    request = Request(
+        config=CONFIG, python=python, device="cpu", cache_scope="demo", aliases=ALIASES
+    )
+    progress.say("Measuring main.")
     main = run_suite(request, folder / "main.json", progress)
-    progress.say("Measuring a PR that reorders linear layers, and breaks hardswish and silu.")
+    progress.say("Measuring a PR that drops casts, and breaks hardswish and silu.")
     changed = replace(request, forced=Profile(setup=str(PULL_REQUEST)))
-    return compare(run_suite(changed, folder / "pr.json", progress), main)
+    found = compare(run_suite(changed, folder / "pr.json", progress), main)
+    return replace(found, cases=tuple(each for each in found.cases if each.change != "skipped"))
 
 
 def went_as_planned(comparison: Comparison) -> bool:

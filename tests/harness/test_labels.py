@@ -225,6 +225,25 @@ def test_runs_do_not_vote_across_a_heading_that_is_not_understood(imported, head
     assert compare(imported(log), imported(MAIN)).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        ("export TORCHINDUCTOR_FREEZING=1\n", "unset TORCHINDUCTOR_FREEZING\n"),
+        ("", "+ pip install --upgrade torch\n"),
+        ("NVIDIA_TF32_OVERRIDE=1 ", ""),
+        ("/new/bin/", "/old/bin/"),
+    ],
+)
+def test_nor_do_runs_that_were_started_in_other_ways(imported, first, then):
+    command = "python torchbench.py --accuracy --training --float16\n"
+
+    def verdict(one, other):
+        log = f"{one}{command}{runs(FAIL)}{other}{command}{runs('pass', 'pass')}"
+        return compare(imported(log), imported(MAIN)).verdict
+
+    assert (verdict(first, then), verdict("", "")) == ("fail", "pass")
+
+
 @pytest.mark.parametrize(("comment", "verdict"), [("# freezing", "fail"), ("# rerun 2", "pass")])
 def test_nor_do_rows(imported, comment, verdict):
     text = f"# float16 training\nname,accuracy\nm,{FAIL}\n{comment}\nm,pass\nm,pass\n"

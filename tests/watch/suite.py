@@ -34,6 +34,27 @@ def test_gradient_of_the_same_graph():
     test_gradient()
 
 
+def test_gradient_through_an_input_that_is_changed():
+    def fill(target, x):
+        target.copy_(functional.gelu(x))
+
+    target = torch.zeros(64)
+    torch.compile(fill)(target, torch.randn(64, requires_grad=True))
+    target.sum().backward()
+
+
+def test_an_optimiser_steps_as_it_would():
+    def trained(compile_):
+        weight = torch.nn.Parameter(torch.arange(4.0))
+        step = compile_(torch.optim.Adam([weight], 0.1).step)
+        for _ in range(2):
+            weight.grad = torch.ones(4)
+            step()
+        return weight
+
+    torch.testing.assert_close(trained(torch.compile), trained(lambda step: step))
+
+
 def test_sound():
     def noisy(x):
         kept = x.new_empty(len(x), 1).bernoulli_(0.7) * torch.bernoulli(x.sigmoid())

@@ -31,17 +31,18 @@ def run_pytest(folder, *options):
 @pytest.mark.torch
 def test_only_the_tests_that_ran_a_miscompiled_graph_fail(tmp_path):
     done = run_pytest(tmp_path, SUITE, "--accuracy", "--accuracy-out", "out.json", "-n", 2)
-    assert "2 failed, 4 passed" in done.stdout, done.stdout
+    assert "3 failed, 5 passed" in done.stdout, done.stdout
     assert "aten.gelu_backward in the backward pass" in done.stdout
     assert "tests/watch/suite.py:16" in done.stdout
     found = {
         each["model"].rpartition(".")[2]: each for each in report(tmp_path, "out.json")["cases"]
     }
     assert found["noisy"]["links"]["rewrite"] == "holds"
+    assert found["step"]["links"] == {"capture": None, "rewrite": "holds", "kernels": "holds"}
     assert "needs about" in found["outer"]["reason"]
 
     done = run_pytest(tmp_path, SUITE, "--accuracy-baseline", "out.json", "-k", "gradient")
-    assert (done.returncode, "2 passed" in done.stdout) == (0, True), done.stdout
+    assert (done.returncode, "3 passed" in done.stdout) == (0, True), done.stdout
 
 
 def test_without_the_flag_nothing_is_loaded_and_with_it_no_compile_is_not_green(tmp_path):

@@ -29,6 +29,7 @@ SECRETS = Secrets(
         (f"{PASSWORD!r} {quote(PASSWORD)}", "'***' ***"),
         ("a second-Line-0f-it", "a ***"),
         ("builder gave m4de!up", "builder gave ***"),
+        ("https://me:a/b@host.invalid", "https://***@host.invalid"),
         ("https://me:un@known@host.invalid/a@b", "https://***@host.invalid/a@b"),
         ("/x?a=1&X-Amz-Signature=f00&b=2", "/x?a=1&X-Amz-Signature=***&b=2"),
         ("{'Authorization': 'Bearer unknown'}", "{'Authorization': 'Bearer ***'}"),

@@ -99,6 +99,14 @@ def wrong_plan():
     return transformer() | {"parallelize": shard}
 
 
+def damaged_weight():
+    def shard(model, mesh):
+        model.head.weight.data[0] = 0
+        return _by_tensor(model, mesh)
+
+    return transformer() | {"parallelize": shard}
+
+
 def _misbehaving(action):
     def backend(graph, _):
         return lambda *inputs: action() if _is_rank(1) else graph(*inputs)

@@ -25,7 +25,7 @@ SOUND = {
 }
 if os.environ.get("TEST_DEVICE", "cpu") != "cpu":
     del SOUND["four_ranks"]
-PLANS = ("never_synchronised", "wrong_plan")
+PLANS = ("never_synchronised", "wrong_plan", "damaged_weight")
 MISHAPS = {
     "killed": ("fail_to_run", "On rank 1: the process was killed by SIGKILL."),
     "out_of_memory": ("OOM", "On rank 1: "),

@@ -83,6 +83,8 @@ class _Reader:
         # What the headings say of the runs that follow, and of a checker's lines.
         self.heading = self.summary = Labels()
         self.section = ""
+        # The shell's commands that have changed the environment.
+        self.environment = ""
         # Whether summaries come after the runs that they are about. The first one tells.
         self.summaries_trail: bool | None = None
         # The most failed models that a summary counts, under each heading.
@@ -156,6 +158,9 @@ class _Reader:
             self.wrapped = log_lines.unwrap("", text)
         elif command := log_lines.parse_command(text):
             self._use(command)
+        elif log_lines.CHANGES_ENVIRONMENT.match(text) and not (self.open and indent > self.indent):
+            self.environment = f"{self.environment[-2000:]} {text[:500]}"
+            return False
         elif "run failed with return code" in lower:
             self._end_rmse()
             entry = self._current()
@@ -239,10 +244,13 @@ class _Reader:
 
     def _labels(self, device: str | None, mode: Mode | None) -> Labels:
         command = self.command
+        flags: tuple[tuple[str, str], ...]
         flags = (("flags", command.flags),) if command.suite or command.flags else ()
         if self.flags_are_unknown:
             # An untitled label keeps runs from voting together, and does not name a case.
             flags = (("", str(len(self.entries))),)
+        elif started := command.launcher + self.environment:
+            flags += (("", started),)
         labels = Labels(command.suite, mode, command.dtype_on(device), flags)
         is_about_it = self.heading.agrees(labels._replace(dtype=command.dtype))
         if not is_about_it:
@@ -303,7 +311,8 @@ class _Reader:
         self.flags_are_unknown = self.command_is_unused and (
             self.flags_are_unknown or command.flags != self.command.flags
         )
-        differs = command != self.command._replace(suite=command.suite, flags=command.flags)
+        same = {"suite": command.suite, "flags": command.flags, "launcher": command.launcher}
+        differs = command._asdict() != self.command._asdict() | same
         self.command = (
             Command(suite=command.suite) if self.command_is_unused and differs else command
         )

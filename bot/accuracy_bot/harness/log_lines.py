@@ -41,6 +41,10 @@ _RMSE = re.compile(
 _LAST_FIGURE = re.compile(r"(?:ref-fp64\):\d+\.\d{5}|tol:\d+\.\d{6})$")
 _COMMAND = re.compile(r"(timm_models|torchbench|huggingface)\.py(\s.*)")
 _TORCH_VARIABLE = re.compile(r"\b(?:TORCHINDUCTOR|TORCHDYNAMO|TRITON)_\w{1,80}(?<!_DIR)=\S*")
+_LAUNCHER = re.compile(r"(?<!\S)(?:[A-Z]\w{1,80}(?<!_DIR)=\S*|\S{,200}/python[\d.]*(?=\s))")
+CHANGES_ENVIRONMENT = re.compile(
+    r"[+$ ]*(export|unset|source|(conda|mamba) activate|(python\S* -m |uv )?pip3? install) \S"
+)
 # Flags that are read, or that only choose models and where the output goes.
 _SAME_RUN = re.compile(
     r"--(?:accuracy|training|inference|b?float\d+|amp|device|only|filter|exclude|output|log"
@@ -101,6 +105,8 @@ class Command(NamedTuple):
     suite: str | None = None
     # The other flags, which may make it another kind of run.
     flags: str = ""
+    # Its interpreter and variables, which may too, but differ between machines and name no case.
+    launcher: str = ""
 
     def dtype_on(self, device: str | None) -> Dtype | None:
         return self.dtype or (AMP_DTYPES.get(device) if self.amp else None)
@@ -128,7 +134,8 @@ def parse_command(text: str) -> Command | None:
     flags = re.findall(r"(?<=\s)--?[a-z][\w-]*(?:[ =](?![-|>&]|2>)\S+)?", match[2])
     flags += _TORCH_VARIABLE.findall(text, 0, match.start())
     others = sorted(flag for flag in flags if not _SAME_RUN.match(flag))
-    return _dtype_in(words)._replace(suite=match[1], flags=" ".join(others))
+    launcher = " ".join(sorted(_LAUNCHER.findall(text[: match.start()][-2000:])))
+    return _dtype_in(words)._replace(suite=match[1], flags=" ".join(others), launcher=launcher)
 
 
 def _dtype_in(words: list[str]) -> Command:

@@ -59,7 +59,9 @@ CUSTOM_OPERATOR = Refusal(
     "a bug in a custom operator", "Fix the operator or its declaration, until opcheck passes it."
 )
 PARALLEL_PLAN = Refusal(
-    "a bug in the parallel plan", "Fix how the model is sharded, or how its gradients are reduced."
+    "a bug in the parallel plan",
+    "Fix how the model is sharded, or how its gradients are reduced. If the plan casts on purpose, "
+    "as mixed precision does, run with that `dtype`.",
 )
 CRASH = Refusal("it did not run to the end", "Read the error and the case's log.")
 CUDA_GRAPHS = Refusal(

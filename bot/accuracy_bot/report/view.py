@@ -268,7 +268,7 @@ class View:
 
     @property
     def reproduction(self) -> str:
-        return "\n".join(row.command for row in self.details)
+        return "\n".join(dict.fromkeys(row.command for row in self.details))
 
     @property
     def needs_main(self) -> bool:

@@ -85,9 +85,12 @@ def _why_left_out(graph: list[GraphNews]) -> str | None:
     reasons += ["the program ended before its backward pass was checked"] * graph[
         -1
     ].awaits_backward
-    if not any(each.compared for each in links):
+    if not links:
         reasons += [each.problem for each in graph if each.problem]
-        reasons += [f"the links cannot follow {gap}" for each in links for gap in each.gaps]
+    for name in OF_GRAPHS:
+        if not any(each.compared for each in links if each.link == name):
+            gaps = (gap for each in links if each.link == name for gap in each.gaps)
+            reasons += [f"the {name} link cannot follow {gap}" for gap in gaps]
     return next(iter(reasons), None)
 
 

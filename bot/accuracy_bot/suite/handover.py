@@ -30,6 +30,13 @@ def handed_over(model: object, inputs: object, folder: Path) -> tuple[str, str]:
         raise InputError(
             "check() takes a model's name, a factory, or a module or function with `inputs=`."
         )
+    parts = getattr(model, "modules", lambda: [model])()
+    marks = ("_compiled_call_impl", "_orig_mod", "_torchdynamo_orig_callable")
+    if any(getattr(each, mark, None) is not None for each in parts for mark in marks):
+        raise InputError(
+            "check() cannot send a compile to a worker with its options. Compile it inside a "
+            "factory, as in check(lambda: (torch.compile(model), inputs))."
+        )
     try:
         (folder / PICKLE).write_bytes(cloudpickle.dumps((model, inputs)))
     except Exception as error:

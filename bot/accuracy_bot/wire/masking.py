@@ -25,6 +25,8 @@ _PLAIN_VALUE = re.compile(r".{,5}|[A-Za-z]{,7}|[\d.]{,7}|(?i:disabled)")
 _TOKEN = re.compile(rf"[\w+/=-]{{{PIECE},}}")
 _IN_URL = (
     re.compile(r"://([^\s/?#'\"]+)@"),
+    # A password whose slashes were not escaped. After a host, the colon would start a port.
+    re.compile(r"://([\w.%-]{1,100}:(?!\d+/)[^\s@'\"]{1,200})@"),
     re.compile(
         r"[?&][\w.-]{,40}(?:token|secret|password|key|sig|signature|credential|auth)=([^\s&#'\"]+)",
         re.IGNORECASE,

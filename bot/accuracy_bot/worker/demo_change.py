@@ -7,18 +7,6 @@ import torch._inductor.config
 from torch.nn import functional
 
 
-def linear(x: Any, weight: Any, bias: Any = None) -> Any:
-    """Correct: Winograd's inner product, with half the multiplications and more rounding."""
-    features = weight.shape[1]
-    if x.dim() != 2 or features < 256 or features % 2 or bias is None:
-        return functional.linear(x, weight, bias)
-    # Bringing the two sides to a similar size, by a power of two, loses nothing.
-    x, weight = x / 4, weight * 4
-    x_even, x_odd, w_even, w_odd = x[:, 0::2], x[:, 1::2], weight[:, 0::2], weight[:, 1::2]
-    crossed = ((x_even[:, None] + w_odd) * (x_odd[:, None] + w_even)).sum(-1)
-    return crossed - (x_even * x_odd).sum(-1, keepdim=True) - (w_even * w_odd).sum(-1) + bias
-
-
 def hardswish(x: Any, inplace: bool = False) -> Any:
     """The planted bug: this should divide by 6."""
     return x * functional.relu6(x + 3) / 5
@@ -31,7 +19,6 @@ def silu(x: Any, inplace: bool = False) -> Any:
 
 def rewrite(graph: Any) -> None:
     replacements = {
-        functional.linear: linear,
         functional.hardswish: hardswish,
         functional.silu: silu,
     }
@@ -41,3 +28,5 @@ def rewrite(graph: Any) -> None:
 
 
 torch._inductor.config.pre_grad_custom_pass = rewrite
+# Correct, but it no longer rounds where eager does.
+torch._inductor.config.emulate_precision_casts = False

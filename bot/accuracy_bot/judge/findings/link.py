@@ -109,7 +109,7 @@ def _in_words(link: Link, found: Departure) -> str:
         return (
             f"The custom operator {place.operator} does not do what it declares, which makes the "
             f"compiled model wrong{_where(place)}. torch.library.opcheck says: "
-            f"{place.broken_declaration}"
+            f"{place.broken_declaration.rstrip('.')}."
         )
     whole = f", a part of {place.part_of}," if place.part_of else ""
     what = f"{place.operator}{whole}" if place.operator else "a result"

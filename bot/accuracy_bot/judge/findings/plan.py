@@ -28,7 +28,13 @@ class WrongPlan(Finding):
             )
 
     def on_main(self, here: Evidence, main: Evidence, alike: Sequence[Finding]) -> OnMain:
-        return "known" if alike else by_close_look(main)
+        assert self.tensor
+        most, ours = here.worse_factor(main), self.tensor
+        for theirs in (each.tensor for each in alike if each.tensor):
+            has_grown = (ours.compiled_rmse or 0) > most * (theirs.compiled_rmse or 0)
+            if theirs.name == ours.name and not has_grown:
+                return "known"
+        return by_close_look(main)
 
     @classmethod
     def diagnose(cls, here: Evidence) -> Diagnosis | None:

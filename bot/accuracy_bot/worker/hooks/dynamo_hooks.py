@@ -10,7 +10,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from operator import setitem
+from operator import attrgetter, setitem
 from typing import Any
 from unittest.mock import patch
 
@@ -22,7 +22,6 @@ _RECOMPILE_LIMIT = re.compile(r"(recompile|cache.?size).?limit", re.IGNORECASE)
 # torch.cond and flex_attention are built on torch.compile.
 _COMPILES_IN_EAGER = re.compile(r"/torch/(_higher_order_ops|nn/attention)/")
 MAX_GRAPH_RUNS = 256
-MAX_NODES_SEARCHED = 10_000
 
 
 @contextlib.contextmanager
@@ -137,6 +136,12 @@ class Graph:
         self.is_frozen = is_freezing and not torch.is_grad_enabled()
 
 
+def held_by(graph: torch.fx.GraphModule) -> list[torch.Tensor]:
+    """The tensors that it does not take as inputs, as an optimiser's graph its state."""
+    held = (attrgetter(node.target)(graph) for node in graph.graph.find_nodes(op="get_attr"))
+    return list({id(each): each for each in held if isinstance(each, torch.Tensor)}.values())
+
+
 def function_of(output: Any) -> tuple[str, str]:
     """The file and name of what a graph is from. A graph break makes no other function of it."""
     code = output.root_tx.f_code
@@ -150,15 +155,14 @@ def function_of(output: Any) -> tuple[str, str]:
     return code.co_filename, getattr(code, "co_qualname", code.co_name)
 
 
-def backward_passes(outputs: Any) -> set[Any]:
+def backward_passes(results: Any) -> set[Any]:
     """The compiled functions that these come from. Each compiles its backward pass when needed."""
-    pending = [each.grad_fn for each in tensors_in(outputs)]
+    pending = [each.grad_fn for each in tensors_in(results)]
     seen: set[Any] = set()
-    while pending and len(seen) < MAX_NODES_SEARCHED:
+    while pending:
         if (node := pending.pop(0)) is not None and node not in seen:
             seen.add(node)
-            if not hasattr(getattr(node, "_forward_cls", None), "compiled_bw"):
-                pending += [earlier for earlier, _ in node.next_functions]
+            pending += [earlier for earlier, _ in node.next_functions]
     kinds = (getattr(node, "_forward_cls", None) for node in seen)
     return {each for each in kinds if hasattr(each, "compiled_bw")}
 

@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -301,6 +302,29 @@ def copies_of(tree: Any, spared: Any = ()) -> Any:
         return copied.requires_grad_(tensor.requires_grad)
 
     return map_tensors(copy_of, tree)
+
+
+@contextlib.contextmanager
+def holding(tensors: list[torch.Tensor], stand_ins: list[torch.Tensor]) -> Iterator[None]:
+    """Each tensor has its stand-in's memory for a while, and then shows no sign of a change."""
+    with contextlib.ExitStack() as stack:
+        for tensor, stand_in in zip(tensors, stand_ins, strict=True):
+            if not tensor.is_inference():
+                stack.enter_context(torch.autograd._unsafe_preserve_version_counter(tensor))
+            stack.callback(setattr, tensor, "data", tensor.data)
+            tensor.data = stand_in.data
+        yield
+
+
+@contextlib.contextmanager
+def no_warnings() -> Iterator[None]:
+    """`warnings.catch_warnings` would make Python forget which ones it has shown."""
+    filters: Any = warnings.filters
+    filters.insert(0, ignoring := ("ignore", None, Warning, None, 0))
+    try:
+        yield
+    finally:
+        filters.remove(ignoring)
 
 
 def leaves_in(tree: Any) -> list[Any]:

@@ -9,8 +9,9 @@ from typing import Any
 import torch
 
 from .. import device as devices
-from ..hooks import torch_internals
+from ..hooks import dynamo_hooks, torch_internals
 from ..hooks.dynamo_hooks import GraphRun
+from ..hooks.inductor_hooks import Inductor
 from . import collectives
 
 _SEED = 1
@@ -20,30 +21,53 @@ def replay(
     run: GraphRun, function: Callable[..., Any], device: torch.device, around: Any = None
 ) -> dict[str, torch.Tensor]:
     """Its outputs, its inputs afterwards, and their gradients for random weights on the outputs."""
-    inputs = torch_internals.copies_of(run.inputs)
+    with _forward(run, function, device, around) as (values, ends, wanted):
+        if ends and wanted and run.with_backward:
+            weights = [_weights_for(each, number) for number, each in ends.items()]
+            gradients = torch.autograd.grad(
+                [*ends.values()], [*wanted.values()], weights, allow_unused=True
+            )
+            values |= {k: v for k, v in zip(wanted, gradients, strict=True) if v is not None}
+        with torch_internals.unobserved():
+            return {name: each.detach() for name, each in values.items()}
+
+
+def backward_passes(run: GraphRun, inductor: Inductor, device: torch.device) -> set[Any]:
+    """The graph's own, which the program's history would mix with others'."""
+    with (
+        inductor.running_with(lambda final, inputs: final.run(inputs)),
+        _forward(run, run.compiled, device, None) as (_, ends, _),
+    ):
+        return dynamo_hooks.backward_passes(ends)
+
+
+@contextlib.contextmanager
+def _forward(run: GraphRun, function: Any, device: torch.device, around: Any) -> Iterator[Any]:
+    """Gives its values, those of them that a gradient can enter by, and the leaves."""
+    held = [] if run.is_frozen else dynamo_hooks.held_by(run.graph)
+    inputs, stand_ins = torch_internals.copies_of((run.inputs, held))
     given = torch_internals.tensors_in(inputs)
     wanted = {f"gradient {n}": each for n, each in enumerate(given) if each.requires_grad}
     # A graph may change an input in place, which autograd allows only for what is not a leaf.
     passed = torch_internals.map_tensors(_with_history, inputs)
+    given = torch_internals.tensors_in(passed)
+    histories = [each.grad_fn for each in given]
     with (
         devices.keeping_random_state(device),
+        torch_internals.holding(held, stand_ins),
         # The backward pass then runs in this thread, which is the one that is watched.
         torch.autograd.set_multithreading_enabled(False),
         around or contextlib.nullcontext(),
         collectives.kept_local(),
     ):
         devices.seed(device, _SEED)
-        given = torch_internals.tensors_in(passed)
         with _as_it_ran(run, device):
             outputs = torch_internals.tensors_in(function(*passed))
         values = {f"output {n}": each for n, each in enumerate(outputs)}
-        values |= {f"input {n}": each for n, each in enumerate(given)}
-        ends = [each for each in outputs if each.requires_grad]
-        if ends and wanted and run.with_backward:
-            weights = [_weights_for(each, number) for number, each in enumerate(ends)]
-            gradients = torch.autograd.grad(ends, [*wanted.values()], weights, allow_unused=True)
-            values |= {k: v for k, v in zip(wanted, gradients, strict=True) if v is not None}
-    return {name: each.detach() for name, each in values.items()}
+        values |= {f"input {n}": each for n, each in enumerate([*given, *stand_ins])}
+        changed = [e for e, old in zip(given, histories, strict=True) if e.grad_fn is not old]
+        ends = {n: each for n, each in enumerate([*outputs, *changed]) if each.requires_grad}
+        yield values, ends, wanted
 
 
 @contextlib.contextmanager

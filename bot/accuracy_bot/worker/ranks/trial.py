@@ -16,6 +16,7 @@ from torch.distributed.tensor import DTensor, distribute_tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from ...wire.jobs import Recipe
+from ..copies import snapshot
 from ..copies.snapshot import Snapshot
 from ..event_log import FactoryMistake
 from ..example import Arguments, Example, Inputs
@@ -44,6 +45,12 @@ class RankTrial(Trial):
         sharers = (DistributedDataParallel, fsdp.FullyShardedDataParallel, fsdp.FSDPModule)
         self.splits_batch = any(isinstance(each, sharers) for each in self._called.modules())
         self.splits_batch |= not any(isinstance(each, DTensor) for each in self.model.parameters())
+        # As the plan left them, which may not be as they were.
+        self._initial = snapshot.take(self._state(with_parameters=True), self._device)
+
+    def restore(self, twin: nn.Module | None = None) -> None:
+        super().restore()
+        self._load(self._initial)
 
     def _wrapped(self, model: nn.Module) -> nn.Module:
         if self._recipe.parallel in ("ddp", "fsdp") and type(model).__module__.startswith(

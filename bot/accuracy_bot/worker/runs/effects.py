@@ -67,7 +67,7 @@ class Effects:
         self._as_returned = {name: taken[name] for name, _ in self._earlier}
 
     def take_attributes_of(self, twin: nn.Module | None) -> None:
-        theirs = self._read(twin).own if twin else {}
+        theirs = {} if twin is None else self._read(twin).own
         for name, tensor in self._read(self._model).own.items() if theirs else ():
             # One that is expanded cannot be written, and keeps its own roundings.
             with contextlib.suppress(RuntimeError, KeyError):

@@ -12,7 +12,7 @@ import torch
 from torch import fx
 
 from .. import device as devices
-from ..hooks import torch_internals
+from ..hooks import dynamo_hooks, torch_internals
 from ..inside.place import name_of
 
 # The share of the free memory that the checks on one machine may take together.
@@ -33,7 +33,7 @@ def obstacle(graph: fx.GraphModule, inputs: list[Any]) -> str | None:
         return "it runs on several devices"
     for module in (each for each in graph.modules() if isinstance(each, fx.GraphModule)):
         for node in module.graph.nodes:
-            if node.op == "call_module" or (node.op == "get_attr" and _values(node)):
+            if node.op == "call_module" or (node.op == "get_attr" and _cannot_be_swapped(node)):
                 return f"it holds {node.target} itself, which cannot be copied"
             if node.op == "call_function" and _has_effects(node.target):
                 return f"{name_of(node.target)} may have effects that a second call would repeat"
@@ -46,7 +46,7 @@ def device_of(graph: fx.GraphModule, inputs: list[Any]) -> torch.device:
 
 
 def lack_of_memory(graph: fx.GraphModule, inputs: list[Any], device: torch.device) -> str | None:
-    given = torch_internals.tensors_in(inputs)
+    given = [*torch_internals.tensors_in(inputs), *dynamo_hooks.held_by(graph)]
     held = {torch_internals.memory_of(each) for each in given}
     # A graph with dynamic shapes may have grown since it was traced, attention as the square.
     pairs = zip(graph.graph.find_nodes(op="placeholder"), inputs, strict=False)
@@ -71,6 +71,15 @@ def lack_of_memory(graph: fx.GraphModule, inputs: list[Any], device: torch.devic
     if needed <= budget:
         return None
     return f"its check needs about {needed / 2**30:.1f} GiB, and may take {budget / 2**30:.1f}"
+
+
+def _cannot_be_swapped(node: fx.Node) -> bool:
+    """A gradient for it would run the program's hooks."""
+    return any(each.requires_grad for each in _values(node)) and _has_history(node)
+
+
+def _has_history(node: fx.Node) -> bool:
+    return any(each.grad_fn for other in node.graph.nodes for each in _values(other))
 
 
 def _has_effects(target: Any) -> bool:

@@ -14,7 +14,6 @@ import multiprocessing.util
 import os
 import threading
 import uuid
-import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -33,6 +32,7 @@ from ..hooks import dynamo_hooks, torch_internals
 from ..hooks.dynamo_hooks import Graph, GraphRun
 from ..hooks.inductor_hooks import Inductor
 from ..inside import graph as links
+from ..inside import replay
 from ..inside.place import short_path
 from . import admission
 
@@ -131,10 +131,6 @@ class _Watched:
                     self._tell(news)
             raise
         with self._harmless():
-            if self._waiting and self._backward is None:
-                self._backward = dynamo_hooks.backward_passes(outputs)
-            if not self._backward:
-                self._waiting, self._backward = None, None
             if news:
                 self._tell(news)
         return outputs
@@ -146,6 +142,8 @@ class _Watched:
                 # Python starts no thread while it exits, and none is needed then.
                 check = functools.partial(self._check, run)
                 news = check() if is_exiting else _aside(check, self._device)
+            elif run and any(each.compiled_bw for each in self._backward or ()):
+                news = replace(news, problem="only a part of its backward pass ran")
             self._tell(news)
         self._watcher.owing.discard(self)
 
@@ -158,6 +156,8 @@ class _Watched:
         self._device = device = admission.device_of(module, inputs)
         facts = environment.describe(device)
         self._news = replace(self._news, device=device.type, environment=facts)
+        if self._graph.is_frozen:
+            self.problem = "freezing has folded its weights into it"
         problem = self.problem or admission.obstacle(module, inputs)
         if problem := problem or admission.lack_of_memory(module, inputs, device):
             self._waiting = None
@@ -166,14 +166,16 @@ class _Watched:
         given = torch_internals.tensors_in(inputs)
         trains = run.with_backward and any(each.requires_grad for each in given)
         self._waiting = None
-        if trains and not self._has_backward:
+        if trains and self._backward is None:
+            inductor = self._watcher.inductor
+            self._backward = _aside(lambda: replay.backward_passes(run, inductor, device), device)
+        if trains and self._backward and not self._has_backward:
             copied = _aside(lambda: torch_internals.copies_of(inputs), device)
             self._waiting, run = replace(run, inputs=copied), replace(run, with_backward=False)
         return _aside(lambda: self._check(run), device)
 
     def _check(self, run: GraphRun) -> GraphNews:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with torch_internals.no_warnings():
             inductor = self._watcher.inductor
             found = tuple(links.check(each, run, inductor, self._device) for each in OF_GRAPHS)
         return replace(self._news, links=found)
