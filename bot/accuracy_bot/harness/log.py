@@ -32,6 +32,7 @@ _WORDS = (
     *("error", "exception", "unsupported", "segmentation", "core dumped", "mismatch", "warning: "),
     *("train", "eval ", "accuracy", "--performance", "exit code", "x same", "x p=", "ok at "),
     *("graph break", "graph_breaks", "dynamo produced", "loading model", "summary"),
+    *("export ", "unset ", "source ", " activate ", " install "),
 )
 _WORDS_OR_LABELS = (*_WORDS, *HEADING_WORDS, *HEADING_MARKS)
 

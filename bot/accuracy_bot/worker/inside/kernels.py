@@ -114,7 +114,10 @@ class _Audit:
                 if changer := self._changed_results.get(node):
                     self._leave_out(name_of(changer.target))
                 elif node not in self._known:
-                    self._compare(node, value, is_counted=False)
+                    # A buffer that overwrites an input is not among those that were stored.
+                    is_counted = node in last_writers.values()
+                    self._found = replace(self._found, total=self._found.total + is_counted)
+                    self._compare(node, value, is_counted)
                 elif node.op != "placeholder":
                     self._compare_copy(node, value)
         found = self._found
