@@ -27,7 +27,9 @@ class Model(nn.Module):
     def __init__(self):
         super().__init__()
         blocks = (Block() for _ in range(LAYERS))
-        self.layers = nn.Sequential(nn.Embedding(WORDS, WIDTH), *blocks, nn.Linear(WIDTH, WORDS))
+        # Its gradient is added up atomically, so no two runs that trained it would end alike.
+        embedding = nn.Embedding(WORDS, WIDTH).requires_grad_(False)
+        self.layers = nn.Sequential(embedding, *blocks, nn.Linear(WIDTH, WORDS))
 
     def forward(self, text):
         return functional.cross_entropy(
