@@ -16,9 +16,9 @@ ALIASES = {ROUNDING: f"{WORKER.with_name('demo_model.py')}:stored_in_16_bits"}
 _SMALL = {"weights": "seeded", "batch_size": 2, "skip": True}
 _CASES = {
     "lcnet_050": "inference",
-    "test_efficientnet": "training-amp_bf16",
+    "test_vit": "training-amp_bf16",
     ROUNDING: "inference",
-    "test_vit": "inference",
+    "test_resnet": "inference",
 }
 CONFIG = Config(
     models=list(_CASES),
@@ -38,7 +38,7 @@ def run_demo(python: str, folder: Path, progress: Progress) -> Comparison:
     )
     progress.say("Measuring main.")
     main = run_suite(request, folder / "main.json", progress)
-    progress.say("Measuring a PR that drops casts, and breaks hardswish and silu.")
+    progress.say("Measuring a PR that drops casts, and breaks hardswish and gelu.")
     changed = replace(request, forced=Profile(setup=str(PULL_REQUEST)))
     found = compare(run_suite(changed, folder / "pr.json", progress), main)
     return replace(found, cases=tuple(each for each in found.cases if each.change != "skipped"))

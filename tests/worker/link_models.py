@@ -34,6 +34,18 @@ def wrong_pass():
     return block()
 
 
+def wrong_early_pass():
+    def approximate(x):
+        return x * torch.sigmoid(x * 1.702)
+
+    def swap(graph):
+        for node in graph.find_nodes(op="call_function", target=functional.gelu):
+            node.target = approximate
+
+    torch._inductor.config.pre_grad_custom_pass = swap
+    return block()
+
+
 def wrong_kernel():
     faults.in_lowering("erf", 3e-3)
     return block()

@@ -27,6 +27,7 @@ SOUND = {
 FAULTS = {
     "wrong_gradient": (AMP, "rewrite", "aten.gelu_backward"),
     "wrong_pass": (HALF, "rewrite", "aten.addmm"),
+    "wrong_early_pass": (HALF, "rewrite", "gelu"),
     "wrong_kernel": (HALF, "kernels", "aten.erf"),
 }
 OTHERS = {

@@ -143,17 +143,11 @@ def _shard_name(shard: tuple[int, int] | None) -> str | None:
 
 
 def _measure(session: Session, tasks: Sequence[Task], journal: Journal, progress: Progress) -> None:
-    progress.expect(len(tasks))
     # Together, since each addition writes the whole file again.
-    skipped = [
-        (task, session.measure(task, session.slots[0])) for task in tasks if task.limits.skip
-    ]
-    if skipped:
-        journal.add(Measured([each for _, measured in skipped for each in measured.attempts]))
-    for task, measured in skipped:
-        progress.started(task)
-        progress.ended(task, measured.attempts)
+    if skipped := [session.measure(task, session.slots[0]) for task in tasks if task.limits.skip]:
+        journal.add(Measured([each for measured in skipped for each in measured.attempts]))
     rest = [task for task in tasks if not task.limits.skip]
+    progress.expect(len(rest))
     for task, measured in measure_all(session, rest, progress.started):
         journal.add(measured)
         progress.ended(task, measured.attempts)

@@ -5,6 +5,16 @@ from typing import Any
 import torch
 
 
-def stored_in_16_bits() -> Any:
+class _Stored(torch.nn.Module):  # type: ignore[misc]
     """Unless it is told to keep them, Inductor drops such a pair of casts."""
-    return lambda x: (3 * x).bfloat16().float() + 1, (torch.randn(64, 64),)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first, self.second = map(torch.nn.Parameter, torch.randn(2, 256, 256) / 6)
+
+    def forward(self, x: Any) -> Any:
+        return (x @ self.first).half().to(x.dtype) @ self.second
+
+
+def stored_in_16_bits() -> Any:
+    return _Stored(), (torch.randn(256, 256),)

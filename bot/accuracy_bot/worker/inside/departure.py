@@ -28,11 +28,20 @@ class Search:
         """`wrong` is a result of the final graph that Dynamo's does not give."""
         self._wrong = None if wrong is None else _sums(wrong)
         self._right: list[Sums] = []
+        # The operators that each call in Dynamo's graph comes to.
+        self._calls: dict[str, set[str]] = {}
+        self._running: set[str] = set()
         self._nodes: dict[fx.Node, list[Sums]] = {}
         self._in_backward: set[fx.Graph] = set()
 
-    def note_right(self, value: torch.Tensor) -> None:
-        self._right.append(_sums(value))
+    def note_right(self, operator: Any, values: list[torch.Tensor]) -> None:
+        self._right += map(_sums, values)
+        self._running.add(name_of(operator).rstrip("_"))
+
+    def note_call(self, node: fx.Node, _: Any) -> None:
+        for name, _ in _call_of(node):
+            self._calls.setdefault(name, set()).update(self._running)
+        self._running.clear()
 
     def note_node(self, node: fx.Node, value: Any, in_backward: bool) -> None:
         self._nodes[node] = list(map(_sums, torch_internals.tensors_in(value)[:1]))
@@ -59,12 +68,21 @@ class Search:
         culprit = next((each for each in reversed(last.values()) if each not in cleared), ends[0])
         place = place_of(culprit, culprit.graph in self._in_backward)
         # Any piece of a decomposition may be the wrong one.
-        whole = place.part_of
-        return replace(place, operator=whole, part_of=None, is_decomposed=True) if whole else place
+        if whole := place.part_of:
+            place = replace(place, operator=whole, part_of=None, is_decomposed=True)
+        # Or any of the operators that an early pass has put in the place of a call.
+        for name, function in () if place.in_backward else _call_of(culprit):
+            if name in self._calls and place.operator not in self._calls[name]:
+                return replace(place, operator=name_of(function))
+        return place
 
     def _is_right(self, sums: Sums) -> bool:
         start, end = (bisect_left(self._right, (sums[0] * (1 + s * _AGREEMENT),)) for s in (-1, 1))
         return any(_agree(sums, each) for each in self._right[start:end])
+
+
+def _call_of(node: fx.Node) -> list[tuple[str, Any]]:
+    return list(node.meta.get("source_fn_stack", ())[-1:])
 
 
 def _takes_a_part(node: fx.Node) -> bool:

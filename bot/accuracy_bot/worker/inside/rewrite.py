@@ -89,7 +89,7 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigure
         float(gaps[name][0] / (_sizes(before.exact[name])[0] + 1e-300)) for name in wrong
     )
     search = departure.Search(after.exact.get(first))
-    sides.dynamos(watch=search.note_right)
+    sides.dynamos(search=search)
     sides.inductors(before.unit, note=search.note_node)
     return replace(found, departures=(Departure(excess, error, search.place()),))
 
@@ -100,10 +100,13 @@ class _Sides:
         is_random = not run.draws_as_eager and _may_draw(run, device)
         self._chance = Chance(device) if is_random else None
 
-    def dynamos(self, rounds: Collection[str] | None = None, watch: Any = None) -> _Side:
+    def dynamos(
+        self, rounds: Collection[str] | None = None, search: departure.Search | None = None
+    ) -> _Side:
         twins = Twins(self._device, rounds)
-        twins.watch = watch
-        return self._follow(_Interpreter(self._run.graph).run, twins)
+        twins.watch = search.note_right if search else None
+        interpreter = _Interpreter(self._run.graph, search.note_call if search else None)
+        return self._follow(interpreter.run, twins)
 
     def inductors(
         self, unit: float, rounds: Collection[str] | None = None, note: Any = None

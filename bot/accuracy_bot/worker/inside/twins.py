@@ -44,8 +44,8 @@ class Twins:
         self.unit, self.spared_unit = 0.0, 1.0
         # Each comparison and index is its twin's, so that no flip adds to the real error.
         self.decides_exactly = False
-        # Is given the twin of each argument and result.
-        self.watch: Callable[[torch.Tensor], None] | None = None
+        # Is given each operator, with the twins of its arguments and results.
+        self.watch: Callable[[Any, list[torch.Tensor]], None] | None = None
 
     def following(self) -> Any:
         return torch_internals.around_operators(self._run, enters_subclasses=True)
@@ -102,8 +102,7 @@ class Twins:
         for real in torch_internals.written_by(operator, args, kwargs):
             self._entry(real).is_constant &= is_constant
         if self.watch:
-            for real in [*given, *torch_internals.tensors_in(result)]:
-                self.watch(self.of(real))
+            self.watch(operator, [*map(self.of, [*given, *torch_internals.tensors_in(result)])])
         return result
 
     def _in_float64(self, operator: Any, twins: Any, given: list[torch.Tensor]) -> Any:
