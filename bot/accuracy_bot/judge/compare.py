@@ -120,7 +120,7 @@ def _problems(
     case_results: Sequence[CaseResult], cases: Iterable[Case], main_cases: Iterable[Case]
 ) -> Iterator[str]:
     if any(f.was_checked for f in case_results) and not any(f.was_compared for f in case_results):
-        yield "No case ran far enough to be compared. Read the errors, and check the runner."
+        yield "No case ran far enough to be compared. Read the errors."
     here, there = _hardware(cases), _hardware(main_cases)
     if here and there and not any(is_same_hardware(a, b) for a in here for b in there):
         ours, theirs = (

@@ -61,13 +61,13 @@ CUSTOM_OPERATOR = Refusal(
 PARALLEL_PLAN = Refusal(
     "a bug in the parallel plan",
     "Fix how the model is sharded, or how its gradients are reduced. If the plan casts on purpose, "
-    "as mixed precision does, run with that dtype.",
+    "as mixed precision does, run with that --dtype.",
 )
 CRASH = Refusal("it did not run to the end", "Read the error and the case's log.")
 CUDA_GRAPHS = Refusal(
     "CUDA graphs cannot run it",
     "Eager runs it, but it keeps a tensor from one call to the next, or waits for the GPU in one. "
-    "Set `cudagraphs: false` for it in an override, or take CUDA graphs out of its own compile.",
+    "Set cudagraphs: false for it in an override, or take CUDA graphs out of its own compile.",
 )
 NOT_REPEATABLE = Refusal("two runs differ", "Look for an operation that is not deterministic.")
 NO_FIGURES = Refusal("no figures", "Import the job's log too, or measure with accuracy-bot run.")

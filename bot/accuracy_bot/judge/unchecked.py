@@ -20,7 +20,7 @@ _WORDS = {
     ),
     "optimizer_diverges": (
         "the optimiser turns eager's weights into NaN or inf, as Adam does in plain float16",
-        "Use amp_fp16, or set `optimizer` to sgd or none.",
+        "Use amp_fp16, or set optimizer to sgd or none.",
     ),
     "hidden_tensor": (
         "its output holds a tensor that cannot be reached, inside a {}",

@@ -27,13 +27,13 @@ def coverage(evidence: Evidence) -> Iterator[str]:
     if evidence.holds_throughout(*LINKS) or "kernels" not in evidence.links:
         return
     ran = [
-        f"{link} {state}"
-        + f" ({found.compared:,} of {found.total:,} {_UNITS[link]})" * (link != "capture")
+        f"{link} {'passed' if state == 'holds' else 'failed'}"
+        + f" ({found.compared:,} of {found.total:,} {_UNITS[link]} compared)" * (link != "capture")
         for link, found in evidence.links.items()
         if (state := evidence.state_of(link))
     ]
     if ran:
-        yield f"Checked from inside: {', '.join(ran)}."
+        yield f"Stages of the compile: {', '.join(ran)}."
     yield from unchecked(evidence)
 
 

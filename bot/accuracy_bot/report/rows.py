@@ -16,7 +16,7 @@ from accuracy_bot.wire.figures import Figures
 MAX_EVIDENCE = 20
 WITHIN_TOLERANCE = "wrong within tolerance"
 _REMARKS = {"worse": ", worse", "flaky": ", flaky"}
-_REPORT_THE_BUG = "Fix the compiler, or report the bug to its authors."
+_REPORT_THE_BUG = "If you changed the compiler, fix that. If not, report the bug to its authors."
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ def _next_step(result: CaseResult) -> str:
     is_explained = diagnosis is not None and diagnosis.cause == "rounding"
     has_remedy = diagnosis and diagnosis.remedy and result.has_failed and not result.finding
     if is_explained and (result.suggestion or has_remedy):
-        return "The cause is rounding, so apply the suggestion."
+        return "Only the rounding differs. If that is intended, apply the suggestion."
     if isinstance(result.advice, Refusal):
         return _REPORT_THE_BUG if result.advice == BUG else result.advice.next_step
     if result.suggestion:

@@ -218,7 +218,7 @@ class View:
             ask = commands and fill("comment {}", commands["accept"])
             keys = code("accept: finding"), code("reason"), code(CONFIG_PATH)
             edit = fill("add an override with {} and a {} to {}", *keys)
-            lines.append(fill("If the change is intended, {}.", ask or edit))
+            lines.append(fill("To let it through, {}.", ask or edit))
         return joined(lines, " ")
 
     @property
@@ -237,8 +237,8 @@ class View:
         terms = {
             "RMSE ratio: the compiled model's error divided by eager's, both measured against "
             "float64. About 1 is normal.": any(map(_has_ratio, self.table)),
-            f"{WITHIN_TOLERANCE.capitalize()}: PyTorch's own check passes it, and a closer one "
-            "does not.": any(WITHIN_TOLERANCE in row.status for row in self.table),
+            f"{WITHIN_TOLERANCE.capitalize()}: PyTorch's check of the results passes it, so the "
+            "ratio may look normal, but a closer check fails it.": any(WITHIN_TOLERANCE in row.status for row in self.table),
         }
         return " ".join(words for words, is_used in terms.items() if is_used)
 
@@ -410,12 +410,12 @@ def _facts(comparison: Comparison) -> list[str]:
     measured = f"{len(attempts):,} of {count(len(cases), 'case')} measured"
     blind = sum(each.blind_tensors for each in shown)
     tensors = count(sum(len(attempt.tensors) for attempt in attempts), "tensor")
-    unseen = f"{blind:,} of {tensors} too small for the tolerance to see" if blind else ""
+    unseen = f"{blind:,} of {tensors} with values below the tolerance" if blind else ""
     compared = [result.identical for result in cases if result.identical is not None]
-    same = f"{sum(compared):,} of {len(compared):,} bit-identical" if compared else ""
+    same = f"{sum(compared):,} of {len(compared):,} bit-identical to before" if compared else ""
     inside = sum(bool(e.evidence.state_of("kernels") and not e.attempt.watched) for e in shown)
     if seen := [each.watched for each in attempts if each.watched]:
         graphs, calls = (sum(getattr(e, key) for e in seen) for key in ("graphs", "checked_calls"))
         measured += f", with {count(calls, 'call')} of {count(graphs, 'watched graph')}"
-    measured += f", {inside:,} stage by stage" * bool(inside)
+    measured += f", {inside:,} of them at each stage of the compile" * bool(inside)
     return list(filter(None, [measured, same, one_line(", ".join(where)), unseen]))
