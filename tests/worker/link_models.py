@@ -36,7 +36,7 @@ def wrong_pass():
 
 def wrong_early_pass():
     def approximate(x):
-        return x * torch.sigmoid(x * 1.702)
+        return x * (1 + torch.erf(x * 0.71)) / 2
 
     def swap(graph):
         for node in graph.find_nodes(op="call_function", target=functional.gelu):

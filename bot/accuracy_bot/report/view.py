@@ -238,7 +238,9 @@ class View:
             "RMSE ratio: the compiled model's error divided by eager's, both measured against "
             "float64. About 1 is normal.": any(map(_has_ratio, self.table)),
             f"{WITHIN_TOLERANCE.capitalize()}: PyTorch's check of the results passes it, so the "
-            "ratio may look normal, but a closer check fails it.": any(WITHIN_TOLERANCE in row.status for row in self.table),
+            "ratio may look normal, but a closer check fails it.": any(
+                WITHIN_TOLERANCE in row.status for row in self.table
+            ),
         }
         return " ".join(words for words, is_used in terms.items() if is_used)
 

@@ -91,8 +91,10 @@ def _takes_a_part(node: fx.Node) -> bool:
 
 def _operator_of(node: fx.Node) -> object:
     """The same for all the pieces of one operator of the model."""
-    whole = node.meta.get("original_aten")
-    return (node.meta.get("seq_nr"), node.meta.get("stack_trace"), whole) if whole else node
+    if not (whole := node.meta.get("original_aten")):
+        return node
+    # By name, since each node of a backward graph may hold its own copy of the operator.
+    return node.meta.get("seq_nr"), node.meta.get("stack_trace"), name_of(whole)
 
 
 def _sums(value: torch.Tensor) -> Sums:

@@ -74,8 +74,15 @@ class Twins:
         return twin
 
     def _run(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if torch_internals.only_views(operator):
-            return operator(*args, **kwargs)
+        is_view = torch_internals.only_views(operator)
+        result = operator(*args, **kwargs) if is_view else self._compute(operator, args, kwargs)
+        if self.watch:
+            self.watch(
+                operator, [*map(self.of, torch_internals.tensors_in((args, kwargs, result)))]
+            )
+        return result
+
+    def _compute(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         given = torch_internals.tensors_in((args, kwargs))
         twins = torch_internals.map_tensors(self.of, (args, kwargs))
         is_constant = all(self._entry(each).is_constant for each in given) or any(
@@ -101,8 +108,6 @@ class Twins:
             self._entry(real).is_constant = is_constant and not is_random
         for real in torch_internals.written_by(operator, args, kwargs):
             self._entry(real).is_constant &= is_constant
-        if self.watch:
-            self.watch(operator, [*map(self.of, [*given, *torch_internals.tensors_in(result)])])
         return result
 
     def _in_float64(self, operator: Any, twins: Any, given: list[torch.Tensor]) -> Any:
