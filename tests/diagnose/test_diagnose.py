@@ -49,6 +49,7 @@ def test_a_case_that_passes_is_not_reproduced(cli):
     assert (found["cause"], found["backend"], found["module"]) == ("not_reproduced", None, None)
 
 
+@pytest.mark.slow
 def test_a_run_with_a_baseline_confirms_diagnoses_and_says_what_report_does(cli, tmp_path):
     models = [f"{SMALL}:{name}" for name in ("round_trip", "mlp", "conv_net")]
     assert cli("run", *models, "--backend", "eager", "--out", "main.json").returncode == 0

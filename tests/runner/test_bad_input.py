@@ -56,6 +56,7 @@ def test_every_unknown_name_gets_a_suggestion_before_anything_is_measured(cli, t
     assert not (tmp_path / "results.json").exists()
 
 
+@pytest.mark.slow
 def test_a_pinned_device_that_is_missing_stops_the_run_unless_another_is_named(cli, tmp_path):
     (tmp_path / "c.yml").write_text(
         f"overrides: [{{model: '{MODELS}:mlp', device: xpu}}]\ndevice: xpu:99\n"

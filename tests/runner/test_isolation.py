@@ -59,7 +59,10 @@ def test_compilation_that_is_switched_off_is_not_a_pass(cli, tmp_path, monkeypat
     assert "captured no graph" in report(tmp_path, "results.json")["cases"][0]["error"]
 
 
-@pytest.mark.parametrize(("kill", "edits_code"), [(signal.SIGKILL, False), (signal.SIGINT, True)])
+@pytest.mark.parametrize(
+    ("kill", "edits_code"),
+    [(signal.SIGKILL, False), pytest.param(signal.SIGINT, True, marks=pytest.mark.slow)],
+)
 def test_a_killed_run_keeps_its_cases_and_resumes_only_for_the_same_code(
     cli, tmp_path, kill, edits_code
 ):

@@ -192,5 +192,6 @@ def test_only_the_models_own_operators_are_counted(attempts):
 
 
 @pytest.mark.parametrize("name", ["stale_result", "integers", "new_alias", "adam_itself"])
+@pytest.mark.slow
 def test_a_findings_script_exits_1_with_its_fault_and_0_without(attempts, tmp_path, name):
     assert exit_codes(attempts[name], symptom_of(judged(attempts[name])), tmp_path)[:2] == (1, 0)

@@ -203,6 +203,7 @@ def test_a_call_that_eager_refuses_is_named(faulty):
 
 
 @pytest.mark.parametrize("name", ["in_place", "shared_cache", "odd_batch"])
+@pytest.mark.slow
 def test_a_script_exits_1_with_its_fault_and_0_without(faulty, tmp_path, name):
     symptom = symptom_of(faulty[name].cases[0])
     assert exit_codes(attempt_of(faulty[name]), symptom, tmp_path)[:2] == (1, 0)
@@ -212,16 +213,18 @@ def test_a_script_exits_1_with_its_fault_and_0_without(faulty, tmp_path, name):
     ("backend", "mode", "operator"),
     [
         pytest.param("wrong_softmax", "training", "aten._softmax", marks=pytest.mark.slow),
-        pytest.param("wrong_silu", "inference", "silu", marks=pytest.mark.slow),
+        ("wrong_silu", "inference", "silu"),
         ("wrong_gelu_backward", "training", "aten.gelu_backward"),
     ],
 )
+@pytest.mark.slow
 def test_diagnosis_names_the_operator_in_another_backend(cli, backend, mode, operator):
     options = ["--setup", FILE, "--backend", backend, "--mode", mode]
     found = diagnose(lambda *a: cli(*a, env=FAULTY), f"{FILE}:many_operators", *options)
     assert (found["cause"], found["backend"], found["operator"]) == ("bug", backend, operator)
 
 
+@pytest.mark.slow
 def test_diagnosis_goes_by_a_models_own_backend_and_blames_no_operator_for_all(cli):
     found = diagnose(lambda *a: cli(*a, env=FAULTY), f"{FILE}:whole")
     assert (found["cause"], found["backend"], found["operator"]) == ("bug", "always", None)

@@ -83,6 +83,7 @@ def test_torchbench_models_get_that_suites_batch_modes_and_tolerances(measured):
     assert "python install.py lacks_a_package" in measured["lacking"][0].error
 
 
+@pytest.mark.slow
 def test_the_printed_command_gives_the_same_failure(measured, cli, tmp_path):
     (original,) = measured["small_wrong"]
     assert cli(*shlex.split(command_for(judged([original])))[1:], env=STAND_IN).returncode == 1
