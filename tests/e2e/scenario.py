@@ -142,7 +142,11 @@ def test_a_watched_command_goes_red_and_then_green(hub, cli, tmp_path):
     assert measured(hub, actions.on_comment(number, "@bot rerun accuracy script")) == [{"script"}]
     comment, state = report(hub, number)
     print(comment)
-    assert (state, "1 new failure" in comment, "at script.py" in comment) == ("failure", True, True)
+    assert (state, "1 new failure" in comment, "`script.py:2`" in comment) == (
+        "failure",
+        True,
+        True,
+    )
 
     hub.push("bug", {"compiler.py": "# Mended.\n"})
     actions.on_pull_request(number)

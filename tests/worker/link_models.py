@@ -51,6 +51,49 @@ def wrong_kernel():
     return block()
 
 
+class Repeated(nn.Module):
+    """Runs each line twice, norms what a layer gives, and reads only the first token."""
+
+    def __init__(self):
+        super().__init__()
+        self.before, self.block, self.after = nn.LayerNorm(32), Block(), nn.BatchNorm1d(8)
+
+    def forward(self, x):
+        for _ in range(2):
+            x = x + self.block(self.before(x))
+        return self.after(x)[:, 0]
+
+
+def repeated():
+    return Repeated(), (torch.randn(4, 8, 32),)
+
+
+def wrong_in_each_repeat():
+    faults.in_decomposition("gelu", 1e-3)
+    return repeated()
+
+
+def wrong_behind_a_selection():
+    faults.in_decomposition("gelu_backward", 1e-3)
+    return repeated()
+
+
+def wrong_behind_a_softmax():
+    """The mean of a softmax has no gradient."""
+    model, inputs = wrong_gradient()
+    return model.append(nn.Softmax(-1)), inputs
+
+
+def wrong_before_a_norm():
+    faults.in_pass("convolution", "times", 1e-3)
+    return nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8, 1e-9)), (torch.randn(4, 3, 8, 8),)
+
+
+def wrong_in_a_small_buffer():
+    faults.in_lowering("sigmoid", 2e-3)
+    return torch.sigmoid, (torch.randn(1536),)
+
+
 def _sum_in_two_ways(x):
     return x.sum(-1) * (1.5 if torch.compiler.is_compiling() else 1)
 

@@ -23,12 +23,21 @@ SOUND = {
     "inference": ("block", HALF | {"dynamic": True}),
     "training": ("block", AMP | {"optimizer": "adam"}),
     "awkward": ("awkward", AMP),
+    "repeated": ("repeated", AMP),
 }
 FAULTS = {
     "wrong_gradient": (AMP, "rewrite", "aten.gelu_backward"),
     "wrong_pass": (HALF, "rewrite", "aten.addmm"),
     "wrong_early_pass": (HALF, "rewrite", "gelu"),
     "wrong_kernel": (HALF, "kernels", "aten.erf"),
+}
+# Each has a sound operator beside the wrong one that could be taken for it, or little to go by.
+OBSCURED = {
+    "wrong_in_each_repeat": (HALF, "aten.gelu"),
+    "wrong_behind_a_selection": (AMP, "aten.gelu_backward"),
+    "wrong_behind_a_softmax": (AMP, "aten.gelu_backward"),
+    "wrong_before_a_norm": (AMP, "aten.convolution"),
+    "wrong_in_a_small_buffer": (HALF, "aten.sigmoid"),
 }
 OTHERS = {
     "wrong_capture": HALF | {"backend": "eager"},
@@ -40,7 +49,7 @@ OTHERS = {
 
 @pytest.fixture(scope="module")
 def attempts(tmp_path_factory):
-    own = OTHERS | {name: how for name, (how, *_) in FAULTS.items()}
+    own = OTHERS | {name: how for name, (how, *_) in (FAULTS | OBSCURED).items()}
     cases = SOUND | {name: (name, how) for name, how in own.items()}
     cases = {name: (f"{FILE}:{model}", how) for name, (model, how) in cases.items()}
     return measure_on_device(tmp_path_factory.mktemp("links"), cases)
@@ -71,6 +80,11 @@ def test_a_fault_far_below_rounding_is_located(attempts, name):
         assert (said.cause, said.stage, said.operator) == ("bug", link, operator)
         assert said.module.startswith("0")
         assert said.source.endswith(f"link_models.py:{ACTIVATION}")
+
+
+@pytest.mark.parametrize("name", OBSCURED)
+def test_an_obscured_fault_names_its_own_operator(attempts, name):
+    assert judged(attempts[name]).diagnosis.operator == OBSCURED[name][1]
 
 
 def test_what_dynamo_recorded_is_checked_for_any_backend(attempts):

@@ -73,8 +73,8 @@ SPECIAL_VALUE_SHARE = 0.5
 
 # ---- Links ----
 
-# A link's allowance is the largest of several made-up roundings, and a slope's has the size of its
-# standard error. Among thousands of sound buffers, the excess reaches about 4.
+# A link's allowance is the largest of several made-up roundings, and a slope's is its standard
+# error. This leaves room above the largest sound excess in docs/benchmarks.md.
 MAX_LINK_EXCESS = 8.0
 # With an excess this small, no further roundings are made up.
 SETTLED_EXCESS = 2.5

@@ -39,14 +39,19 @@ class Allowance:
         self._halves = torch.stack([self._exact.clamp(min=0), self._exact.clamp(max=0)])
         self._halves /= self._halves.square().sum(1, keepdim=True).clamp(min=1e-300)
         self._slopes = self._halves.new_full((2,), 2 * _FLOAT32)
+        self._drawn_slopes: list[torch.Tensor] = []
         if not self._is_whole:
             self.include(exact.to(self._dtype.to_real()))
 
-    def include(self, sound: torch.Tensor) -> None:
+    def include(self, sound: torch.Tensor, is_drawn: bool = False) -> None:
+        """Roundings that are drawn at random tell a slope's standard error, and set no bound."""
         off = self._off(_flat(sound))
         self._radius = self._radius.maximum(off.abs())
-        if not self._is_whole:
-            self._slopes = self._slopes.maximum((self._halves @ off.nan_to_num(0, 0, 0)).abs())
+        slopes = (self._halves @ off.nan_to_num(0, 0, 0)).abs()
+        if is_drawn:
+            self._drawn_slopes.append(slopes)
+        else:
+            self._slopes = self._slopes.maximum(slopes)
 
     def excess(self) -> float:
         if self._is_whole:
@@ -66,6 +71,9 @@ class Allowance:
         escaped = int((radius > policy.FLIP_FACTOR * usual).sum()) // policy.FLIP_FACTOR
         worst = ratios.topk(escaped + 1).values[-1] if escaped else ratios.max()
         chance = (self._halves * error).square().sum(1).sqrt()
+        if self._drawn_slopes:
+            # Elements that share a rounded value err together, which `chance` does not know.
+            chance = chance.maximum(torch.stack(self._drawn_slopes).square().mean(0).sqrt())
         slopes = (self._halves @ error).abs() / chance.maximum(self._slopes)
         return float(worst.maximum(slopes.max()))
 

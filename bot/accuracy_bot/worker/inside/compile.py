@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from ...wire.links import OF_GRAPHS, Link, LinkFigures, joined
 from .. import device as devices
+from ..hooks import torch_internals
 from ..hooks.dynamo_hooks import GraphRun, Graphs
 from ..hooks.inductor_hooks import Inductor
+from ..runs.loss import with_random_weights
 from . import graph, kernels
 
 
@@ -40,6 +43,7 @@ class Compile:
         ]
 
     def _check(self, link: Link, run: GraphRun) -> LinkFigures:
+        run = replace(run, inputs=torch_internals.map_tensors(with_random_weights, run.inputs))
         found = graph.check(link, run, self._inductor, self._device, self.wrong_kernels)
         devices.release_memory(self._device)
         return found

@@ -7,6 +7,7 @@ but the operator's result has. The culprit is the first operator after which not
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -52,12 +53,6 @@ class Search:
         ends = [n for n, sums in self._nodes.items() if any(_agree(s, self._wrong) for s in sums)]
         if not ends:
             return Place()
-        cleared: set[fx.Node] = set()
-        for node in reversed(self._nodes):
-            # A slice may hold none of the wrong elements.
-            entire = [user for user in node.users if not _takes_a_part(user)]
-            if any(map(self._is_right, self._nodes[node])) or cleared.intersection(entire):
-                cleared.add(node)
         leading = {ends[0]}
         last: dict[object, fx.Node] = {}
         for node in reversed(self._nodes):
@@ -65,7 +60,13 @@ class Search:
                 leading.add(node)
                 if node.op == "call_function" and self._nodes[node]:
                     last.setdefault(_operator_of(node), node)
-        culprit = next((each for each in reversed(last.values()) if each not in cleared), ends[0])
+        # A match on another path proves nothing, since a norm there may hide a wrong scale.
+        cleared = self._before_a_match(lambda _, user: user in leading)
+        cleared |= self._before_a_match(lambda node, user: _operator_of(node) == _operator_of(user))
+        # The backward graph works some of the forward one's pieces out again.
+        sound = {(each.name, _operator_of(each)) for each in cleared}
+        suspects = (e for key, e in reversed(last.items()) if (e.name, key) not in sound)
+        culprit = next(suspects, ends[0])
         place = place_of(culprit, culprit.graph in self._in_backward)
         # Any piece of a decomposition may be the wrong one.
         if whole := place.part_of:
@@ -75,6 +76,16 @@ class Search:
             if name in self._calls and place.operator not in self._calls[name]:
                 return replace(place, operator=name_of(function))
         return place
+
+    def _before_a_match(self, counts: Callable[[fx.Node, fx.Node], bool]) -> set[fx.Node]:
+        """The nodes that match, and those that lead to one by edges that count."""
+        found: set[fx.Node] = set()
+        for node in reversed(self._nodes):
+            # A slice may hold none of the wrong elements.
+            users = (each for each in found.intersection(node.users) if not _takes_a_part(each))
+            if any(map(self._is_right, self._nodes[node])) or any(counts(node, e) for e in users):
+                found.add(node)
+        return found
 
     def _is_right(self, sums: Sums) -> bool:
         start, end = (bisect_left(self._right, (sums[0] * (1 + s * _AGREEMENT),)) for s in (-1, 1))
@@ -86,15 +97,18 @@ def _call_of(node: fx.Node) -> list[tuple[str, Any]]:
 
 
 def _takes_a_part(node: fx.Node) -> bool:
-    return any(part in name_of(node.target) for part in ("split", "slice", "select", "unbind"))
+    name = name_of(node.target)
+    return "scatter" not in name and any(e in name for e in ("split", "slice", "select", "unbind"))
 
 
 def _operator_of(node: fx.Node) -> object:
     """The same for all the pieces of one operator of the model."""
     if not (whole := node.meta.get("original_aten")):
         return node
-    # By name, since each node of a backward graph may hold its own copy of the operator.
-    return node.meta.get("seq_nr"), node.meta.get("stack_trace"), name_of(whole)
+    # Only a graph with gradients numbers its operators, and only a forward one names its calls.
+    # The operator goes by name, since each node of a backward graph may hold its own copy.
+    calls = [name for name, _ in _call_of(node)]
+    return node.meta.get("seq_nr"), node.meta.get("stack_trace"), *calls, name_of(whole)
 
 
 def _sums(value: torch.Tensor) -> Sums:

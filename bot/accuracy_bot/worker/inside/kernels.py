@@ -156,7 +156,7 @@ class _Audit:
         while (
             allowance.excess() > policy.SETTLED_EXCESS and (value := next(sound, None)) is not None
         ):
-            allowance.include(value)
+            allowance.include(*value)
         self._note(node, allowance, part)
         if self._found.departures and not self.first_wrong:
             self.first_wrong = WrongKernel(part, exact, stored.clone())
@@ -172,12 +172,13 @@ class _Audit:
             if not _is_same(known, copy):
                 self._note(node, Allowance(copy, wide.widened(known)), None)
 
-    def _sound_values(self, part: Segment) -> Iterator[torch.Tensor]:
-        yield part.value(segment.as_eager, part.inputs)
+    def _sound_values(self, part: Segment) -> Iterator[tuple[torch.Tensor, bool]]:
+        """Each with whether its roundings are drawn at random."""
+        yield part.value(segment.as_eager, part.inputs), False
         inputs = part.wide_inputs()
         if unrounded := {k: self._unrounded[k].double() for k in inputs if k in self._unrounded}:
-            yield part.value(segment.exactly, inputs | unrounded)
-        yield part.value(segment.with_rounded_numbers, inputs)
+            yield part.value(segment.exactly, inputs | unrounded), False
+        yield part.value(segment.with_rounded_numbers, inputs), False
         generated = [each for each in inputs if self._final.probed.get(each.name) is False]
         for seed in range(policy.DISTURBED_PAIRS):
             for sign in (1, -1):
@@ -187,7 +188,7 @@ class _Audit:
                     for each in generated
                     if wide.is_inexact(inputs[each])
                 }
-                yield part.value(disturbed, inputs | moved)
+                yield part.value(disturbed, inputs | moved), True
 
     def _note(self, node: fx.Node, allowance: Allowance, part: Segment | None) -> None:
         excess, found = allowance.excess(), self._found
