@@ -135,6 +135,14 @@ def awkward():
     return Awkward(), (torch.randn(64, 32),)
 
 
+def view_of_a_weight():
+    class Viewing(Block):
+        def forward(self, x):
+            return super().forward(x), self.up.weight[1:]
+
+    return Viewing(), (torch.randn(64, 32),)
+
+
 def near_ties():
     return lambda x, y: (x * 1.3 + y + 30).argmax(-1), (torch.randn(64, 99), torch.randn(64, 99))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 from torch import distributed, nn
+from torch.distributed import fsdp
 from torch.distributed.tensor import Replicate, parallel
 from torch.nn import functional
 
@@ -60,6 +61,14 @@ def _by_tensor(model, mesh, **changed):
 
 def tensor_parallel():
     return transformer() | {"parallelize": _by_tensor}
+
+
+def own_sharding():
+    def shard(model, mesh):
+        fsdp.fully_shard(model.blocks[0], mesh=mesh)
+        return fsdp.fully_shard(model, mesh=mesh)
+
+    return transformer() | {"parallelize": shard}
 
 
 def with_own_compile():

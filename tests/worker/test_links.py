@@ -23,6 +23,7 @@ SOUND = {
     "inference": ("block", HALF | {"dynamic": True}),
     "training": ("block", AMP | {"optimizer": "adam"}),
     "awkward": ("awkward", AMP),
+    "view_of_a_weight": ("view_of_a_weight", HALF),
     "repeated": ("repeated", AMP),
 }
 FAULTS = {

@@ -22,6 +22,8 @@ def problem(result: CaseResult, *, shows_ratio: bool) -> Markdown:
         said = _with_code(words, diagnosis)
     elif attempt and attempt.error:
         said = fill("{}.", code(attempt.error.strip().partition("\n")[0].rstrip(".")))
+    elif diagnosis and diagnosis.cause == "bug" and not _place(diagnosis):
+        said = text("The diagnosis shows a bug in the compile, but not where.")
     else:
         said = text("")
     return said if finding and finding.kind == "link" else joined([said, _place(diagnosis)], " ")

@@ -18,7 +18,7 @@ def coverage(evidence: Evidence) -> Iterator[str]:
     """Nothing, where every link holds throughout or there are none. The subtitle counts those."""
     if (seen := evidence.attempt.watched) and seen.graphs:
         yield (
-            f"{count(seen.graphs, 'graph')} ran, {seen.whole_graphs:,} with nothing left out, and "
+            f"{count(seen.graphs, 'graph')} ran, {seen.whole_graphs:,} checked in full, and "
             f"{seen.checked_calls:,} of {count(seen.calls, 'call')} had their rewrite and kernels "
             "checked."
         )

@@ -1,6 +1,6 @@
 """What a reader should know before trusting the table."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from accuracy_bot.judge.case import MAIN_IS_UNKNOWN
@@ -185,8 +185,14 @@ def _tally(
     pairs: list[tuple[Attempt, Attempt]],
     differences: Callable[[Attempt, Attempt], list[Difference]],
 ) -> list[str]:
-    tally = Counter(found for main, here in pairs for found in differences(main, here))
-    return [
-        describe(found) + (f" ({count(cases, 'case')})" if cases < len(pairs) else "")
-        for found, cases in tally.most_common()
-    ]
+    models: dict[Difference, list[str]] = defaultdict(list)
+    for main, here in pairs:
+        for found in differences(main, here):
+            models[found].append(here.case.model)
+
+    def which(names: list[str]) -> str:
+        where = count(len(names), "case") + (f" of {names[0]}" if len(set(names)) == 1 else "")
+        return f" ({where})" if len(names) < len(pairs) else ""
+
+    by_count = sorted(models, key=lambda found: -len(models[found]))
+    return [describe(found) + which(models[found]) for found in by_count]

@@ -16,7 +16,9 @@ from accuracy_bot.wire.figures import Figures
 MAX_EVIDENCE = 20
 WITHIN_TOLERANCE = "wrong within tolerance"
 _REMARKS = {"worse": ", worse", "flaky": ", flaky"}
-_REPORT_THE_BUG = "If you changed the compiler, fix that. If not, report the bug to its authors."
+_REPORT_THE_BUG = (
+    "If you changed the compiler, fix that. If not, report it to PyTorch or the backend's authors."
+)
 
 
 @dataclass(frozen=True)

@@ -412,7 +412,7 @@ def _facts(comparison: Comparison) -> list[str]:
     measured = f"{len(attempts):,} of {count(len(cases), 'case')} measured"
     blind = sum(each.blind_tensors for each in shown)
     tensors = count(sum(len(attempt.tensors) for attempt in attempts), "tensor")
-    unseen = f"{blind:,} of {tensors} with values below the tolerance" if blind else ""
+    unseen = f"{blind:,} of {tensors} too small for PyTorch's tolerance to check" if blind else ""
     compared = [result.identical for result in cases if result.identical is not None]
     same = f"{sum(compared):,} of {len(compared):,} bit-identical to before" if compared else ""
     inside = sum(bool(e.evidence.state_of("kernels") and not e.attempt.watched) for e in shown)

@@ -66,7 +66,8 @@ def _forward(run: GraphRun, function: Any, device: torch.device, around: Any) ->
         values = {f"output {n}": each for n, each in enumerate(outputs)}
         values |= {f"input {n}": each for n, each in enumerate([*given, *stand_ins])}
         changed = [e for e, old in zip(given, histories, strict=True) if e.grad_fn is not old]
-        ends = {n: each for n, each in enumerate([*outputs, *changed]) if each.requires_grad}
+        # Without gradients, a view of a weight still says that it requires one.
+        ends = {n: each for n, each in enumerate([*outputs, *changed]) if each.grad_fn}
         yield values, ends, wanted
 
 
