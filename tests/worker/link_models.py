@@ -78,6 +78,17 @@ def wrong_behind_a_selection():
     return repeated()
 
 
+def wrongly_zero():
+    faults.in_pass("mm", "scale", -1.0, backward=True)
+    layers = nn.Linear(32, 32), nn.Linear(32, 32)
+    return _FirstToken(*layers), (torch.randn(4, 8, 32),)
+
+
+class _FirstToken(nn.Sequential):
+    def forward(self, x):
+        return super().forward(x)[:, 0]
+
+
 def wrong_behind_a_softmax():
     """The mean of a softmax has no gradient."""
     model, inputs = wrong_gradient()

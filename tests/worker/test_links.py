@@ -36,6 +36,7 @@ FAULTS = {
 OBSCURED = {
     "wrong_in_each_repeat": (HALF, "aten.gelu"),
     "wrong_behind_a_selection": (AMP, "aten.gelu_backward"),
+    "wrongly_zero": (AMP, "aten.mm"),
     "wrong_behind_a_softmax": (AMP, "aten.gelu_backward"),
     "wrong_before_a_norm": (AMP, "aten.convolution"),
     "wrong_in_a_small_buffer": (HALF, "aten.sigmoid"),

@@ -53,6 +53,8 @@ class Search:
         ends = [n for n, sums in self._nodes.items() if any(_agree(s, self._wrong) for s in sums)]
         if not ends:
             return Place()
+        # A result that is wrongly zero agrees with every tensor of zeros.
+        ends.sort(key=lambda node: all(user.op != "output" for user in node.users))
         leading = {ends[0]}
         last: dict[object, fx.Node] = {}
         for node in reversed(self._nodes):
