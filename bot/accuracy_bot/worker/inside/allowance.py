@@ -47,6 +47,8 @@ class Allowance:
         """Roundings that are drawn at random tell a slope's standard error, and set no bound."""
         off = self._off(_flat(sound))
         self._radius = self._radius.maximum(off.abs())
+        if self._is_whole:
+            return
         slopes = (self._halves @ off.nan_to_num(0, 0, 0)).abs()
         if is_drawn:
             self._drawn_slopes.append(slopes)
