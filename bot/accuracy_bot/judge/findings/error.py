@@ -32,7 +32,7 @@ class Error(Finding):
             if tensor.misplaced and is_steady(tensor):
                 # That is the plainer finding.
                 continue
-            if excess >= here.sensitivity.precision.bug_excess or _fails_unseen(tensor, here):
+            if excess >= _bug_excess(tensor, here) or _fails_unseen(tensor, here):
                 size = f"{times(excess)} what rounding explains"
                 yield cls.about(tensor, here, f"the error in {tensor.name[:200]} is {size}", excess)
 
@@ -75,6 +75,14 @@ def _beyond_rounding(here: Evidence) -> Iterator[tuple[Figures, float]]:
         is_allowed = here.limits.cosine and (tensor.compiled_rmse or 0) <= allowed
         if (excess := here.excess(tensor)) > policy.MAX_ROUNDING_EXCESS and not is_allowed:
             yield tensor, excess
+
+
+def _bug_excess(tensor: Figures, here: Evidence) -> float:
+    """The room for a sum in another order is not needed where the rewrite loses the digits."""
+    rewrite = here.links.get("rewrite")
+    ratio = min(rewrite.rounding_ratio if rewrite else 0, here.sensitivity.steady_ratio(tensor))
+    usual = here.sensitivity.precision.bug_excess
+    return min(usual, policy.MAX_LINK_EXCESS) if ratio > policy.FAR_RATIO else usual
 
 
 def _fails_unseen(tensor: Figures, here: Evidence) -> bool:

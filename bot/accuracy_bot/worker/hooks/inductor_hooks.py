@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import importlib
+import inspect
 import itertools
 import re
 import threading
@@ -19,6 +20,7 @@ from functools import cached_property
 from operator import getitem
 from typing import Any
 from unittest.mock import patch
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import fx
@@ -79,6 +81,8 @@ class Inductor:
         self.problem: str | None = None
         self._lowering: dict[int, FinalGraph] = {}
         self._written: dict[int, dict[str, Any]] = defaultdict(dict)
+        # By graph, the node that each copy holds. Inductor does not label these.
+        self._copies: WeakKeyDictionary[Any, dict[str, fx.Node]] = WeakKeyDictionary()
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -86,7 +90,10 @@ class Inductor:
             with self._harmless():
                 scheduling: Any = importlib.import_module("torch._inductor.scheduler")
                 lowering: Any = importlib.import_module("torch._inductor.graph").GraphLowering
+                ir: Any = importlib.import_module("torch._inductor.ir")
                 for hook in [
+                    (ir.ExternKernel, "copy_input", self._copy),
+                    (ir.ConcatKernel, "realize_into", self._copy),
                     (lowering, "compile_to_module", self._compile),
                     (scheduling.BaseSchedulerNode, "mark_run", self._mark_run),
                     (scheduling.Scheduler, "free_buffers", self._free_buffers),
@@ -127,6 +134,17 @@ class Inductor:
             self._compiled[lowering.cache_key] = final
         return module
 
+    def _copy(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        """An argument is laid out for a library's kernel, or put in its place in a `cat`."""
+        copied = original(*args, **kwargs)
+        with self._harmless():
+            lowering = _current_lowering()
+            for node in getattr(lowering.current_node, "all_input_nodes", ()):
+                # Another user may work the value out for itself, with other roundings.
+                if lowering.env.get(node) is args[0] and len(node.users) == 1:
+                    self._copies.setdefault(lowering, {})[copied.get_name()] = node
+        return copied
+
     def _mark_run(self, original: Any, node: Any) -> None:
         original(node)
         with self._harmless():
@@ -138,7 +156,7 @@ class Inductor:
             lowering = _current_lowering()
             final, written = self._lowering.get(id(lowering)), self._written.pop(id(lowering), {})
             if final and final.has_python_wrapper:
-                _add_probe(final, lowering, written.values())
+                _add_probe(final, lowering, written.values(), self._copies.get(lowering, {}))
         original(scheduler)
 
     @contextlib.contextmanager
@@ -149,9 +167,11 @@ class Inductor:
             self.problem = f"a hook does not fit this torch ({type(error).__name__}: {error})"[:300]
 
 
-def _add_probe(final: FinalGraph, lowering: Any, written: Iterable[Any]) -> None:
+def _add_probe(
+    final: FinalGraph, lowering: Any, written: Iterable[Any], copies: dict[str, fx.Node]
+) -> None:
     stored = [each for each in written if _outlives_its_kernel(each, lowering)]
-    named = [(name, each) for each in stored if (name := _node_in(each, lowering))]
+    named = [(name, each) for each in stored if (name := _node_in(each, lowering, copies))]
     final.stored += len(stored)
     final.probed |= {name: bool(each.defining_op.is_extern()) for name, each in named}
     if named:
@@ -182,7 +202,9 @@ def _unwrap(node: fx.Node, inner: fx.Graph) -> None:
 
 def _around(owner: Any, name: str, hook: Callable[..., Any]) -> Any:
     original = getattr(owner, name)
-    return patch.object(owner, name, lambda *args: hook(original, *args))
+    around = lambda *args, **kwargs: hook(original, *args, **kwargs)  # noqa: E731
+    is_method = inspect.isfunction(inspect.getattr_static(owner, name))
+    return patch.object(owner, name, around if is_method else staticmethod(around))
 
 
 def _current_lowering() -> Any:
@@ -195,14 +217,14 @@ def _outlives_its_kernel(buffer: Any, lowering: Any) -> bool:
     return bool(buffer.node.has_tensor_output()) and not (is_gone or buffer.get_mutations())
 
 
-def _node_in(buffer: Any, lowering: Any) -> str | None:
+def _node_in(buffer: Any, lowering: Any, copies: dict[str, fx.Node]) -> str | None:
     """A buffer that is changed later is labelled with the node that changes it."""
     names = (buffer.get_name(), *buffer.get_aliases())
     if any(
         each in lowering.mutated_buffers or each in lowering.wrapper_code.freed for each in names
     ):
         return None
-    node = buffer.node.get_origin_node()
+    node = buffer.node.get_origin_node() or copies.get(buffer.get_name())
     return str(node.name) if node and node.graph is lowering.module.graph else None
 
 
