@@ -163,3 +163,25 @@ def broken_hook():
 
     inductor_hooks._node_in = lambda buffer, lowering: buffer.renamed_in_this_torch
     return block()
+
+
+def joined():
+    def convolve(x, y, weight):
+        return functional.conv2d(torch.cat([x.flip(1).mT, y], 2), weight)
+
+    return convolve, tuple(torch.randn(16, 16, size, size) for size in (8, 8, 3))
+
+
+def spread():
+    return lambda x: x.var(-1, correction=0) / 1000, (torch.randn(32, 256) + 25,)
+
+
+def spread_that_cancels():
+    from torch._inductor import decomposition
+
+    def from_moments(x, dim, **_):
+        return x.square().mean(dim) - x.mean(dim).square()
+
+    decomposition.decompositions[torch.ops.aten.var.correction] = from_moments
+    decomposition.fast_random_decomps.cache_clear()
+    return spread()

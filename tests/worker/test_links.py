@@ -11,6 +11,7 @@ from accuracy_bot.judge.compare import compare
 from accuracy_bot.judge.summary import summarise
 from accuracy_bot.records.results import Results
 from accuracy_bot.report import links, notices
+from accuracy_bot.wire.policy import FLOAT32
 from tests.worker.test_gpu import measure_on_device
 
 FILE = Path(__file__).with_name("link_models.py")
@@ -25,6 +26,8 @@ SOUND = {
     "awkward": ("awkward", AMP),
     "view_of_a_weight": ("view_of_a_weight", HALF),
     "repeated": ("repeated", AMP),
+    "joined": ("joined", HALF),
+    "spread": ("spread", {}),
 }
 FAULTS = {
     "wrong_gradient": (AMP, "rewrite", "aten.gelu_backward"),
@@ -46,6 +49,7 @@ OTHERS = {
     "undeclared_mutation": {},
     "near_ties": HALF,
     "broken_hook": HALF,
+    "spread_that_cancels": {},
 }
 
 
@@ -87,6 +91,17 @@ def test_a_fault_far_below_rounding_is_located(attempts, name):
 @pytest.mark.parametrize("name", OBSCURED)
 def test_an_obscured_fault_names_its_own_operator(attempts, name):
     assert judged(attempts[name]).diagnosis.operator == OBSCURED[name][1]
+
+
+def test_a_copy_for_a_library_or_a_cat_is_compared_too(attempts):
+    kernels = judged(attempts["joined"]).outcome.shown.evidence.links["kernels"]
+    assert kernels.compared == kernels.total
+
+
+def test_a_rewrite_that_is_exact_on_paper_and_loses_digits_is_red(attempts):
+    found = judged(attempts["spread_that_cancels"])
+    assert (found.outcome.status, found.verdict, found.finding.kind) == ("pass", "fail", "error")
+    assert found.outcome.shown.evidence.excess(found.finding.tensor) < FLOAT32.bug_excess
 
 
 def test_what_dynamo_recorded_is_checked_for_any_backend(attempts):

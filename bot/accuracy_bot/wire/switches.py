@@ -36,8 +36,6 @@ IN_WORKER = "ACCURACY_BOT_WORKER"
 # Torch reads these when it is imported or when CUDA starts.
 PROCESS_ENVIRONMENT = {
     IN_WORKER: "1",
-    # Large tensors get huge pages. On a CPU, page faults would take a fifth of the time.
-    "THP_MEM_ALLOC_ENABLE": "1",
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
     # The worker turns these off too, but a variable that a CI job exports would outrank it.
     "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",

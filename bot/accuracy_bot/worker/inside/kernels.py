@@ -182,7 +182,7 @@ class _Audit:
         generated = [each for each in inputs if self._final.probed.get(each.name) is False]
         for seed in range(policy.DISTURBED_PAIRS):
             for sign in (1, -1):
-                disturbed = Disturbed(seed, sign, self._device)
+                disturbed = Disturbed(seed, sign)
                 moved = {
                     each: disturbed.moved(inputs[each], part.inputs[each].dtype)
                     for each in generated

@@ -6,6 +6,7 @@ They can be worked out exactly, as eager would, or with each rounding made up.
 from __future__ import annotations
 
 import math
+import random
 from collections.abc import Callable, Mapping
 from operator import getitem
 from typing import Any
@@ -29,6 +30,7 @@ _SUMS = {
 # Their results depend on how memory is laid out, or on Inductor's own random numbers.
 _UNREPEATABLE = ("as_strided", "resize", "inductor_rand", "inductor_seed", "inductor_lookup_seed")
 _SAVE_WORKSPACES = ("attention", "rnn", "ctc", "_bag", "cudnn")
+_POOL_MARGIN = 2**14
 # Takes a node with its arguments, and gives its value.
 Arithmetic = Callable[[fx.Node, Any, dict[str, Any]], Any]
 
@@ -109,11 +111,10 @@ def with_rounded_numbers(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> An
 class Disturbed:
     """Float64, with each result moved by what its own dtype could. A sign of -1 mirrors a seed."""
 
-    def __init__(self, seed: int, sign: int, device: torch.device) -> None:
+    def __init__(self, seed: int, sign: int) -> None:
         self._sign, self._seed = sign, seed
-        self._generators = {each: torch.Generator(each) for each in {device, torch.device("cpu")}}
-        for each in self._generators.values():
-            each.manual_seed(seed)
+        self._starts = random.Random(seed)
+        self._pools: dict[torch.device, Any] = {}
 
     def __call__(self, node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
         name = torch_internals.operator_name(node.target)
@@ -140,7 +141,7 @@ class Disturbed:
         )
         bias = (wide.unit(torch.float32) + order) * self._noise(value.new_empty(()))
         noise = self._noise(value)
-        moved = value * (1 + bias + self._share(dtype) * noise)
+        moved = value * torch.add(1 + bias, noise, alpha=self._share(dtype))
         return moved if size is None else moved + (order * noise * size).nan_to_num(0, 0, 0)
 
     def _as_multiplied(self, name: str, node: fx.Node, args: Any) -> Any:
@@ -157,9 +158,15 @@ class Disturbed:
 
     def _noise(self, like: torch.Tensor) -> torch.Tensor:
         """Between a half and one and a half, of either sign."""
-        drawn = torch.rand(like.shape, generator=self._generators[like.device], device=like.device)
-        drawn = drawn.double() * 2 - 1
-        return (drawn + drawn.sign() / 2) * self._sign
+        # Drawing is slow, so each tensor reads a stretch of one pool, laid out as it is itself.
+        count = like.numel() + _POOL_MARGIN
+        if len(pool := self._pools.get(like.device, ())) < count:
+            generator = torch.Generator(like.device).manual_seed(self._starts.getrandbits(32))
+            drawn = torch.rand(count, generator=generator, device=like.device).mul_(2).sub_(1)
+            pool = drawn.add_(drawn.sign(), alpha=0.5).mul_(self._sign).double()
+            self._pools[like.device] = pool
+        strides = torch.empty_like(like, device="meta").stride()
+        return pool.as_strided(like.shape, strides, self._starts.randint(0, _POOL_MARGIN))
 
 
 def _terms_summed(node: fx.Node, args: Any, kwargs: Any, result: Any) -> tuple[int, Any]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 
@@ -38,6 +38,8 @@ class Twins:
         """With `rounds`, constants are rounded, and the operators in it are a rounding off."""
         self._device, self._rounds = device, rounds
         self._twins: WeakKeyDictionary[Any, _Twin] = WeakKeyDictionary()
+        # The twins' own storages. In float64, a cast may return the very tensor that it was given.
+        self._taken: WeakSet[Any] = WeakSet()
         # The operators that ran in their own dtypes, on rounded twins.
         self.narrow: set[str] = set()
         # The coarsest rounding of any value, and the coarsest that a twin is spared.
@@ -69,8 +71,13 @@ class Twins:
         twin = self._twins.get(storage)
         if twin is None or len(twin.flat) != storage.nbytes() // twin.dtype.itemsize:
             flat = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(storage)
-            flat = flat.to(wide.widest(tensor.dtype), copy=True)
-            twin = self._twins[storage] = _Twin(flat, tensor.dtype, not wide.is_inexact(tensor))
+            twin = self._adopt(tensor, flat.to(wide.widest(tensor.dtype), copy=True))
+        return twin
+
+    def _adopt(self, real: torch.Tensor, flat: torch.Tensor) -> _Twin:
+        twin = _Twin(flat, real.dtype, not wide.is_inexact(real))
+        self._twins[real.untyped_storage()] = twin
+        self._taken.add(flat.untyped_storage())
         return twin
 
     def _run(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -153,12 +160,30 @@ class Twins:
         self._twins.pop(real.untyped_storage(), None)
         if not (isinstance(twin, torch.Tensor) and twin.numel() and real.numel()):
             return
-        if twin.shape == real.shape:
+        if _fills_storage_as(twin, real) and twin.untyped_storage() not in self._taken:
+            self._adopt(real, twin.as_strided((twin.numel(),), (1,)))
+        elif twin.shape == real.shape:
             self.of(real).copy_(twin)
             if self.decides_exactly and not wide.is_inexact(real):
                 real.copy_(twin)
         elif real.dtype != torch.uint8:
             raise CannotFollow("a size that depends on rounding")
+
+
+def _fills_storage_as(twin: torch.Tensor, real: torch.Tensor) -> bool:
+    """If so, it needs no copy."""
+    is_alike = (twin.dtype, twin.shape) == (wide.widest(real.dtype), real.shape)
+    return (
+        is_alike
+        and wide.is_inexact(real)
+        and all(
+            each.layout == torch.strided
+            and not (each.is_conj() or each.is_neg())
+            and each.stride() == real.stride()
+            and each.untyped_storage().nbytes() == each.numel() * each.itemsize
+            for each in (real, twin)
+        )
+    )
 
 
 def _or_empty(result: Any) -> Any:

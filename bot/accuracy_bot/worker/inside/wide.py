@@ -67,6 +67,9 @@ def run(operator: Any, args: Any, kwargs: dict[str, Any], dtype: torch.dtype | N
         args = (kwargs.pop(next(iter(named))),)
     if name in ("_softmax", "_log_softmax"):
         args = (*args[:2], False)
+    if name in ("convolution", "convolution_backward"):
+        # On a CPU, a float64 convolution in groups takes eight times as long with channels last.
+        args = torch_internals.map_tensors(torch.Tensor.contiguous, args)
     try:
         # Another thread would see this default, so it is set only where no argument decides.
         given = torch_internals.leaves_in((args, kwargs))
