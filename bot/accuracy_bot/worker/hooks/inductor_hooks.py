@@ -173,7 +173,9 @@ def _add_probe(
     stored = [each for each in written if _outlives_its_kernel(each, lowering)]
     named = [(name, each) for each in stored if (name := _node_in(each, lowering, copies))]
     final.stored += len(stored)
-    final.probed |= {name: bool(each.defining_op.is_extern()) for name, each in named}
+    for name, each in named:
+        # A later buffer of the same node is a copy.
+        final.probed.setdefault(name, bool(each.defining_op.is_extern()))
     if named:
         pairs = ", ".join(f"({name!r}, {each.get_name()})" for name, each in named)
         # The number keeps apart two graphs that differ only in their constants.
