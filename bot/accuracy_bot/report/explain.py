@@ -1,6 +1,7 @@
 """What is wrong with one case, in a sentence for someone who does not know our terms."""
 
-from itertools import groupby
+from itertools import groupby, pairwise
+from operator import itemgetter
 
 from accuracy_bot.judge.findings.finding import times
 from accuracy_bot.judge.result import CaseResult
@@ -50,11 +51,19 @@ def _place(diagnosis: Diagnosis | None) -> Markdown:
 
 
 def _with_code(sentence: str, diagnosis: Diagnosis | None) -> Markdown:
-    """The operator and the source line stand out, and can be copied."""
+    """The operator, the module and the source line stand out, and can be copied."""
     names = {diagnosis.operator, diagnosis.part_of, diagnosis.source} if diagnosis else set()
     parts = []
     words = one_line(sentence, _MAX_SENTENCE).split()
-    for is_name, run in groupby(words, lambda word: word.rstrip(",.") in names):
+    # A module's name can be any word, so it is known by what it follows.
+    modules = {
+        n + 2
+        for n, pair in enumerate(pairwise(words))
+        if diagnosis and diagnosis.module and pair == ("the", "module")
+    }
+    is_code = [n in modules or word.rstrip(",.") in names for n, word in enumerate(words)]
+    for is_name, marked in groupby(zip(words, is_code, strict=True), itemgetter(1)):
+        run = [word for word, _ in marked]
         if not is_name:
             parts.append(text(" ".join(run)))
             continue

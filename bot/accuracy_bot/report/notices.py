@@ -61,7 +61,7 @@ def general(comparison: Comparison, base: str = "main") -> list[str]:
             f"'--config {CONFIG_PATH}'."
         )
     if any(None in (main.case.target, here.case.target) for main, here in _pairs(comparison)):
-        notices.append("One side does not name its hardware, so the two may differ.")
+        notices.append(f"This run or {base}'s does not record its hardware, which may differ.")
     if unchecked := sum(result.drift_unchecked for result in case_results):
         notices.append(
             f"Drift was not checked for {count(unchecked, 'case')}: "

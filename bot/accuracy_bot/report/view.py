@@ -209,17 +209,23 @@ class View:
 
     @property
     def about_findings(self) -> Markdown:
-        commands, lines = self.commands, []
-        if self._undiagnosed:
-            ask = commands and fill("comment {}", commands["diagnose"])
-            run = fill("run {} with the options below", code("accuracy-bot diagnose"))
-            lines.append(fill("To find the cause, {}.", ask or run))
+        commands, lines = self.commands, [*map(self._how_to_diagnose, self._undiagnosed[:1])]
         if self._acceptable:
             ask = commands and fill("comment {}", commands["accept"])
             keys = code("accept: finding"), code("reason"), code(CONFIG_PATH)
             edit = fill("add an override with {} and a {} to {}", *keys)
             lines.append(fill("To let it through, {}.", ask or edit))
         return joined(lines, " ")
+
+    @property
+    def about_drift(self) -> Markdown:
+        undiagnosed = [row for row in self.drifting if not row.cause]
+        return joined(map(self._how_to_diagnose, undiagnosed[:1]), "")
+
+    def _how_to_diagnose(self, row: Row) -> Markdown:
+        ask = fill("comment {}", code(f"{self.mention} diagnose accuracy {row.model}"))
+        run = fill("run {} with the options below", code("accuracy-bot diagnose"))
+        return fill("To find the cause, {}.", ask if self.mention else run)
 
     @property
     def _acceptable(self) -> list[Row]:
