@@ -1,5 +1,6 @@
 """What a reader sees without unfolding anything."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,12 @@ def test_a_watched_bug_is_said_once_with_its_line_and_no_table(cli):
     report = cli("report", WATCHED).stdout
     assert (report.count("is off by"), "|" in report) == (1, False)
     assert "in the module `block`, at `train.py:33`" in report
+
+
+def test_the_override_that_the_report_shows_accepts_the_bug(cli, tmp_path):
+    (entry,) = re.findall(r"`(\{model: .*?\})`", cli("report", WATCHED).stdout)
+    (tmp_path / "accept.yml").write_text(f"overrides:\n  - {entry}\n")
+    assert cli("report", WATCHED, "--config", tmp_path / "accept.yml").returncode == 0
 
 
 def test_an_error_has_one_size():

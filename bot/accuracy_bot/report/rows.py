@@ -161,7 +161,9 @@ def _next_step(result: CaseResult) -> str:
     is_explained = diagnosis is not None and diagnosis.cause == "rounding"
     has_remedy = diagnosis and diagnosis.remedy and result.has_failed and not result.finding
     if is_explained and (result.suggestion or has_remedy):
-        return "Only the rounding differs. If that is intended, apply the suggestion."
+        return (
+            "Only the rounding differs. If that is intended, apply the suggestion, or else undo it."
+        )
     if isinstance(result.advice, Refusal):
         return _REPORT_THE_BUG if result.advice == BUG else result.advice.next_step
     if result.suggestion:

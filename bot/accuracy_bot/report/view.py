@@ -1,6 +1,7 @@
 """The whole report as the templates see it."""
 
 import copy
+import json
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -210,11 +211,12 @@ class View:
     @property
     def about_findings(self) -> Markdown:
         commands, lines = self.commands, [*map(self._how_to_diagnose, self._undiagnosed[:1])]
-        if self._acceptable:
+        for row in self._acceptable[:1]:
             ask = commands and fill("comment {}", commands["accept"])
-            keys = code("accept: finding"), code("reason"), code(CONFIG_PATH)
-            edit = fill("add an override with {} and a {} to {}", *keys)
-            lines.append(fill("To let it through, {}.", ask or edit))
+            entry = f'{{model: {json.dumps(row.model)}, accept: finding, reason: "WHY"}}'
+            edit = fill("add {} to {} in {}", code(entry), code("overrides"), code(CONFIG_PATH))
+            words = "If the bug in {} is not yours to fix, or is intended, {}."
+            lines.append(fill(words, code(row.model), ask or edit))
         return joined(lines, " ")
 
     @property
@@ -416,7 +418,8 @@ def _facts(comparison: Comparison) -> list[str]:
     versions = sorted({attempt.environment.get("torch", "") for attempt in attempts} - {""})
     where = [*targets[:3], *(f"torch {version}" for version in versions[:3])]
     measured = f"{len(attempts):,} of {count(len(cases), 'case')} measured"
-    blind = sum(each.blind_tensors for each in shown)
+    # A close look checks these all the same.
+    blind = sum(each.blind_tensors for each in shown if not each.evidence.is_finished)
     tensors = count(sum(len(attempt.tensors) for attempt in attempts), "tensor")
     unseen = f"{blind:,} of {tensors} too small for PyTorch's tolerance to check" if blind else ""
     compared = [result.identical for result in cases if result.identical is not None]
