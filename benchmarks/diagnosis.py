@@ -13,7 +13,7 @@ from typing import NamedTuple
 from benchmarks.detection import ROOT, setup_file
 
 SMALL = f"{ROOT}/benchmarks/small_models.py"
-INDUCTOR, DECOMPOSED = "inductor", "aot_eager_decomp_partition"
+KERNELS, REWRITE = "kernels", "rewrite"
 BF16, TRAINING = "--dtype bfloat16", "--mode training"
 
 
@@ -21,32 +21,29 @@ class Planted(NamedTuple):
     model: str
     options: str
     fault: str
-    backend: str
+    # None where the compile raises, so that no link runs.
+    stage: str | None
     # Patterns for the operator and for the module that count as right.
     operator: str
     module: str
 
 
 PLANTED = [
-    Planted("conv_net", "", "relu_bug('accuracy')", INDUCTOR, "relu", "2"),
-    Planted("conv_net", "", "in_lowering('sigmoid', 0.05)", INDUCTOR, "sigmoid", "4"),
-    Planted("conv_net", "", "in_pass('convolution', 'shift')", INDUCTOR, "post_grad_custom", "3"),
-    Planted("conv_net", "", "relu_bug('compile_error')", INDUCTOR, "relu", "2"),
-    Planted("mlp", "", "in_decomposition('gelu', 0.02)", DECOMPOSED, "gelu", "2"),
-    Planted(
-        "mlp", "", "in_decomposition('native_layer_norm', 0.01)", DECOMPOSED, "layer_norm", "1"
-    ),
-    Planted("mlp", "", "in_code('0[.]7071067811865476', '0.6')", INDUCTOR, "mul|erf", "2"),
-    Planted("mlp", BF16, "in_lowering('tanh', 0.2, only='bfloat16')", INDUCTOR, "tanh", "4"),
-    Planted("mlp", BF16, "in_lowering('tanh', 0.03, only='bfloat16')", INDUCTOR, "tanh", "4"),
+    Planted("conv_net", "", "relu_bug('accuracy')", KERNELS, "relu", "2"),
+    Planted("conv_net", "", "in_lowering('sigmoid', 0.05)", KERNELS, "sigmoid", "4"),
+    Planted("conv_net", "", "in_pass('convolution', 'shift')", REWRITE, "convolution", "3"),
+    Planted("conv_net", "", "relu_bug('compile_error')", None, "relu", "2"),
+    Planted("mlp", "", "in_decomposition('gelu', 0.02)", REWRITE, "gelu", "2"),
+    Planted("mlp", "", "in_decomposition('native_layer_norm', 0.01)", REWRITE, "layer_norm", "1"),
+    Planted("mlp", "", "in_code('0[.]7071067811865476', '0.6')", KERNELS, "mul|erf", "2"),
+    Planted("mlp", BF16, "in_lowering('tanh', 0.2, only='bfloat16')", KERNELS, "tanh", "4"),
+    Planted("mlp", BF16, "in_lowering('tanh', 0.03, only='bfloat16')", KERNELS, "tanh", "4"),
     Planted(
         *("mlp_with_loss", TRAINING, "in_decomposition('gelu_backward', 0.2)"),
-        *(DECOMPOSED, "gelu_backward", "2"),
+        *(REWRITE, "gelu_backward", "2"),
     ),
-    Planted(
-        "test_vit", "", "in_decomposition('gelu', 0.02)", DECOMPOSED, "gelu", "blocks.0.mlp.act"
-    ),
-    Planted("test_resnet", "", "in_lowering('mean', 0.02)", INDUCTOR, "mean", "global_pool.pool"),
+    Planted("test_vit", "", "in_decomposition('gelu', 0.02)", REWRITE, "gelu", "blocks.0.mlp.act"),
+    Planted("test_resnet", "", "in_lowering('mean', 0.02)", KERNELS, "mean", "global_pool.pool"),
 ]
 # Backends that are not Inductor, each with one wrong operator, and the mode that shows it.
 OWNED = f"{ROOT}/tests/worker/owned_models.py"
@@ -79,7 +76,7 @@ def diagnose(model: str, options: list[str], work: Path) -> dict:
 
 
 def show(model: str, what: str, found: dict) -> None:
-    answers = [found[key] or "" for key in ("cause", "backend", "operator", "module")]
+    answers = [found[key] or "" for key in ("cause", "stage", "operator", "module")]
     print(f"| {model} | {what} | {' | '.join(answers)} | {found['seconds']:.0f} |", flush=True)
 
 
@@ -88,8 +85,8 @@ def main() -> int:
     parser.add_argument("--work", type=Path, default=Path("build/diagnosis"))
     work = parser.parse_args().work.resolve()
     work.mkdir(parents=True, exist_ok=True)
-    print(f"| Model | Fault | Cause | Backend | Operator | Module | Seconds |\n|{'---|' * 6}--:|")
-    real = backends = places = called_rounding = 0
+    print(f"| Model | Fault | Cause | Stage | Operator | Module | Seconds |\n|{'---|' * 6}--:|")
+    real = stages = places = called_rounding = 0
     for model, options, truth in REAL:
         found = diagnose(model, options.split(), work)
         show(model, f"none: real {truth}", found)
@@ -98,7 +95,7 @@ def main() -> int:
         options = [*case.options.split(), "--setup", str(setup_file(work, case.fault))]
         found = diagnose(case.model, options, work)
         show(case.model, f"`{case.fault}`", found)
-        backends += found["backend"] == case.backend
+        stages += found["stage"] == case.stage
         places += bool(
             re.search(case.operator, found["operator"] or "") or found["module"] == case.module
         )
@@ -110,12 +107,12 @@ def main() -> int:
         show("many_operators", f"`{backend}`", found)
         named += found["operator"] == operator
     print(
-        f"\nOf {len(PLANTED)} planted faults: the backend is right for {backends}, the operator or "
+        f"\nOf {len(PLANTED)} planted faults: the stage is right for {stages}, the operator or "
         f"module for {places}, and {called_rounding} are called rounding. "
         f"Of {len(REAL)} real failures, the cause is right for {real}. "
         f"Of {len(OTHER_BACKENDS)} faults in other backends, the operator is right for {named}."
     )
-    is_right = backends == len(PLANTED) and places >= 0.8 * len(PLANTED) and real == len(REAL)
+    is_right = stages == len(PLANTED) and places >= 0.8 * len(PLANTED) and real == len(REAL)
     return int(not is_right or called_rounding > 0 or named < 0.8 * len(OTHER_BACKENDS))
 
 

@@ -24,7 +24,7 @@ def diagnose(cli, *arguments):
 def test_a_planted_bug_is_placed_and_its_script_stands_alone(cli, tmp_path):
     fault = setup_file(tmp_path, "in_decomposition('gelu', 0.02)")
     found = diagnose(cli, f"{SMALL}:mlp", "--setup", fault)
-    assert (found["cause"], found["backend"]) == ("bug", "aot_eager_decomp_partition")
+    assert (found["cause"], found["backend"], found["stage"]) == ("bug", "inductor", "rewrite")
     assert (found["subsystem"], found["operator"], found["module"]) == (
         "decomposition",
         "aten.gelu",

@@ -21,7 +21,7 @@ def named(status, checks):
     return [name for name, each in checks.items() if each["status"] == status]
 
 
-@pytest.mark.slow
+@pytest.mark.torch
 def test_a_sound_machine_passes_and_keeps_no_logs(cli, tmp_path):
     checks = doctor(cli, tmp_path)
     assert (named("fail", checks), named("skipped", checks)) == ([], ["cuda_graphs"])

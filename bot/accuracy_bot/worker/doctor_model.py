@@ -18,10 +18,10 @@ class Net(nn.Module):  # type: ignore[misc]
         self.head = nn.Linear(WIDTH, 10)
 
     def forward(self, image: Any) -> Any:
-        # The doctor plants one fault in relu, and one in silu.
+        # The doctor plants one fault in relu, and the demo's quiet one in gelu.
         patches = self.norm(self.conv(image)).relu().flatten(2).mT
         mixed = (patches @ patches.mT / WIDTH).softmax(-1) @ patches
-        return self.head(functional.silu(self.hidden(patches + mixed)))
+        return self.head(functional.gelu(self.hidden(patches + mixed)))
 
 
 def small_model() -> tuple[Any, ...]:
