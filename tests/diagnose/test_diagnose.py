@@ -1,6 +1,7 @@
 """A few quick cases from the detection and diagnosis benchmarks."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -41,7 +42,7 @@ def test_a_planted_bug_is_placed_and_its_script_stands_alone(cli, tmp_path):
     fault.write_text("")
     mended = subprocess.run(script, cwd=tmp_path, capture_output=True, text=True)
     assert (broken.returncode, mended.returncode) == (1, 0), mended.stderr
-    assert "output: compiled RMSE" in broken.stdout
+    assert re.fullmatch(r"aten\.gelu is off by [\d.]+%\.\n", broken.stdout)
 
 
 def test_a_case_that_passes_is_not_reproduced(cli):

@@ -57,7 +57,8 @@ def _look_inside(link: Link, case: PreparedCase) -> tuple[bool, str]:
         else:
             found = inside.check_graphs((link,))
     seen = [
-        f"{each.place.operator or 'A result'} is off by {each.error:.2g}, at {each.place.source}."
+        f"{each.place.operator or 'A result'} is off by {100 * each.error:.3g}%"
+        + (f", at {each.place.source}." if each.place.source else ".")
         for figures in found
         for each in figures.departures
     ]
