@@ -102,7 +102,7 @@ def test_an_operator_with_no_deterministic_kernel_can_be_allowed(tmp_path):
     quick = {"backend": "aot_eager"}
     allowed = quick | {"nondeterministic_ops": True}
     cases = {
-        "refused": ("unpooling", quick),
+        "refused": ("unpooling", quick | {"nondeterministic_ops": False}),
         "allowed": ("unpooling", allowed),
         "far_apart": ("unrepeatable", allowed),
     }
@@ -114,7 +114,10 @@ def test_an_operator_with_no_deterministic_kernel_can_be_allowed(tmp_path):
 
 @pytest.mark.slow
 def test_max_autotune_runs_a_template(tmp_path):
+    # The template is the only choice, or a busy machine's timings would decide.
     (tmp_path / "setup.py").write_text(
+        "import torch._inductor.config as config\n"
+        "config.max_autotune_gemm_backends = 'CPP'\n"
         "from torch._inductor.codegen.cpp_template_kernel import CppTemplateCaller\n"
         "def fail(self): raise RuntimeError('a template was chosen')\n"
         "CppTemplateCaller.output_node = fail\n"
