@@ -7,7 +7,8 @@ schema: .venv/dev.stamp
 browser:
 	@test -n "$$CHROMIUM" || command -v chromium >/dev/null \
 		|| command -v chromium-browser >/dev/null || command -v google-chrome >/dev/null \
-		|| { test "$$(id -u)" = 0 && apt-get update -qq && apt-get install -y -qq chromium; } \
+		|| { test "$$(id -u)" = 0 && apt-get update -qq \
+			&& apt-get install -y -qq --no-install-recommends chromium; } \
 		|| { echo "Install Chromium, or set CHROMIUM to its path." >&2; exit 1; }
 
 tools: browser
