@@ -67,7 +67,14 @@ def test_a_command_that_is_killed_is_not_green_and_keeps_what_was_checked(cli, t
 def test_ctrl_c_reaches_the_program(tmp_path):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     words = [*COMMAND, "watch", "--", *RUN, "wait"]
-    with subprocess.Popen(words, cwd=tmp_path, start_new_session=True, **pipes) as watching:
+    with subprocess.Popen(
+        words,
+        cwd=tmp_path,
+        start_new_session=True,
+        # A shell starts a background job with Ctrl-C ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **pipes,
+    ) as watching:
         assert "waiting\n" in iter(watching.stdout)
         # As it would be found if `watch` itself were killed now.
         assert cases(tmp_path)["the command"]["reason"] == "the command did not finish"
