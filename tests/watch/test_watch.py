@@ -35,7 +35,7 @@ def test_the_program_does_not_notice_and_a_warm_cache_hides_nothing(cli, tmp_pat
     (case,) = cases(tmp_path).values()
     assert case["model"] == "program.py:Net.forward"
     assert case["links"] == {"capture": None, "rewrite": "holds", "kernels": "holds"}
-    assert any("capture link was not checked" in each for each in case["unchecked"])
+    assert any("capture was not checked" in each for each in case["unchecked"])
     assert 1 < load_results(tmp_path / "results.json").attempts[0].watched.checked_calls < 7
 
 

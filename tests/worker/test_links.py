@@ -125,7 +125,7 @@ def test_an_argmax_that_rounding_decides_is_green(attempts):
 def test_a_hook_that_breaks_is_reported_and_spoils_no_compile(attempts):
     found = judged(attempts["broken_hook"])
     assert (found.outcome.status, states(found)["kernels"]) == ("pass", None)
-    assert "The kernels link did not run at all" in " ".join(notices.warnings(found))
+    assert "The check of the kernels did not run at all" in " ".join(notices.warnings(found))
 
 
 def test_an_integer_that_no_rounding_gives_is_not_excused(attempts):

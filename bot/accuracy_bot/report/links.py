@@ -42,11 +42,11 @@ def unchecked(evidence: Evidence) -> Iterator[str]:
         return
     for link, found in evidence.links.items():
         if found.gaps:
-            yield f"The {link} link left out what depends on {', '.join(found.gaps)}."
+            yield f"The check of the {link} left out what depends on {', '.join(found.gaps)}."
     if evidence.attempt.watched:
-        yield "The capture link was not checked, since the program was not run in eager."
+        yield "Dynamo's capture was not checked, since the program was not run in eager."
     elif missing := [link for link in LINKS if link not in evidence.links]:
-        yield f"This compile was checked from outside, with no {' or '.join(missing)} link."
+        yield f"This compile's results were checked, but not its {' or '.join(missing)}."
     yield from errors(evidence.attempt)
 
 
@@ -54,4 +54,4 @@ def errors(attempt: Attempt) -> Iterator[str]:
     for found in (attempt.close_look and attempt.close_look.links) or ():
         if found.error:
             extent = "on every graph" if found.compared else "at all"
-            yield f"The {found.link} link did not run {extent}: {found.error}"
+            yield f"The check of the {found.link} did not run {extent}: {found.error}"

@@ -81,7 +81,7 @@ def grouped(news: Iterable[GraphNews], field: str) -> dict[str, list[GraphNews]]
 def _why_left_out(graph: list[GraphNews]) -> str | None:
     links = [link for each in graph for link in each.links]
     # No check from outside makes up for a link that broke.
-    reasons = [f"the {each.link} link raised {each.error}" for each in links if each.error]
+    reasons = [f"the check of the {e.link} raised {e.error}" for e in links if e.error]
     reasons += ["the program ended before its backward pass was checked"] * graph[
         -1
     ].awaits_backward
@@ -90,7 +90,7 @@ def _why_left_out(graph: list[GraphNews]) -> str | None:
     for name in OF_GRAPHS:
         if not any(each.compared for each in links if each.link == name):
             gaps = (gap for each in links if each.link == name for gap in each.gaps)
-            reasons += [f"the {name} link cannot follow {gap}" for gap in gaps]
+            reasons += [f"the check of the {name} cannot follow {gap}" for gap in gaps]
     return next(iter(reasons), None)
 
 
