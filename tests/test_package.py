@@ -1,6 +1,7 @@
 """The package, from a wheel and from a git URL, installed outside the checkout without torch."""
 
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -92,6 +93,9 @@ def test_the_demo_runs_in_another_python(installed):
     assert ["| None: " in row for row in rows] == [True, False]
     assert "| pass → wrong within tolerance |" in done.stdout
     assert "1 unchanged" in done.stdout
+    *_, reproduce = (line for line in done.stdout.splitlines() if line.startswith("accuracy-bot "))
+    again = installed(*shlex.split(reproduce)[1:], "--python", sys.executable)
+    assert "casts (inference): fail_accuracy" in again.stderr
 
 
 def test_the_docs_name_every_config_key_and_every_option_of_run():

@@ -11,8 +11,7 @@ from accuracy_bot.runner.server import WORKER
 from accuracy_bot.suite.run import Progress, run_suite
 
 PULL_REQUEST = WORKER.with_name("demo_change.py")
-ROUNDING = "demo:stored_in_16_bits"
-ALIASES = {ROUNDING: f"{WORKER.with_name('demo_model.py')}:stored_in_16_bits"}
+ROUNDING = "accuracy_bot.worker.demo_model:casts"
 _SMALL = {"weights": "seeded", "batch_size": 2, "skip": True}
 _CASES = {
     "lcnet_050": "inference",
@@ -33,9 +32,7 @@ CONFIG = Config(
 
 
 def run_demo(python: str, folder: Path, progress: Progress) -> Comparison:
-    request = Request(
-        config=CONFIG, python=python, device="cpu", cache_scope="demo", aliases=ALIASES
-    )
+    request = Request(config=CONFIG, python=python, device="cpu", cache_scope="demo")
     progress.say("Measuring main.")
     main = run_suite(request, folder / "main.json", progress)
     progress.say("Measuring a PR that drops casts, and breaks hardswish and gelu.")

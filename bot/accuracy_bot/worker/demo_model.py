@@ -16,5 +16,5 @@ class _Stored(torch.nn.Module):  # type: ignore[misc]
         return (x @ self.first).half().to(x.dtype) @ self.second
 
 
-def stored_in_16_bits() -> Any:
+def casts() -> Any:
     return _Stored(), (torch.randn(256, 256),)
