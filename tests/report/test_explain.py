@@ -48,6 +48,15 @@ def test_a_diagnosed_bug_has_its_place_under_the_table():
     assert "The bug is in `aten.relu`, at `net.py:3`." in report
 
 
+def test_rounding_has_its_place_or_the_way_to_find_it():
+    found = Diagnosis(case=case(), cause="rounding")
+    assert "run accuracy-bot diagnose" in unfolded(results(rounding(), diagnoses=[found]))
+    placed = found.model_copy(update={"module": "head"})
+    report = unfolded(results(rounding(), diagnoses=[placed]))
+    assert "The difference starts in the module `head`." in report
+    assert "run accuracy-bot diagnose" not in report
+
+
 def test_accepting_is_offered_only_where_it_would_help():
     found = Diagnosis(case=case(), cause="bug")
     both = flawed().model_copy(update={"tensors": broken().tensors})

@@ -61,7 +61,7 @@ CUSTOM_OPERATOR = Refusal(
 PARALLEL_PLAN = Refusal(
     "a bug in the parallel plan",
     "Fix how the model is sharded, or how its gradients are reduced. If the plan casts on purpose, "
-    "as mixed precision does, run with that --dtype.",
+    "as mixed precision does, set --dtype to what it casts to.",
 )
 CRASH = Refusal("it did not run to the end", "Read the error and the case's log.")
 CUDA_GRAPHS = Refusal(

@@ -10,6 +10,7 @@ from accuracy_bot.report.escape import Markdown, code, fill, joined, one_line, t
 
 MAX_ERROR_CHARACTERS = 1500
 _MAX_SENTENCE = 2000
+_PLACED = {"bug": "The bug is {}.", "rounding": "The difference starts {}."}
 
 
 def problem(result: CaseResult, *, shows_ratio: bool) -> Markdown:
@@ -39,7 +40,7 @@ def both_ends(error: str) -> str:
 
 
 def _place(diagnosis: Diagnosis | None) -> Markdown:
-    if diagnosis is None or diagnosis.cause != "bug":
+    if diagnosis is None or diagnosis.cause not in _PLACED:
         return text("")
     parts = {
         "in {}": diagnosis.operator,
@@ -47,7 +48,7 @@ def _place(diagnosis: Diagnosis | None) -> Markdown:
         "at {}": diagnosis.source,
     }
     place = joined((fill(words, code(name)) for words, name in parts.items() if name), ", ")
-    return fill("The bug is {}.", place) if place else place
+    return fill(_PLACED[diagnosis.cause], place) if place else place
 
 
 def _with_code(sentence: str, diagnosis: Diagnosis | None) -> Markdown:

@@ -161,8 +161,11 @@ def _next_step(result: CaseResult) -> str:
     is_explained = diagnosis is not None and diagnosis.cause == "rounding"
     has_remedy = diagnosis and diagnosis.remedy and result.has_failed and not result.finding
     if is_explained and (result.suggestion or has_remedy):
+        is_placed = diagnosis and (diagnosis.operator or diagnosis.module)
+        where = "" if is_placed else " To find where, run accuracy-bot diagnose on it."
         return (
-            "Only the rounding differs. If that is intended, apply the suggestion, or else undo it."
+            f"Only the rounding differs.{where} If this much error is acceptable, apply the "
+            "suggestion. If not, undo the change that brought it."
         )
     if isinstance(result.advice, Refusal):
         return _REPORT_THE_BUG if result.advice == BUG else result.advice.next_step
