@@ -14,6 +14,7 @@ import pytest
 
 from accuracy_bot.commits.origins import SameCode, check_commit, check_working_tree
 from accuracy_bot.commits.revisions import History
+from accuracy_bot.commits.worktree import open_worktree
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.git import default_branch
 from accuracy_bot.records.results_file import load_results, save_results
@@ -262,6 +263,30 @@ def test_ctrl_c_during_a_build_leaves_nothing(repository, tmp_path, number):
     assert process.returncode == 130 and repository.state() == before
     with pytest.raises(ProcessLookupError):
         os.kill(int(started.read_text()), 0)
+
+
+def test_ctrl_c_just_as_a_build_starts_leaves_nothing(repository, monkeypatch):
+    builds, popen = [], subprocess.Popen
+
+    def interrupted(command, **options):
+        process = popen(command, **options)
+        if options.get("shell"):
+            builds.append(process)
+            signal.raise_signal(signal.SIGINT)
+        return process
+
+    monkeypatch.chdir(repository.root)
+    monkeypatch.setattr(subprocess, "Popen", interrupted)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with (
+            pytest.raises(KeyboardInterrupt),
+            open_worktree(History(), sys.executable, "exec sleep 10") as worktree,
+        ):
+            worktree.switch_to(repository.commits[0])
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert [build.returncode for build in builds] == [-signal.SIGKILL]
 
 
 @pytest.mark.slow

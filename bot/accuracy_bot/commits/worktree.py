@@ -14,6 +14,7 @@ from pathlib import Path
 from accuracy_bot.commits.origins import INSTALLED, check_commit, python_path
 from accuracy_bot.commits.revisions import History
 from accuracy_bot.records.errors import InputError
+from accuracy_bot.runner.children import child
 from accuracy_bot.runner.logs import tail
 
 _SITES = """
@@ -67,23 +68,23 @@ class Worktree:
             "PATH": os.pathsep.join([str(programs), *os.get_exec_path()]),
             "PYTHONPATH": os.pathsep.join(self.import_paths),
         }
-        with log.open("wb") as output:
-            process = subprocess.Popen(
-                command,
-                shell=True,
-                cwd=self.root,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-        try:
+
+        def start() -> subprocess.Popen[bytes]:
+            with log.open("wb") as output:
+                return subprocess.Popen(
+                    command,
+                    shell=True,
+                    cwd=self.root,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
+                )
+
+        with child(start, _kill_group) as process:
             code = process.wait()
-        finally:
-            with contextlib.suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            _kill_group(process)
         if code:
             ending = f"It ended with:\n{end}" if (end := tail(log, 1000)) else "It printed nothing."
             raise InputError(
@@ -104,6 +105,12 @@ def open_worktree(history: History, python: str, build: str | None) -> Iterator[
             with contextlib.suppress(InputError):
                 history.git("worktree", "remove", "--force", "--force", str(worktree.root))
             os.environ.update(hidden)
+
+
+def _kill_group(process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 def _layer_over(python: str, folder: Path) -> str:

@@ -13,6 +13,7 @@ from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.files import STDOUT
 from accuracy_bot.records.results import Results
 from accuracy_bot.records.results_file import check_replaceable, save_results
+from accuracy_bot.runner.children import child, terminate
 from accuracy_bot.runner.watched import Inbox, how_it_failed
 from accuracy_bot.watch.cases import Watch
 from accuracy_bot.wire import watching
@@ -33,11 +34,10 @@ def watch_command(watch: Watch, words: Sequence[str], out: Path) -> Results:
     with tempfile.TemporaryDirectory(prefix="accuracy-bot-", ignore_cleanup_errors=True) as name:
         inbox = Inbox(Path(name))
         variables = {**os.environ, **watching.variables(Path(name), Path.cwd(), os.environ)}
-        try:
-            process = subprocess.Popen(words, env=variables, close_fds=False)
-        except OSError as error:
-            raise InputError(f"{words[0]}: {error.strerror}. Give a command after --.") from None
-        with _passing_signals_to(process):
+        with (
+            child(lambda: _start(words, variables), terminate) as process,
+            _passing_signals_to(process),
+        ):
             while process.returncode is None:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(SECONDS_BETWEEN_SAVES)
@@ -49,6 +49,13 @@ def watch_command(watch: Watch, words: Sequence[str], out: Path) -> Results:
     results = watch.results(news, how_it_failed(process.returncode))
     save_results(results, out)
     return results
+
+
+def _start(words: Sequence[str], variables: dict[str, str]) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(words, env=variables, close_fds=False)
+    except OSError as error:
+        raise InputError(f"{words[0]}: {error.strerror}. Give a command after --.") from None
 
 
 @contextlib.contextmanager

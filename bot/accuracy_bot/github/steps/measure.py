@@ -1,6 +1,5 @@
 """The `measure` and `import` steps, which run beside the code under test."""
 
-import contextlib
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -21,6 +20,7 @@ from accuracy_bot.github.planning import (
 from accuracy_bot.github.steps.offer import write_baseline
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.files import write_atomically
+from accuracy_bot.runner.children import child, terminate
 
 
 def measure(job: Job) -> None:
@@ -65,21 +65,10 @@ def _run(job: Job, folder: Path, arguments: Sequence[str], models: Sequence[str]
         "--",
         *models,
     ]
-    code = _wait_for(subprocess.Popen(command, env=environment))
+    # On a cancel, the runner signals this process alone, and again a few seconds later.
+    with child(lambda: subprocess.Popen(command, env=environment), terminate) as process:
+        code = process.wait()
     # 1 is a failing case, which is for the report to judge: main may fail it too.
     if code not in (0, 1) or not out.is_file():
         raise InputError(f"`accuracy-bot {arguments[0]}` ended with code {code}. See above.")
     write_atomically(folder / FINISHED_FILE, "")
-
-
-def _wait_for(process: "subprocess.Popen[bytes]") -> int:
-    """On a cancel, the runner signals this process alone, and again a few seconds later."""
-    try:
-        return process.wait()
-    except KeyboardInterrupt:
-        # Only once, since a second signal would cut short its cleaning up.
-        process.terminate()
-        while process.returncode is None:
-            with contextlib.suppress(KeyboardInterrupt):
-                process.wait()
-        raise
