@@ -266,17 +266,17 @@ def test_ctrl_c_during_a_build_leaves_nothing(repository, tmp_path, number):
 
 
 def test_ctrl_c_just_as_a_build_starts_leaves_nothing(repository, monkeypatch):
-    builds, popen = [], subprocess.Popen
+    builds = []
 
-    def interrupted(command, **options):
-        process = popen(command, **options)
-        if options.get("shell"):
-            builds.append(process)
-            signal.raise_signal(signal.SIGINT)
-        return process
+    class Interrupted(subprocess.Popen):
+        def __init__(self, command, **options):
+            super().__init__(command, **options)
+            if options.get("shell"):
+                builds.append(self)
+                signal.raise_signal(signal.SIGINT)
 
     monkeypatch.chdir(repository.root)
-    monkeypatch.setattr(subprocess, "Popen", interrupted)
+    monkeypatch.setattr(subprocess, "Popen", Interrupted)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with (
