@@ -27,7 +27,7 @@ def test_a_diagnosis_names_the_operator_and_the_module(cli, tmp_path, version):
     options = ["--setup", setup, "--cache-dir", "cache", "--format", "json"]
     done = cli("diagnose", model, "--python", python(version), *options)
     found = json.loads(done.stdout)
-    assert (found["cause"], found["operator"], found["module"]) == ("bug", "sigmoid", "4")
+    assert (found["cause"], found["operator"], found["module"]) == ("bug", "aten.sigmoid", "4")
     # The bisector's state, which other workers would obey.
     assert not list((tmp_path / "cache").rglob("bisect*"))
 
