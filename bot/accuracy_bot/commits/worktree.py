@@ -5,7 +5,6 @@ import json
 import os
 import shlex
 import shutil
-import signal
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -14,7 +13,7 @@ from pathlib import Path
 from accuracy_bot.commits.origins import INSTALLED, check_commit, python_path
 from accuracy_bot.commits.revisions import History
 from accuracy_bot.records.errors import InputError
-from accuracy_bot.runner.children import child
+from accuracy_bot.runner.children import child, kill_group
 from accuracy_bot.runner.logs import tail
 
 _SITES = """
@@ -82,9 +81,9 @@ class Worktree:
                     start_new_session=True,
                 )
 
-        with child(start, _kill_group) as process:
+        with child(start, kill_group) as process:
             code = process.wait()
-            _kill_group(process)
+            kill_group(process)
         if code:
             ending = f"It ended with:\n{end}" if (end := tail(log, 1000)) else "It printed nothing."
             raise InputError(
@@ -105,12 +104,6 @@ def open_worktree(history: History, python: str, build: str | None) -> Iterator[
             with contextlib.suppress(InputError):
                 history.git("worktree", "remove", "--force", "--force", str(worktree.root))
             os.environ.update(hidden)
-
-
-def _kill_group(process: subprocess.Popen[bytes]) -> None:
-    with contextlib.suppress(OSError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
 
 
 def _layer_over(python: str, folder: Path) -> str:

@@ -1,6 +1,7 @@
 """Starts a child process that no interrupt leaves behind."""
 
 import contextlib
+import os
 import signal
 import subprocess
 from collections.abc import Callable, Iterator
@@ -22,6 +23,13 @@ def child(
         if process:
             stop(process)
         raise
+
+
+def kill_group(process: subprocess.Popen[bytes]) -> None:
+    """For a child with a session of its own: ends it and all that it started."""
+    with contextlib.suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 def terminate(process: subprocess.Popen[bytes]) -> None:

@@ -15,6 +15,7 @@ from typing import TypeVar
 
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.runner import machine
+from accuracy_bot.runner.children import kill_group
 from accuracy_bot.runner.logs import masked_into
 from accuracy_bot.wire import codec
 from accuracy_bot.wire.control import Kill, Reply, Request, Start, Started, WarmUp
@@ -169,9 +170,7 @@ class _Process:
             self._popen.stdin.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._popen.wait(GRACE_SECONDS if self._has_forked else 0)
-        with contextlib.suppress(OSError):
-            os.killpg(self._popen.pid, signal.SIGKILL)
-        self._popen.wait()
+        kill_group(self._popen)
 
     def _listen(self) -> None:
         assert self._popen.stdout
