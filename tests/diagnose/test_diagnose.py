@@ -42,7 +42,7 @@ def test_a_planted_bug_is_placed_and_its_script_stands_alone(cli, tmp_path):
     fault.write_text("")
     mended = subprocess.run(script, cwd=tmp_path, capture_output=True, text=True)
     assert (broken.returncode, mended.returncode) == (1, 0), mended.stderr
-    assert re.fullmatch(r"aten\.gelu is off by [\d.]+%\.\n", broken.stdout)
+    assert re.fullmatch(r"A result is off by [\d.]+%, because of aten\.gelu\.\n", broken.stdout)
 
 
 def test_a_case_that_passes_is_not_reproduced(cli):
@@ -62,7 +62,7 @@ def test_a_run_with_a_baseline_confirms_diagnoses_and_says_what_report_does(cli,
     assert "Next: accuracy-bot report pr.json --baseline main.json" in ran.stderr
     rounding, quiet, bug = report(tmp_path, "pr.json", "--baseline", "main.json")["cases"]
     assert (quiet["status"], quiet["change"], quiet["suggestion"]) == ("pass", "new_failure", None)
-    assert "aten.gelu is off by" in quiet["finding"]
+    assert "aten.gelu is wrong" in quiet["finding"]
     assert [each["status"] for each in bug["attempts"]] == ["fail_accuracy"] * 2
     assert (bug["diagnosis"]["cause"], bug["no_suggestion"]) == ("bug", "diagnosed as a bug")
     assert (rounding["diagnosis"]["cause"], rounding["finding"]) == ("rounding", None)

@@ -25,7 +25,7 @@ def unfolded(here, main=None):
 
 def test_a_watched_bug_is_said_once_with_its_line_and_no_table(cli):
     report = cli("report", WATCHED).stdout
-    assert (report.count("is off by"), "|" in report) == (1, False)
+    assert (report.count("off by"), "|" in report) == (1, False)
     assert "in the module `block`, at `train.py:33`" in report
 
 

@@ -9,6 +9,7 @@ from accuracy_bot.judge.compare import compare
 from accuracy_bot.judge.suggest import PARALLEL_PLAN
 from accuracy_bot.records.results import Results
 from accuracy_bot.records.settings import Case, Limits, Settings
+from accuracy_bot.report.rows import figures_here
 from accuracy_bot.runner import preflight
 from accuracy_bot.runner.machine import Device
 from accuracy_bot.runner.plan import Task
@@ -77,6 +78,7 @@ def test_a_fault_on_one_rank_is_the_compilers(results):
 @pytest.mark.parametrize("name", PLANS)
 def test_a_wrong_plan_is_not(results, name):
     assert (results[name].verdict, results[name].advice) == ("fail", PARALLEL_PLAN)
+    assert f"the ranks' {figures_here(results[name]).name} already" in results[name].finding.message
 
 
 @pytest.mark.parametrize("name", MISHAPS)

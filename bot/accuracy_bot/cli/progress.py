@@ -40,7 +40,8 @@ class Lines:
             parts.append("with a finding")
         elif outcome.passed and shown.unchecked:
             parts.append("but not checked")
-        if shown.worst:
+        # The report may give a finding's size by another tensor.
+        if shown.worst and not outcome.finding:
             parts.append(f"RMSE ratio {wording.ratio(shown.worst.ratio)}")
             parts.append(f"{wording.percent(shown.load)} of allowed error")
         if shown.attempt.reused:

@@ -104,6 +104,8 @@ class Row:
 
 def figures_here(result: CaseResult) -> Figures | None:
     """The tensor that stands for a case: a finding's, the one that grew most, or the worst."""
+    if result.finding and result.finding.kind == "plan":
+        return result.finding.tensor
     if result.finding and result.outcome and result.outcome.passed:
         traces = (each.tensor for each in result.outcome.shown.findings if each.tensor)
         # A link has no tensor, so the table shows what it did to the results.

@@ -114,6 +114,10 @@ def _in_words(link: Link, found: Departure) -> str:
     whole = f", a part of {place.part_of}," if place.part_of else ""
     what = f"{place.operator}{whole}" if place.operator else "a result"
     side = " in the backward pass" if place.in_backward else ""
+    if link == "rewrite" and place.operator:
+        # Its error is measured at the graph's results, and not at the operator.
+        effect = f"That puts the graph's results off {size}."
+        return f"{_WHAT[link]}: {what}{side} is wrong{_where(place)}. {effect}"
     return f"{_WHAT[link]}: {what}{side} is off {size}{_where(place)}."
 
 

@@ -57,7 +57,8 @@ def _look_inside(link: Link, case: PreparedCase) -> tuple[bool, str]:
         else:
             found = inside.check_graphs((link,))
     seen = [
-        f"{each.place.operator or 'A result'} is off by {100 * each.error:.3g}%"
+        f"A result is off by {100 * each.error:.3g}%"
+        + (f", because of {each.place.operator}" if each.place.operator else "")
         + (f", at {each.place.source}." if each.place.source else ".")
         for figures in found
         for each in figures.departures
