@@ -46,6 +46,9 @@ def test_a_diagnosed_bug_has_its_place_under_the_table():
     found = Diagnosis(case=case(), cause="bug", operator="aten.relu", source="net.py:3")
     report = unfolded(results(broken(), diagnoses=[found]))
     assert "The bug is in `aten.relu`, at `net.py:3`." in report
+    assert "wrap that code in torch.compiler.disable" in report
+    unplaced = Diagnosis(case=case(), cause="bug")
+    assert "wrap that code" not in unfolded(results(broken(), diagnoses=[unplaced]))
 
 
 def test_rounding_has_its_place_or_the_way_to_find_it():

@@ -19,6 +19,7 @@ _REMARKS = {"worse": ", worse", "flaky": ", flaky"}
 _REPORT_THE_BUG = (
     "If you changed the compiler, fix that. If not, report it to PyTorch or the backend's authors."
 )
+_AVOID_THE_BUG = " Until it is fixed, wrap that code in torch.compiler.disable."
 
 
 @dataclass(frozen=True)
@@ -164,13 +165,18 @@ def _next_step(result: CaseResult) -> str:
     has_remedy = diagnosis and diagnosis.remedy and result.has_failed and not result.finding
     if is_explained and (result.suggestion or has_remedy):
         is_placed = diagnosis and (diagnosis.operator or diagnosis.module)
-        where = "" if is_placed else " To find where, run accuracy-bot diagnose on it."
+        where = (
+            "" if is_placed else " To find where, run accuracy-bot diagnose with the options below."
+        )
         return (
             f"Only the rounding differs.{where} If this much error is acceptable, apply the "
             "suggestion. If not, undo the change that brought it."
         )
     if isinstance(result.advice, Refusal):
-        return _REPORT_THE_BUG if result.advice == BUG else result.advice.next_step
+        if result.advice != BUG:
+            return result.advice.next_step
+        is_placed = diagnosis and (diagnosis.source or diagnosis.module)
+        return _REPORT_THE_BUG + _AVOID_THE_BUG * bool(is_placed)
     if result.suggestion:
         return "It may be rounding or a bug, so diagnose it before you raise the tolerance."
     if result.change == "drift" or result.waived:

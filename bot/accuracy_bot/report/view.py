@@ -215,7 +215,7 @@ class View:
             ask = commands and fill("comment {}", commands["accept"])
             entry = f'{{model: {json.dumps(row.model)}, accept: finding, reason: "WHY"}}'
             edit = fill("add {} to {} in {}", code(entry), code("overrides"), code(CONFIG_PATH))
-            words = "If the bug in {} is not yours to fix, or is intended, {}."
+            words = "If the bug in {} is not yours to fix, or is intended, {}. That only hides it."
             lines.append(fill(words, code(row.model), ask or edit))
         return joined(lines, " ")
 
