@@ -8,7 +8,18 @@ from accuracy_bot.records.config import parse_config
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.results import Attempt, Results, merge
 from accuracy_bot.records.settings import Case, Limits
-from tests.builders import attempt, broken, case, crashed, passing, results, rounding, tensor
+from tests.builders import (
+    attempt,
+    broken,
+    case,
+    crashed,
+    flawed,
+    passing,
+    results,
+    rounding,
+    sound,
+    tensor,
+)
 
 NAN = attempt(tensor(math.nan, compiled_nans=1, close_at=math.inf))
 OOM, TIMEOUT, SEGFAULT = (crashed(status=status) for status in ("OOM", "timeout", "worker_fail"))
@@ -93,6 +104,44 @@ def test_a_loosened_limit_applies_and_is_shown():
     assert (result.change, result.needs_loosening) == ("unchanged", True)
     assert result.loosened == (("tolerance", "0.001", "0.005"),)
     assert not judged([passing()], [passing()], config("tolerance: 5e-3")).needs_loosening
+
+
+@pytest.mark.parametrize("override", ["non_deterministic: true", "accept: finding, reason: x"])
+def test_a_limit_that_hides_a_finding_is_needed(override):
+    assert judged([flawed()], [sound()], config(override)).needs_loosening
+    assert not judged([sound()], [sound()], config(override)).needs_loosening
+
+
+def test_a_limit_that_leaves_a_finding_is_not():
+    both = flawed(tensors=[tensor(0.0024)])
+    result = judged([both], [sound()], config("tolerance: 5e-3"))
+    assert (result.outcome.passed, result.verdict, result.needs_loosening) == (True, "fail", False)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_attempt_with_the_finding_stands_for_the_case(order):
+    wrong, nearer_the_limit = flawed(), sound(tensors=[tensor(0.002)])
+    assert judged([wrong, nearer_the_limit][::order], [sound()]).outcome.shown.attempt == wrong
+
+
+def test_a_looser_limit_says_nothing_of_the_tensors_after_a_logs_first():
+    failed, passed = (each(settings=None, complete=False) for each in (rounding, passing))
+    failed, looser = failed.model_copy(update={"status": "fail_accuracy"}), "tolerance: 5e-3"
+    verdicts = [
+        (result.change, result.verdict)
+        for here, main in ((failed, passed), (failed, failed), (passed, passed))
+        for result in [judged([here], [main], config(looser))]
+    ]
+    assert verdicts == [
+        ("not_checked", "incomplete"),
+        ("not_checked", "pass"),
+        ("unchanged", "pass"),
+    ]
+
+
+def test_a_case_that_only_the_runs_config_skipped_says_so():
+    result = judged([attempt(limits=Limits(skip=True))], [], config("tolerance: 5e-3"))
+    assert (result.change, "config skipped it" in result.reason) == ("not_measured", True)
 
 
 @pytest.mark.parametrize(

@@ -59,8 +59,11 @@ def compare(
         is_alone = baseline is None and not on_pull_request
         result = judge_case(outcome, main, policy, reason, diagnoses[case], past, is_alone)
         needs_loosening = False
-        if earlier and loosened and (outcome.passed or outcome.status == limits.accept):
-            needs_loosening = not vote([assess(each, earlier) for each in usable]).passed
+        if earlier and loosened and (result.change == "accepted" or not result.has_failed):
+            before = vote([assess(each, earlier) for each in usable])
+            needs_loosening = judge_case(
+                before, main, policy, None, diagnoses[case], past
+            ).has_failed
         return replace(result, loosened=loosened, needs_loosening=needs_loosening)
 
     case_results = []
@@ -165,7 +168,9 @@ def _missing(
         reason = "it stopped before compiling, under other limits. Measure it again"
     elif any(each.weights_unavailable for each in attempts):
         reason = "its weights did not download"
-    elif planned.shard and not attempts:
+    elif attempts:
+        reason = "the run's config skipped it, and this one does not"
+    elif planned.shard:
         reason = f"shard {planned.shard} did not report it"
     return CaseResult(planned.case, *decide(facts), None, main, reason=reason)
 

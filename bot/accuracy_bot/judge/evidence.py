@@ -23,6 +23,12 @@ def recorded_limits(attempt: Attempt) -> Limits:
     return attempt.limits or default_limits(attempt.case.mode)
 
 
+def is_looser(limits: Limits, attempt: Attempt) -> bool:
+    recorded = recorded_limits(attempt)
+    names = ("tolerance", "small_tensor_multiplier", "cosine", "iou")
+    return any(getattr(limits, name) > getattr(recorded, name) for name in names)
+
+
 def is_noise(tensor: Figures) -> bool:
     return (tensor.eager_rmse or 0) > policy.MAX_EAGER_RELATIVE_ERROR * (tensor.reference_rms or 0)
 

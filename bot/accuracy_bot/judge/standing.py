@@ -185,6 +185,8 @@ def _could_not_check(main: Outcome, gap: Unchecked, here: Outcome) -> bool:
         return False
     if any(each.kind == gap.kind for each in main.shown.unchecked):
         return True
+    if gap.kind == "log_stops":
+        return attempt.is_imported and attempt.status == "fail_accuracy"
     # Main looked for such gaps, as the harness does by counting graphs.
     if attempt.close_look or attempt.blind_spots or here.shown.attempt.is_imported:
         return False

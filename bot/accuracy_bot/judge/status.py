@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from accuracy_bot.judge.differences import has_other_install
-from accuracy_bot.judge.evidence import Evidence, recorded_limits
+from accuracy_bot.judge.evidence import Evidence, is_looser, recorded_limits
 from accuracy_bot.judge.findings import excuse_for, findings_in
 from accuracy_bot.judge.findings.finding import Finding
 from accuracy_bot.judge.rule import Check, Rule
@@ -151,7 +151,7 @@ def _count_votes(assessments: Sequence[Assessment]) -> Outcome:
     if decisive := [each for each in failed if each.is_decisive]:
         shown = max(decisive, key=lambda each: (each.status != "fail_accuracy", each.load or 0))
     elif len(passed) > len(failed):
-        shown = max(passed, key=lambda each: (each.status == "pass", each.load or 0))
+        shown = max(passed, key=lambda e: (bool(e.findings), e.status == "pass", e.load or 0))
     else:
         shown = max(failed, key=lambda each: each.load or 0)
         needed = len(failed) - len(passed) + 1 if shown.status == "fail_accuracy" else None
@@ -184,12 +184,6 @@ def as_on_main(attempts: Sequence[Attempt]) -> Outcome | None:
     return as_recorded(attempts)
 
 
-def _is_looser(limits: Limits, attempt: Attempt) -> bool:
-    recorded = recorded_limits(attempt)
-    names = ("tolerance", "small_tensor_multiplier", "cosine", "iou")
-    return any(getattr(limits, name) > getattr(recorded, name) for name in names)
-
-
 def _status(attempt: Attempt, limits: Limits, tensors_pass: bool) -> Status:
     status = attempt.status
     if status not in COMPARED:
@@ -200,7 +194,7 @@ def _status(attempt: Attempt, limits: Limits, tensors_pass: bool) -> Status:
         status = "eager_two_runs_differ"
     elif attempt.complete:
         status = "pass" if tensors_pass else "fail_accuracy"
-    elif status == "fail_accuracy" and attempt.tensors and _is_looser(limits, attempt):
+    elif status == "fail_accuracy" and attempt.tensors and is_looser(limits, attempt):
         # With only some tensors known, the status stands unless looser limits cover them.
         status = "pass" if tensors_pass else status
     if limits.non_deterministic and status in NOISY:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, get_args
 
-from accuracy_bot.judge.evidence import Evidence
+from accuracy_bot.judge.evidence import Evidence, is_looser
 from accuracy_bot.records.results import Attempt
 from accuracy_bot.wire.machine_faults import MachineFault
 
@@ -71,6 +71,10 @@ _WORDS = {
         "the machine could not use its disk, or had no files or processes left",
         "Fix the system error that the log names, and measure it again.",
     ),
+    "log_stops": (
+        "the harness stopped at a tensor that passes only under the config's looser limits",
+        "Loosen them in the harness too, so that it compares the other tensors.",
+    ),
     "cut_short": (
         "{}",
         "Read the case's log for a call that hangs. If it was only slow, give it more time or "
@@ -85,6 +89,7 @@ _WORDS = {
 
 def find_unchecked(evidence: Evidence) -> tuple[Unchecked, ...]:
     spots: list[tuple[str, str]] = [(e.kind, e.detail) for e in evidence.attempt.blind_spots]
+    spots += [("log_stops", "")] * _log_stops_short(evidence)
     unsettled = [("unsettled", name) for name in _unsettled(evidence)[:1]]
     unsettled = unsettled or [("cut_short", sentence) for sentence in _cut_short(evidence)[:1]]
     return tuple(
@@ -96,6 +101,19 @@ def find_unchecked(evidence: Evidence) -> tuple[Unchecked, ...]:
 def machine_fault(attempt: Attempt) -> Unchecked | None:
     kinds = (spot.kind for spot in attempt.blind_spots if spot.kind in get_args(MachineFault))
     return next((Unchecked(kind, *_WORDS[kind]) for kind in kinds), None)
+
+
+def _log_stops_short(evidence: Evidence) -> bool:
+    """The harness compares no tensor after the first that fails."""
+    attempt, limits = evidence.attempt, evidence.limits
+    return bool(
+        attempt.is_imported
+        and attempt.status == "fail_accuracy"
+        and attempt.tensors
+        and not (attempt.complete or limits.is_noisy)
+        and is_looser(limits, attempt)
+        and all(evidence.rule.check(each).passed for each in attempt.tensors)
+    )
 
 
 def _unsettled(evidence: Evidence) -> list[str]:

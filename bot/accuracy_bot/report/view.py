@@ -120,7 +120,8 @@ class View:
             if c.outcome and c.suggestion and _blocks(c)
         ]
         # A report that passes already says so in its headline.
-        unchanged = changed("unchanged") if self.verdict != "pass" else []
+        unchanged = rows(lambda c: c.change == "unchanged" and not c.waived)
+        unchanged = unchanged if self.verdict != "pass" else []
         # A skip that the config makes is among the loosened limits.
         newly_skipped = rows(lambda c: c.is_newly_skipped and not c.loosened)
         unchecked = rows(lambda c: c.unchecked and c.verdict != "pass")
