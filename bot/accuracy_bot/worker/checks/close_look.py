@@ -121,12 +121,14 @@ class CloseLook:
         self.links = [self.examine_capture(inside), *inside.check_graphs()]
 
     def examine_capture(self, inside: Compile) -> LinkFigures:
-        inputs = self._case.subject.inputs
+        case, call = self._case, Call(self._case.subject.inputs)
         try:
             with inside.bypassed():
-                _, eager, result = self.calls.make(Call(inputs), [inputs])
-            if ranks := self._case.ranks:
-                eager = ranks.trial(self._case, "eager").run(Call(inputs))[-1]
+                eager = result = self.calls.repeat(call)
+            if case.ranks:
+                eager = case.ranks.trial(case, "eager").run(call)[-1]
+            elif any(case.eager_changed) or snapshot.digest(result) != case.first_eager_hash:
+                eager = self.calls.follow()[1]
             differing = self._measure(snapshot.differing(eager, result), {}, eager, result)
             found = {name: each.figures for name, each in differing.items()}
             return capture.figures_for(found, self._examined[self.main_call].found, self._recipe)
@@ -248,17 +250,22 @@ class CloseLook:
     def _no_flips(self, name: CallName, examined: _Examined, call: Call) -> list[str]:
         """The raised gradients that a repeat gets right, from the very same forward pass."""
         limits, found = self._recipe.sensitivity, examined.found
-        lucky = [key for key in examined.hashes if key and self._could_be_luck(found[key])]
+        lucky = [
+            key
+            for key, each in found.items()
+            if key in examined.hashes and self._could_be_luck(each)
+            if each.role == "gradient" or limits.severity(each) >= limits.precision.bug_excess
+        ]
         if not lucky:
             return []
         if name == "judged" and not self._case.repeats:
             call = replace(call, iterations=iterations_for(self._case.subject))
-        start = self.calls.twin
-        _, eager, result = self.calls.make(call, [call.inputs])
+        result = self.calls.repeat(call)
         hashes = _hashes(result, lucky)
         changed = [key for key in lucky if hashes[key] != examined.hashes[key]]
         if not changed or hashes[""] != examined.hashes[""]:
             return []
+        start, eager = self.calls.follow()
         again = self._measure(changed, self._exact(call, start), eager, result)
         return [key for key, each in again.items() if not limits.is_raised(each.figures)]
 

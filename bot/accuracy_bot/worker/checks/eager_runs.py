@@ -17,6 +17,7 @@ from ..event_log import Stop, some
 from ..hooks import torch_internals
 from ..runs import figures, wiring
 from ..runs.prepared import PreparedCase
+from ..runs.trial import Call
 from . import side_effects
 
 
@@ -42,8 +43,10 @@ def run_first(case: PreparedCase) -> None:
 
 
 def run_second(case: PreparedCase) -> None:
+    case.first_eager_hash = snapshot.digest(case.eager[0])
     with case.events.step("second_eager_run"):
-        first, second = case.judged(case.eager[-1]), case.judged(case.trial("eager").run()[-1])
+        call = Call(case.subject.inputs) if case.repeats else None
+        first, second = case.judged(case.eager[-1]), case.judged(case.trial("eager").run(call)[-1])
     tolerance = 0.0 if environment.eager_is_exact(case.recipe) else case.recipe.tolerance
     differing = [
         name

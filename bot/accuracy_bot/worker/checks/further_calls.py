@@ -36,8 +36,9 @@ class Refused(Exception):
 class FurtherCalls:
     def __init__(self, case: PreparedCase, compiled: Trial) -> None:
         self._case, self._compiled = case, compiled
-        # It has had every call that the compiled model has, so their Python state is the same.
-        self.twin = case.called_model
+        self._twin = case.called_model
+        # The calls that only the compiled model has had so far.
+        self._owed: list[Call] = []
         self._without_nan = {name for name, leaf in case.eager[-1].items() if not _has_nan(leaf)}
         self.sizes: list[OtherSize] = []
         # From then on Dynamo may run any call in eager, without a word.
@@ -49,6 +50,13 @@ class FurtherCalls:
         self._changed = compiled.effects.changed
         self._made_early: dict[CallName, tuple[nn.Module | None, Made | None] | Exception] = {}
         self._hashes: Snapshot = {}
+
+    @property
+    def twin(self) -> nn.Module | None:
+        """It has had every call that the compiled model has, so their Python state is the same."""
+        while self._owed:
+            self._pay(self._owed.pop(0))
+        return self._twin
 
     @property
     def hash(self) -> str:
@@ -103,9 +111,26 @@ class FurtherCalls:
         else:
             raise Refused(describe(problem)) from problem
         result = self._in_compiled(call)
-        self.twin = trial.model
-        self._made.append(call)
+        self._twin = trial.model
         return call, eager, result
+
+    def repeat(self, call: Call) -> Snapshot:
+        """Call only the compiled model, on inputs that eager has taken before."""
+        if self._gave_up:
+            raise self._gave_up
+        result = self._in_compiled(call)
+        self._owed.append(call)
+        return result
+
+    def follow(self) -> tuple[nn.Module | None, Snapshot]:
+        """Make the last repeat in eager too. Gives the Python state that it began with."""
+        call = self._owed.pop()
+        return self.twin, self._pay(call)
+
+    def _pay(self, call: Call) -> Snapshot:
+        trial = self._case.trial("eager", self._twin, stepping=False)
+        self._twin = trial.model
+        return trial.run(call)[-1]
 
     def _other_values(self) -> Iterator[Inputs]:
         """The last are the model's own, on which the loss's random weights still show something."""
@@ -144,7 +169,7 @@ class FurtherCalls:
 
     def _in_compiled(self, call: Call) -> Snapshot:
         """A result that eager computed would clear every doubt, so it is never returned."""
-        self._compiled.restore(self.twin)
+        self._compiled.restore(self.twin if self._compiled.effects.holds_tensors else None)
         try:
             result, coverage = self._compiled.run(call)[-1], self._compiled.coverage
         except Exception as error:
@@ -154,6 +179,7 @@ class FurtherCalls:
         if uncompiled := coverage.past_limit + coverage.suppressed:
             self._gave_up = Refused(f"Dynamo gave up on {some(uncompiled)}")
             raise self._gave_up
+        self._made.append(call)
         return result
 
     def _in_eager(self, call: Call) -> tuple[Trial, Snapshot]:

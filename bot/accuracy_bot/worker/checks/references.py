@@ -29,8 +29,10 @@ def run_references(case: PreparedCase) -> None:
         case.exact = None
         return
     try:
-        with draws.recording(case.draws):
-            case.trial("eager", stepping=False).run(Call(case.subject.inputs))
+        # A user's model may have a generator of its own.
+        if case.reference is None or case.subject.is_as_made or _has_drawn(case):
+            with draws.recording(case.draws):
+                case.trial("eager", stepping=False).run(Call(case.subject.inputs))
         if case.draws or case.reference is None or _has_narrow_attribute(case):
             case.exact = None
             case.exact = case.trial("exact").run(call)
@@ -38,6 +40,17 @@ def run_references(case: PreparedCase) -> None:
         # A close look then compares with eager itself.
         traceback.print_exc()
     case.exact_runs = case.exact is not None
+
+
+def _has_drawn(case: PreparedCase) -> bool:
+    """In the last run, which began from the seed."""
+
+    def draw() -> list[list[float]]:
+        return [torch.rand(4, device=each).tolist() for each in {"cpu", str(case.device)}]
+
+    after = draw()
+    torch.manual_seed(case.recipe.seed)
+    return draw() != after
 
 
 def _has_narrow_attribute(case: PreparedCase) -> bool:

@@ -31,8 +31,8 @@ class Allowance:
         self._dtype, self._is_whole = stored.dtype, not wide.is_inexact(stored)
         stored, exact = _flat(stored), _flat(exact)
         limit = math.inf if self._is_whole else min(policy.HUGE_VALUE, torch.finfo(self._dtype).max)
-        self._counts = exact.abs() < limit
-        self._exact = exact.where(self._counts, 0)
+        self._left_out = ~(exact.abs() < limit)
+        self._exact = exact.masked_fill(self._left_out, 0)
         self._error = self._off(stored)
         self._radius = torch.zeros_like(self._exact)
         # A fault that scales values shows in a slope far below one rounding. Each sign has its own.
@@ -41,15 +41,19 @@ class Allowance:
         self._slopes = self._halves.new_full((2,), 2 * _FLOAT32)
         self._drawn_slopes: list[torch.Tensor] = []
         if not self._is_whole:
+            size, limits = self._exact.abs(), torch.finfo(self._dtype)
+            least = max(limits.tiny * limits.eps, torch.finfo(torch.float32).tiny)
+            least += 4 * _FLOAT32 * float(size.mean())
+            self._least = size.mul_(wide.unit(self._dtype) + 4 * _FLOAT32).add_(least)
             self.include(exact.to(self._dtype.to_real()))
 
     def include(self, sound: torch.Tensor, is_drawn: bool = False) -> None:
         """Roundings that are drawn at random tell a slope's standard error, and set no bound."""
         off = self._off(_flat(sound))
-        self._radius = self._radius.maximum(off.abs())
+        self._radius.clamp_(min=off.abs())
         if self._is_whole:
             return
-        slopes = (self._halves @ off.nan_to_num(0, 0, 0)).abs()
+        slopes = (self._halves @ off.nan_to_num_(0, 0, 0)).abs()
         if is_drawn:
             self._drawn_slopes.append(slopes)
         else:
@@ -60,19 +64,17 @@ class Allowance:
             moved = self._radius > 0
             unmoved = int(((self._error != 0) & ~moved).sum())
             return math.inf if unmoved > policy.MAX_UNMOVED_SHARE * int(moved.sum()) else 0.0
-        is_bounded = self._radius.isfinite()
-        error, radius = (each.where(is_bounded, 0) for each in (self._error, self._radius))
-        if not error.isfinite().all():
+        error, radius = self._error, self._radius
+        if not radius.sum().isfinite():
+            error, radius = (each.where(radius.isfinite(), 0) for each in (error, radius))
+        if not error.sum().isfinite():
             return math.inf
-        size, limits = self._exact.abs(), torch.finfo(self._dtype)
-        least = max(limits.tiny * limits.eps, torch.finfo(torch.float32).tiny)
-        usual = radius.mean() + wide.unit(self._dtype) * size + least
-        usual += 4 * _FLOAT32 * (size + size.mean())
+        usual = self._least + radius.mean()
         # Where rounding flips many decisions, a few flips escape any number of made-up roundings.
-        ratios = error.abs() / (radius + usual)
-        escaped = int((radius > policy.FLIP_FACTOR * usual).sum()) // policy.FLIP_FACTOR
+        escaped = int((radius > policy.FLIP_FACTOR * usual).count_nonzero()) // policy.FLIP_FACTOR
+        ratios = torch.div(error, usual.add_(radius), out=usual).abs_()
         worst = ratios.topk(escaped + 1).values[-1] if escaped else ratios.max()
-        chance = (self._halves * error).square().sum(1).sqrt()
+        chance = torch.stack([torch.mul(each, error, out=usual).norm() for each in self._halves])
         if self._drawn_slopes:
             # Elements that share a rounded value err together, which `chance` does not know.
             chance = chance.maximum(torch.stack(self._drawn_slopes).square().mean(0).sqrt())
@@ -93,9 +95,8 @@ class Allowance:
         return float((off @ error).abs() / (off.norm() * error.norm()).clamp(min=1e-300))
 
     def _off(self, value: torch.Tensor) -> torch.Tensor:
-        return (
-            (value - self._exact).where(self._counts, 0).nan_to_num(math.inf, math.inf, -math.inf)
-        )
+        off = (value - self._exact).masked_fill_(self._left_out, 0)
+        return off.nan_to_num_(math.inf, math.inf, -math.inf)
 
 
 def _flat(value: torch.Tensor) -> torch.Tensor:

@@ -67,7 +67,8 @@ def run(operator: Any, args: Any, kwargs: dict[str, Any], dtype: torch.dtype | N
         args = (kwargs.pop(next(iter(named))),)
     if name in ("_softmax", "_log_softmax"):
         args = (*args[:2], False)
-    if name in ("convolution", "convolution_backward"):
+    is_convolution = name in ("convolution", "convolution_backward")
+    if is_convolution and torch_internals.by_name(operator, args, kwargs)["groups"] > 1:
         # On a CPU, a float64 convolution in groups takes eight times as long with channels last.
         args = torch_internals.map_tensors(torch.Tensor.contiguous, args)
     try:

@@ -66,6 +66,10 @@ class Effects:
         ]
         self._as_returned = {name: taken[name] for name, _ in self._earlier}
 
+    @property
+    def holds_tensors(self) -> bool:
+        return bool(self._read(self._model).own)
+
     def take_attributes_of(self, twin: nn.Module | None) -> None:
         theirs = {} if twin is None else self._read(twin).own
         for name, tensor in self._read(self._model).own.items() if theirs else ():

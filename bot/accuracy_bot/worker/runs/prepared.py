@@ -35,6 +35,8 @@ class PreparedCase:
     # Inputs and buffers before any run.
     initial: Snapshot
     eager: list[Snapshot]
+    # Of eager's first iteration, which outlasts its snapshot.
+    first_eager_hash: str = ""
     eager_layout: Layout = field(default_factory=Layout)
     # The Python variables that each of eager's iterations changed.
     eager_changed: list[set[str]] = field(default_factory=list)
