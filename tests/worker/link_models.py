@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import torch
 from torch import nn
+from torch._inductor import lowering
 from torch.nn import functional
 
 faults = SimpleNamespace(**runpy.run_path(f"{Path(__file__).parents[2]}/benchmarks/faults.py"))
@@ -170,6 +171,28 @@ def joined():
         return functional.conv2d(torch.cat([x.flip(1).mT, y], 2), weight)
 
     return convolve, tuple(torch.randn(16, 16, size, size) for size in (8, 8, 3))
+
+
+def normed():
+    def norm(x):
+        return functional.layer_norm(x, (64,)) * (x.mean(0, True) * 2).mean(0, True)
+
+    return norm, (torch.randn(32, 64),)
+
+
+def wrong_in_a_sum():
+    square = lowering.square
+    lowering.square = lambda x: lowering.mul(square(x), 1 + 1e-4)
+    return normed()
+
+
+def divided_first():
+    def mean(x, axis, keepdim=False):
+        share = lowering.mul(lowering.to_dtype(x, torch.float32), 1 / int(x.get_size()[axis[0]]))
+        return lowering.to_dtype(lowering.sum_(share, axis, keepdim), x.get_dtype())
+
+    lowering.lowerings[torch.ops.aten.mean.dim] = mean
+    return normed()
 
 
 def spread():

@@ -40,6 +40,8 @@ class FinalGraph:
     has_python_wrapper: bool
     # The nodes whose buffers are handed over, and whether a library's kernel made each.
     probed: dict[str, bool] = field(default_factory=dict)
+    # By buffer: the mean or variance that is read from it, and the count that is divided by.
+    sums: dict[str, tuple[str, float]] = field(default_factory=dict)
     # Of buffers that kernels write, including those that hold no one node.
     stored: int = 0
     namespace: dict[str, Any] = field(default_factory=dict)
@@ -83,6 +85,7 @@ class Inductor:
         self._written: dict[int, dict[str, Any]] = defaultdict(dict)
         # By graph, the node that each copy holds. Inductor does not label these.
         self._copies: WeakKeyDictionary[Any, dict[str, fx.Node]] = WeakKeyDictionary()
+        self._sums: WeakKeyDictionary[Any, dict[str, tuple[str, float]]] = WeakKeyDictionary()
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -91,13 +94,15 @@ class Inductor:
                 scheduling: Any = importlib.import_module("torch._inductor.scheduler")
                 lowering: Any = importlib.import_module("torch._inductor.graph").GraphLowering
                 ir: Any = importlib.import_module("torch._inductor.ir")
-                for hook in [
+                hooks: list[tuple[Any, str, Callable[..., Any]]] = [
                     (ir.ExternKernel, "copy_input", self._copy),
                     (ir.ConcatKernel, "realize_into", self._copy),
+                    (lowering, "run_node", self._lower),
                     (lowering, "compile_to_module", self._compile),
                     (scheduling.BaseSchedulerNode, "mark_run", self._mark_run),
                     (scheduling.Scheduler, "free_buffers", self._free_buffers),
-                ]:
+                ]
+                for hook in hooks:
                     stack.enter_context(_around(*hook))
             yield
 
@@ -120,6 +125,7 @@ class Inductor:
         with self._harmless():
             is_python = not (lowering.cpp_wrapper or getattr(lowering, "fx_wrapper", False))
             final = FinalGraph(lowering.module, lowering.is_backward, is_python)
+            final.sums = self._sums.pop(lowering, {})
             self._lowering[id(lowering)] = final
         try:
             module = original(lowering)
@@ -133,6 +139,20 @@ class Inductor:
             final.namespace = vars(module)
             self._compiled[lowering.cache_key] = final
         return module
+
+    def _lower(self, original: Any, lowering: Any, node: fx.Node) -> Any:
+        """A mean or a variance is stored as a sum, which each kernel that reads it divides."""
+        value = original(lowering, node)
+        with self._harmless():
+            whole = node.args[0] if node.target is getitem else node
+            if (count := _count_divided_by(whole, node)) and len(
+                read := [*value.get_read_names()]
+            ) == 1:
+                buffer = lowering.name_to_buffer.get(read[0])
+                is_sum = getattr(getattr(buffer, "data", None), "reduction_type", None)
+                if is_sum and whole in buffer.origins:
+                    self._sums.setdefault(lowering, {})[read[0]] = node.name, count
+        return value
 
     def _copy(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         """An argument is laid out for a library's kernel, or put in its place in a `cat`."""
@@ -176,11 +196,27 @@ def _add_probe(
     for name, each in named:
         # A later buffer of the same node is a copy.
         final.probed.setdefault(name, bool(each.defining_op.is_extern()))
+    # A sum comes before its quotient, after which what it was made from is let go.
+    unnamed = [each for each in stored if not _node_in(each, lowering, copies)]
+    named[:0] = [(name, each) for each in unnamed if (name := each.get_name()) in final.sums]
     if named:
         pairs = ", ".join(f"({name!r}, {each.get_name()})" for name, each in named)
         # The number keeps apart two graphs that differ only in their constants.
         line = f"if probe := globals().get({_PROBE!r}): probe([{pairs}])  # {next(_NUMBERS)}"
         lowering.wrapper_code.writeline(line)
+
+
+def _count_divided_by(whole: Any, node: fx.Node) -> float | None:
+    """Of a mean or a variance whose sizes are fixed. `node` is `whole`, or one of its results."""
+    name = getattr(getattr(whole, "target", None), "_opname", None)
+    if name not in (("mean", "var") if whole is node else ("var_mean",)):
+        return None
+    given, made = (each.meta["val"].numel() for each in (whole.args[0], node))
+    if not (isinstance(given, int) and isinstance(made, int) and made):
+        return None
+    is_mean = name == "mean" or (name == "var_mean" and node.args[1] == 1)
+    correction = 0 if is_mean else whole.kwargs.get("correction")
+    return float(given / made - (1 if correction is None else correction))
 
 
 def _write_back(node: fx.Node, functional: Any) -> None:

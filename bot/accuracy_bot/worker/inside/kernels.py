@@ -84,10 +84,15 @@ class _Audit:
         self._wrong: set[frozenset[Any]] = set()
 
     def take(self, buffers: list[tuple[str, Any]]) -> None:
-        nodes = [(self._by_name[name], each) for name, each in buffers]
+        held = [(self._final.sums.get(name, (name, None)), each) for name, each in buffers]
+        nodes = [(self._by_name[name], terms, each) for (name, terms), each in held]
         with self._aside():
-            for node, buffer in sorted(nodes, key=lambda pair: self._order[pair[0]]):
-                if node in self._done or node.op != "call_function":
+            for node, terms, buffer in sorted(nodes, key=lambda each: self._order[each[0]]):
+                if terms is not None:
+                    # It is not taken as known, so that a wrong division is still the mean's.
+                    if _fits(buffer.to(node.meta["val"].dtype), node):
+                        self._compare(node, buffer, is_counted=True, terms=terms)
+                elif node in self._done or node.op != "call_function":
                     self._compare_copy(node, buffer, is_counted=True)
                 elif _fits(buffer, node):
                     self._compare(node, buffer, is_counted=True)
@@ -132,7 +137,9 @@ class _Audit:
         ):
             yield
 
-    def _compare(self, node: fx.Node, stored: torch.Tensor, is_counted: bool) -> None:
+    def _compare(
+        self, node: fx.Node, stored: torch.Tensor, is_counted: bool, terms: float | None = None
+    ) -> None:
         try:
             part = Segment(node, self._known, self._order)
             if changer := next(filter(None, map(self._changed.get, part.nodes)), None):
@@ -147,17 +154,19 @@ class _Audit:
         if is_librarys and _is_same(part.value(segment.as_eager, part.inputs), stored):
             return
         exact = part.value(segment.exactly, part.wide_inputs())
+        if terms:
+            # A lowering may divide before it sums.
+            means = (each.to(node.meta["val"].dtype) for each in (stored / terms, stored))
+            stored = min(means, key=lambda each: float((each - exact).nan_to_num(0, 0, 0).norm()))
         if not is_librarys and wide.unit(stored.dtype) > wide.unit(torch.float32):
             self._unrounded[node] = exact.float()
         if is_well_rounded(stored, exact):
             return
         allowance = Allowance(stored, exact)
         sound = self._sound_values(part)
-        while (
-            allowance.excess() > policy.SETTLED_EXCESS and (value := next(sound, None)) is not None
-        ):
-            allowance.include(*value)
-        self._note(node, allowance, part)
+        while (excess := allowance.excess()) > policy.SETTLED_EXCESS and (one := next(sound, None)):
+            allowance.include(*one)
+        self._note(node, excess, allowance, part)
         if self._found.departures and not self.first_wrong:
             self.first_wrong = WrongKernel(part, exact, stored.clone())
 
@@ -170,7 +179,8 @@ class _Audit:
         if (known := self._known.get(node)) is not None and _fits(copy, node):
             self._found = replace(self._found, compared=self._found.compared + is_counted)
             if not _is_same(known, copy):
-                self._note(node, Allowance(copy, wide.widened(known)), None)
+                allowance = Allowance(copy, wide.widened(known))
+                self._note(node, allowance.excess(), allowance, None)
 
     def _sound_values(self, part: Segment) -> Iterator[tuple[torch.Tensor, bool]]:
         """Each with whether its roundings are drawn at random."""
@@ -190,8 +200,10 @@ class _Audit:
                 }
                 yield part.value(disturbed, inputs | moved), True
 
-    def _note(self, node: fx.Node, allowance: Allowance, part: Segment | None) -> None:
-        excess, found = allowance.excess(), self._found
+    def _note(
+        self, node: fx.Node, excess: float, allowance: Allowance, part: Segment | None
+    ) -> None:
+        found = self._found
         self._found = replace(found, excess=max(excess, found.excess))
         if excess > policy.MAX_LINK_EXCESS:
             self._wrong.add(_operators_in(part) if part else frozenset())
