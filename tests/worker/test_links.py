@@ -28,6 +28,8 @@ SOUND = {
     "repeated": ("repeated", AMP),
     "joined": ("joined", HALF),
     "spread": ("spread", {}),
+    "normed": ("normed", HALF),
+    "divided_first": ("divided_first", HALF),
 }
 FAULTS = {
     "wrong_gradient": (AMP, "rewrite", "aten.gelu_backward"),
@@ -43,6 +45,7 @@ OBSCURED = {
     "wrong_behind_a_softmax": (AMP, "aten.gelu_backward"),
     "wrong_before_a_norm": (AMP, "aten.convolution"),
     "wrong_in_a_small_buffer": (HALF, "aten.sigmoid"),
+    "wrong_in_a_sum": (HALF, "aten.var_mean"),
 }
 OTHERS = {
     "wrong_capture": HALF | {"backend": "eager"},
@@ -97,6 +100,20 @@ def test_a_copy_for_a_library_or_a_cat_is_compared_too(attempts):
     kernels = judged(attempts["joined"]).outcome.shown.evidence.links["kernels"]
     # The convolution's own result is compared only after it is laid out as eager's.
     assert kernels.compared >= kernels.total - 1 > 3
+
+
+@pytest.mark.parametrize("name", ["normed", "divided_first"])
+def test_the_sum_of_a_mean_or_a_variance_is_compared_too(attempts, name):
+    kernels = judged(attempts[name]).outcome.shown.evidence.links["kernels"]
+    assert kernels.is_whole
+    assert kernels.compared == kernels.total > 1
+
+
+def test_runs_that_differ_excuse_no_rewrite_or_kernel(attempts):
+    expected = {"wrong_pass": "fail", "wrong_kernel": "fail", "wrong_capture": "pass"}
+    for name, verdict in (expected | {"inference": "pass"}).items():
+        limits = attempts[name].limits.model_copy(update={"non_deterministic": True})
+        assert judged(attempts[name].model_copy(update={"limits": limits})).verdict == verdict
 
 
 def test_a_rewrite_that_is_exact_on_paper_and_loses_digits_is_red(attempts):

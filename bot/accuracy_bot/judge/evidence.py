@@ -15,7 +15,7 @@ from accuracy_bot.records.results import Attempt
 from accuracy_bot.records.settings import Limits, default_limits
 from accuracy_bot.wire import policy
 from accuracy_bot.wire.figures import CallName, Figures
-from accuracy_bot.wire.links import Link, LinkFigures, explain_flips
+from accuracy_bot.wire.links import OF_GRAPHS, Link, LinkFigures, explain_flips
 from accuracy_bot.wire.sensitivity import Sensitivity, could_be_a_flip
 
 
@@ -23,10 +23,16 @@ def recorded_limits(attempt: Attempt) -> Limits:
     return attempt.limits or default_limits(attempt.case.mode)
 
 
-def is_looser(limits: Limits, attempt: Attempt) -> bool:
+def _is_looser(limits: Limits, attempt: Attempt) -> bool:
     recorded = recorded_limits(attempt)
     names = ("tolerance", "small_tensor_multiplier", "cosine", "iou")
     return any(getattr(limits, name) > getattr(recorded, name) for name in names)
+
+
+def is_judged_again(attempt: Attempt, limits: Limits) -> bool:
+    """With only some tensors known, a failure stands unless looser limits cover them."""
+    is_partial = attempt.status == "fail_accuracy" and not attempt.complete
+    return bool(is_partial and attempt.tensors) and _is_looser(limits, attempt)
 
 
 def is_noise(tensor: Figures) -> bool:
@@ -52,8 +58,9 @@ class Evidence:
 
     @cached_property
     def links(self) -> dict[Link, LinkFigures]:
-        found = self.look.links if self.look and not self.limits.is_noisy else None
-        return {each.link: each for each in found or ()}
+        """That two runs differ excuses only the capture, which compares two."""
+        found = self.look.links if self.look and not self.limits.eager_not_deterministic else None
+        return {e.link: e for e in found or () if e.link in OF_GRAPHS or not self.limits.is_noisy}
 
     def most_excess(self, link: Link) -> float:
         """The capture's is a ratio to eager's error, as in a check from outside."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from accuracy_bot.judge.differences import has_other_install
-from accuracy_bot.judge.evidence import Evidence, is_looser, recorded_limits
+from accuracy_bot.judge.evidence import Evidence, is_judged_again, recorded_limits
 from accuracy_bot.judge.findings import excuse_for, findings_in
 from accuracy_bot.judge.findings.finding import Finding
 from accuracy_bot.judge.rule import Check, Rule
@@ -150,6 +150,8 @@ def _count_votes(assessments: Sequence[Assessment]) -> Outcome:
     needed = None
     if decisive := [each for each in failed if each.is_decisive]:
         shown = max(decisive, key=lambda each: (each.status != "fail_accuracy", each.load or 0))
+    elif len(counted) == len(passed) == 1:
+        shown = passed[0]
     elif len(passed) > len(failed):
         shown = max(passed, key=lambda e: (bool(e.findings), e.status == "pass", e.load or 0))
     else:
@@ -194,9 +196,8 @@ def _status(attempt: Attempt, limits: Limits, tensors_pass: bool) -> Status:
         status = "eager_two_runs_differ"
     elif attempt.complete:
         status = "pass" if tensors_pass else "fail_accuracy"
-    elif status == "fail_accuracy" and attempt.tensors and is_looser(limits, attempt):
-        # With only some tensors known, the status stands unless looser limits cover them.
-        status = "pass" if tensors_pass else status
+    elif tensors_pass and is_judged_again(attempt, limits):
+        status = "pass"
     if limits.non_deterministic and status in NOISY:
         return "pass"
     return status

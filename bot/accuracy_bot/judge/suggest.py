@@ -96,7 +96,7 @@ def advise(
         return None
     if isinstance(finding, Raises) and _breaks_cuda_graphs(outcome.shown.attempt):
         return CUDA_GRAPHS
-    is_noisy = outcome.shown.limits.non_deterministic
+    is_noisy = outcome.shown.limits.non_deterministic and finding.kind != "link"
     return BUG if diagnosis and diagnosis.cause == "bug" and not is_noisy else FINDING
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, get_args
 
-from accuracy_bot.judge.evidence import Evidence, is_looser
+from accuracy_bot.judge.evidence import Evidence, is_judged_again
 from accuracy_bot.records.results import Attempt
 from accuracy_bot.wire.machine_faults import MachineFault
 
@@ -106,12 +106,10 @@ def machine_fault(attempt: Attempt) -> Unchecked | None:
 def _log_stops_short(evidence: Evidence) -> bool:
     """The harness compares no tensor after the first that fails."""
     attempt, limits = evidence.attempt, evidence.limits
-    return bool(
+    return (
         attempt.is_imported
-        and attempt.status == "fail_accuracy"
-        and attempt.tensors
-        and not (attempt.complete or limits.is_noisy)
-        and is_looser(limits, attempt)
+        and not limits.is_noisy
+        and is_judged_again(attempt, limits)
         and all(evidence.rule.check(each).passed for each in attempt.tensors)
     )
 

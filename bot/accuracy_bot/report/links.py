@@ -38,14 +38,14 @@ def coverage(evidence: Evidence) -> Iterator[str]:
 
 
 def unchecked(evidence: Evidence) -> Iterator[str]:
-    if evidence.look is None or evidence.look.links is None or evidence.limits.is_noisy:
+    if evidence.look is None or evidence.look.links is None:
         return
     for link, found in evidence.links.items():
         if found.gaps:
             yield f"The check of the {link} left out what depends on {', '.join(found.gaps)}."
     if evidence.attempt.watched:
         yield "Dynamo's capture was not checked, since the program was not run in eager."
-    elif missing := [link for link in LINKS if link not in evidence.links]:
+    elif missing := [link for link in LINKS if all(e.link != link for e in evidence.look.links)]:
         yield f"This compile's results were checked, but not its {' or '.join(missing)}."
     yield from errors(evidence.attempt)
 

@@ -12,7 +12,9 @@ def sentences(shown: Assessment) -> list[str]:
     attempt, look = shown.attempt, shown.attempt.close_look
     found = [f"{each.reason[0].upper()}{each.reason[1:]}." for each in shown.unchecked]
     if shown.limits.is_noisy:
-        found.append("The config says that two runs of it differ, so no finding is reported.")
+        found.append(
+            "The config says that two runs of it differ, so no difference from eager is a finding."
+        )
     if look:
         found += [*look.left_out, *look.warnings]
     return list(dict.fromkeys([*found, *links.unchecked(shown.evidence), *_by_protocol(attempt)]))
