@@ -31,8 +31,6 @@ from accuracy_bot.wire.switches import PROCESS_ENVIRONMENT
 _DEFAULT_ENV = {
     # Workers share cores, so a thread with nothing to do must sleep and not spin.
     "OMP_WAIT_POLICY": "PASSIVE",
-    # Inductor simplifies more index expressions than the usual thousand.
-    "SYMPY_CACHE_SIZE": "100000",
     # Huge pages cut the time that large tensors spend in page faults. Those of 4 MiB or more stay
     # out of the heap, where their gaps would be a tenth of the peak in training.
     "GLIBC_TUNABLES": (
