@@ -195,6 +195,46 @@ def divided_first():
     return normed()
 
 
+def large_sums():
+    return lambda x: (x.mean(), x.var(), x.square().mean(-1)), (torch.randn(8, 4096) * 5 + 3,)
+
+
+def far_from_zero():
+    return lambda x: x.var(0), (torch.randn(16, 512) + 1e5,)
+
+
+def tossed():
+    return lambda x: torch.bernoulli(x.sigmoid()), (torch.randn(64, 100),)
+
+
+def wrongly_tossed():
+    faults.in_decomposition("gelu", 1e-2)
+    return lambda x: torch.bernoulli(x.sigmoid()) * functional.gelu(x), (torch.randn(64, 100),)
+
+
+def raced():
+    def write(x, rows):
+        table = x.new_zeros(16, 32)
+        return table.scatter(0, rows[:, None].expand(-1, 32), x), table.index_copy(0, rows, x.erf())
+
+    return write, (torch.randn(64, 32), torch.arange(64).clamp(max=7))
+
+
+def first_write_wins():
+    """Its rows are written from the last to the first, as racing threads may."""
+    faults.in_code(
+        r"(for\(int64_t x0=)static_cast<int64_t>\(0L\); x0<\S+\(64L\); x0\+=",
+        r"\g<1>63; x0>=0; x0-=",
+    )
+    torch.set_num_threads(1)
+    return raced()
+
+
+def wrong_beside_a_race():
+    faults.in_lowering("erf", 1e-2)
+    return raced()
+
+
 def spread():
     return lambda x: x.var(-1, correction=0) / 1000, (torch.randn(32, 256) + 25,)
 

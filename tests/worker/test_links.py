@@ -30,6 +30,7 @@ SOUND = {
     "spread": ("spread", {}),
     "normed": ("normed", HALF),
     "divided_first": ("divided_first", HALF),
+    "large_sums": ("large_sums", {"dtype": "float16"}),
 }
 FAULTS = {
     "wrong_gradient": (AMP, "rewrite", "aten.gelu_backward"),
@@ -46,6 +47,7 @@ OBSCURED = {
     "wrong_before_a_norm": (AMP, "aten.convolution"),
     "wrong_in_a_small_buffer": (HALF, "aten.sigmoid"),
     "wrong_in_a_sum": (HALF, "aten.var_mean"),
+    "wrongly_tossed": (HALF, "aten.gelu"),
 }
 OTHERS = {
     "wrong_capture": HALF | {"backend": "eager"},
@@ -53,6 +55,10 @@ OTHERS = {
     "near_ties": HALF,
     "broken_hook": HALF,
     "spread_that_cancels": {},
+    "far_from_zero": {},
+    "tossed": HALF,
+    "first_write_wins": {},
+    "wrong_beside_a_race": {},
 }
 
 
@@ -107,6 +113,16 @@ def test_the_sum_of_a_mean_or_a_variance_is_compared_too(attempts, name):
     kernels = judged(attempts[name]).outcome.shown.evidence.links["kernels"]
     assert kernels.is_whole
     assert kernels.compared == kernels.total > 1
+
+
+@pytest.mark.parametrize("name", ["far_from_zero", "tossed", "first_write_wins"])
+def test_the_links_allow_what_a_sound_kernel_may_do(attempts, name):
+    found = attempts[name].close_look.links[1:]
+    assert [(each.departures, each.gaps, each.error) for each in found] == [((), (), None)] * 2
+
+
+def test_a_race_excuses_only_the_elements_that_it_is_for(attempts):
+    assert states(judged(attempts["wrong_beside_a_race"]))["kernels"] == "fails"
 
 
 def test_runs_that_differ_excuse_no_rewrite_or_kernel(attempts):

@@ -353,6 +353,18 @@ def around_operators(
     return Around()
 
 
+@contextlib.contextmanager
+def deterministic() -> Iterator[None]:
+    """For eager's kernels alone. The public switch changes Inductor's config too."""
+    was_on = torch.are_deterministic_algorithms_enabled()
+    only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
+    torch._C._set_deterministic_algorithms(True, warn_only=only_warned or not was_on)
+    try:
+        yield
+    finally:
+        torch._C._set_deterministic_algorithms(was_on, warn_only=only_warned)
+
+
 def unobserved() -> Any:
     """A context that `around_operators` does not reach into."""
     return _disable_current_modes()

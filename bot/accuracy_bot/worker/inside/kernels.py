@@ -156,8 +156,9 @@ class _Audit:
         exact = part.value(segment.exactly, part.wide_inputs())
         if terms:
             # A lowering may divide before it sums.
-            means = (each.to(node.meta["val"].dtype) for each in (stored / terms, stored))
+            means = stored / terms, stored
             stored = min(means, key=lambda each: float((each - exact).nan_to_num(0, 0, 0).norm()))
+            stored = stored.to(node.meta["val"].dtype)
         if not is_librarys and wide.unit(stored.dtype) > wide.unit(torch.float32):
             self._unrounded[node] = exact.float()
         if is_well_rounded(stored, exact):

@@ -60,6 +60,9 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigure
         # A constant that was worked out ahead is rounded, as is the result of an operator that
         # has no float64. Neither is a fault, so measure what they can do.
         one_sided = before.narrow ^ after.narrow
+        if run.draws_as_eager and any("bernoulli" in each for each in one_sided):
+            # One side held its draws against rounded odds. Made-up draws need no rounding.
+            return check(replace(run, draws_as_eager=False), inductor, device)
         moved = (
             _gaps(before, sides.dynamos(one_sided)),
             _gaps(after, sides.inductors(before.unit, one_sided)),
@@ -131,7 +134,7 @@ class _Sides:
         side = _Side({}, {}, twins.narrow, 0.0, set())
         with contextlib.ExitStack() as stack:
             if self._chance:
-                self._chance.drawn = side.drawn
+                self._chance.drawn, twins.draw_alike = side.drawn, ("bernoulli", "bernoulli_")
                 stack.enter_context(self._chance.deciding())
             values = replay(self._run, function, self._device, twins.following())
         side.unit = twins.unit

@@ -124,7 +124,12 @@ class Disturbed:
             return ((args[0] - args[1]).abs() <= close) ^ (name == "ne")
         if name in _SUMS:
             args = self._as_multiplied(name, node, args)
+        if name in ("var", "var_mean"):
+            # Each term is taken from a mean that was rounded to float32.
+            args = (args[0] * (1 + wide.unit(torch.float32) * self._noise(args[0])), *args[1:])
         result = exactly(node, args, kwargs)
+        if (raced := _written_twice(node, args, kwargs)) is not None:
+            return result.where(~raced, math.nan if wide.is_inexact(result) else result == 0)
         if torch_internals.only_views(node.target):
             return result
         terms, sizes = _terms_summed(node, args, kwargs, result) if name in _SUMS else (0, None)
@@ -167,6 +172,23 @@ class Disturbed:
             self._pools[like.device] = pool
         strides = torch.empty_like(like, device="meta").stride()
         return pool.as_strided(like.shape, strides, self._starts.randint(0, _POOL_MARGIN))
+
+
+def _written_twice(node: fx.Node, args: Any, kwargs: Any) -> torch.Tensor | None:
+    """The elements for which threads race, so that any of several values is right."""
+    name = torch_internals.operator_name(node.target).removeprefix("_unsafe_").rstrip("_")
+    if name not in ("index_put", "scatter") or torch.are_deterministic_algorithms_enabled():
+        return None
+    named = torch_internals.by_name(node.target, args, kwargs)
+    values = named.get("src", named.get("values"))
+    if named.get("accumulate") or named.get("reduce") or values is None or values.numel() == 1:
+        return None
+    writes = torch.zeros_like(args[0], dtype=torch.int32)
+    if name == "scatter":
+        writes.scatter_add_(args[1], args[2], torch.ones_like(args[2], dtype=torch.int32))
+    else:
+        aten.index_put_(writes, args[1], writes.new_ones(()), True)
+    return raced if (raced := writes > 1).any() else None
 
 
 def _terms_summed(node: fx.Node, args: Any, kwargs: Any, result: Any) -> tuple[int, Any]:

@@ -46,6 +46,8 @@ class Twins:
         self.unit, self.spared_unit = 0.0, 1.0
         # Each comparison and index is its twin's, so that no flip adds to the real error.
         self.decides_exactly = False
+        # The random operators whose draws do not depend on the dtype.
+        self.draw_alike: Collection[str] = ()
         # Is given each operator, with the twins of its arguments and results.
         self.watch: Callable[[Any, list[torch.Tensor]], None] | None = None
 
@@ -97,7 +99,8 @@ class Twins:
         )
         is_random = wide.is_random(operator, args, kwargs)
         exact = None
-        if not (is_random or (is_constant and self._rounds is not None)):
+        needs_own = is_random and torch_internals.operator_name(operator) not in self.draw_alike
+        if not (needs_own or (is_constant and self._rounds is not None)):
             exact = self._in_float64(operator, twins, given)
         if exact is None and operator is not torch.ops.aten.native_dropout.default:
             with devices.keeping_random_state(self._device, is_random):

@@ -16,6 +16,7 @@ aten = torch.ops.aten
 _FUSED_ATTENTION = re.compile(r"_scaled_dot_product_(flash|efficient|cudnn)_attention(_backward)?")
 # What these compute is defined by the dtype.
 _OF_THEIR_DTYPE = ("nextafter", "frexp", "linalg_pinv", "linalg_matrix_rank")
+_WRITE_BY_INDEX = ("index_put", "_index_put_impl", "index_copy", "scatter")
 
 
 class NoFloat64(Exception):
@@ -75,7 +76,11 @@ def run(operator: Any, args: Any, kwargs: dict[str, Any], dtype: torch.dtype | N
         # Another thread would see this default, so it is set only where no argument decides.
         given = torch_internals.leaves_in((args, kwargs))
         is_decided = any(is_inexact(each) or each is torch.float64 for each in given)
-        with contextlib.nullcontext() if is_decided else _float64_by_default():
+        may_race = name.removeprefix("_unsafe_").rstrip("_") in _WRITE_BY_INDEX
+        with (
+            contextlib.nullcontext() if is_decided else _float64_by_default(),
+            torch_internals.deterministic() if may_race else contextlib.nullcontext(),
+        ):
             return operator(*args, **kwargs)
     except torch.OutOfMemoryError:
         raise
