@@ -97,8 +97,6 @@ class FurtherCalls:
 
     def make(self, call: Call, candidates: Iterable[Inputs]) -> Made:
         """Call eager and the compiled model on the first of `candidates` that suits eager."""
-        if self._gave_up:
-            raise self._gave_up
         for inputs in candidates:
             call = replace(call, inputs=inputs)
             try:
@@ -116,8 +114,6 @@ class FurtherCalls:
 
     def repeat(self, call: Call) -> Snapshot:
         """Call only the compiled model, on inputs that eager has taken before."""
-        if self._gave_up:
-            raise self._gave_up
         result = self._in_compiled(call)
         self._owed.append(call)
         return result
@@ -169,6 +165,8 @@ class FurtherCalls:
 
     def _in_compiled(self, call: Call) -> Snapshot:
         """A result that eager computed would clear every doubt, so it is never returned."""
+        if self._gave_up:
+            raise self._gave_up
         self._compiled.restore(self.twin if self._compiled.effects.holds_tensors else None)
         try:
             result, coverage = self._compiled.run(call)[-1], self._compiled.coverage

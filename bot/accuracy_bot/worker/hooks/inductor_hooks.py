@@ -145,9 +145,9 @@ class Inductor:
         value = original(lowering, node)
         with self._harmless():
             whole = node.args[0] if node.target is getitem else node
-            if (count := _count_divided_by(whole, node)) and len(
-                read := [*value.get_read_names()]
-            ) == 1:
+            count = _count_divided_by(whole, node)
+            read = [*value.get_read_names()] if count else []
+            if count and len(read) == 1:
                 buffer = lowering.name_to_buffer.get(read[0])
                 is_sum = getattr(getattr(buffer, "data", None), "reduction_type", None)
                 if is_sum and whole in buffer.origins:
@@ -191,16 +191,18 @@ def _add_probe(
     final: FinalGraph, lowering: Any, written: Iterable[Any], copies: dict[str, fx.Node]
 ) -> None:
     stored = [each for each in written if _outlives_its_kernel(each, lowering)]
-    named = [(name, each) for each in stored if (name := _node_in(each, lowering, copies))]
     final.stored += len(stored)
-    for name, each in named:
-        # A later buffer of the same node is a copy.
-        final.probed.setdefault(name, bool(each.defining_op.is_extern()))
+    sums, nodes = [], []
+    for each in stored:
+        buffer = each.get_name()
+        if name := _node_in(each, lowering, copies):
+            nodes.append((name, buffer))
+            # A later buffer of the same node is a copy.
+            final.probed.setdefault(name, bool(each.defining_op.is_extern()))
+        elif buffer in final.sums:
+            sums.append((buffer, buffer))
     # A sum comes before its quotient, after which what it was made from is let go.
-    unnamed = [each for each in stored if not _node_in(each, lowering, copies)]
-    named[:0] = [(name, each) for each in unnamed if (name := each.get_name()) in final.sums]
-    if named:
-        pairs = ", ".join(f"({name!r}, {each.get_name()})" for name, each in named)
+    if pairs := ", ".join(f"({name!r}, {buffer})" for name, buffer in sums + nodes):
         # The number keeps apart two graphs that differ only in their constants.
         line = f"if probe := globals().get({_PROBE!r}): probe([{pairs}])  # {next(_NUMBERS)}"
         lowering.wrapper_code.writeline(line)

@@ -176,15 +176,14 @@ class Disturbed:
 
 def _written_twice(node: fx.Node, args: Any, kwargs: Any) -> torch.Tensor | None:
     """The elements for which threads race, so that any of several values is right."""
-    name = torch_internals.operator_name(node.target).removeprefix("_unsafe_").rstrip("_")
-    if name not in ("index_put", "scatter") or torch.are_deterministic_algorithms_enabled():
+    if not wide.writes_by_index(node.target) or torch.are_deterministic_algorithms_enabled():
         return None
     named = torch_internals.by_name(node.target, args, kwargs)
     values = named.get("src", named.get("values"))
     if named.get("accumulate") or named.get("reduce") or values is None or values.numel() == 1:
         return None
     writes = torch.zeros_like(args[0], dtype=torch.int32)
-    if name == "scatter":
+    if "src" in named:
         writes.scatter_add_(args[1], args[2], torch.ones_like(args[2], dtype=torch.int32))
     else:
         aten.index_put_(writes, args[1], writes.new_ones(()), True)

@@ -51,6 +51,12 @@ def is_random(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     )
 
 
+def writes_by_index(operator: Any) -> bool:
+    """If two of its writes go to one element, threads race for it."""
+    name = torch_internals.operator_name(operator)
+    return name.removeprefix("_unsafe_").rstrip("_") in _WRITE_BY_INDEX
+
+
 def run(operator: Any, args: Any, kwargs: dict[str, Any], dtype: torch.dtype | None) -> Any:
     """`args` are in float64, and the first of them was in `dtype`."""
     if not torch_internals.is_torchs_operator(operator):
@@ -76,7 +82,7 @@ def run(operator: Any, args: Any, kwargs: dict[str, Any], dtype: torch.dtype | N
         # Another thread would see this default, so it is set only where no argument decides.
         given = torch_internals.leaves_in((args, kwargs))
         is_decided = any(is_inexact(each) or each is torch.float64 for each in given)
-        may_race = name.removeprefix("_unsafe_").rstrip("_") in _WRITE_BY_INDEX
+        may_race = writes_by_index(operator)
         with (
             contextlib.nullcontext() if is_decided else _float64_by_default(),
             torch_internals.deterministic() if may_race else contextlib.nullcontext(),
