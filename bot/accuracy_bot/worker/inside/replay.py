@@ -32,6 +32,10 @@ def replay(
             return {name: each.detach() for name, each in values.items()}
 
 
+def named_inputs(inputs: Any) -> dict[str, torch.Tensor]:
+    return {f"input {n}": each for n, each in enumerate(torch_internals.tensors_in(inputs))}
+
+
 def backward_passes(run: GraphRun, inductor: Inductor, device: torch.device) -> set[Any]:
     """The graph's own, which the program's history would mix with others'."""
     with (
@@ -64,7 +68,7 @@ def _forward(run: GraphRun, function: Any, device: torch.device, around: Any) ->
         with _as_it_ran(run, device):
             outputs = torch_internals.tensors_in(function(*passed))
         values = {f"output {n}": each for n, each in enumerate(outputs)}
-        values |= {f"input {n}": each for n, each in enumerate([*given, *stand_ins])}
+        values |= named_inputs((given, stand_ins))
         changed = [e for e, old in zip(given, histories, strict=True) if e.grad_fn is not old]
         # Without gradients, a view of a weight still says that it requires one.
         ends = {n: each for n, each in enumerate([*outputs, *changed]) if each.grad_fn}

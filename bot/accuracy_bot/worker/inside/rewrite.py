@@ -24,7 +24,7 @@ from ..hooks.dynamo_hooks import GraphRun
 from ..hooks.inductor_hooks import FinalGraph, Inductor
 from . import departure, wide
 from .chance import Chance, check_origin
-from .replay import replay
+from .replay import named_inputs, replay
 from .twins import CannotFollow, Twins
 
 # These only say how to compile or what to save, and their first argument is the graph.
@@ -50,12 +50,12 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigure
     after = sides.inductors(before.unit)
     if other := before.drawn ^ after.drawn:
         raise CannotFollow(f"the random numbers of {min(other)[0]}")
-    allowed = {
-        name: policy.CONSTANT_ERROR * _sizes(value)
-        + policy.SHARE_OF_EAGERS_ERROR * before.errors[name]
-        for name, value in before.exact.items()
-    }
     gaps = _gaps(before, after)
+    sizes = {name: _sizes(before.exact[name]) for name in gaps}
+    allowed = {
+        name: policy.CONSTANT_ERROR * each + policy.SHARE_OF_EAGERS_ERROR * before.errors[name]
+        for name, each in sizes.items()
+    }
     if max(_excesses(gaps, allowed).values(), default=0) > 1:
         # A constant that was worked out ahead is rounded, as is the result of an operator that
         # has no float64. Neither is a fault, so measure what they can do.
@@ -72,14 +72,9 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigure
         }
     excesses = _excesses(gaps, allowed)
     ratios = (
-        float(
-            each[0]
-            / max(
-                before.errors[name][0], policy.CONSTANT_ERROR * _sizes(before.exact[name])[0], 1e-30
-            )
-        )
+        float(each[0] / max(before.errors[name][0], policy.CONSTANT_ERROR * sizes[name][0], 1e-30))
         for name, each in after.errors.items()
-        if name in before.errors and wide.is_inexact(before.exact[name])
+        if name in sizes and wide.is_inexact(before.exact[name])
     )
     excess = max(excesses.values(), default=0.0)
     found = LinkFigures("rewrite", 1, 1, excess, rounding_ratio=max(ratios, default=0.0))
@@ -88,10 +83,8 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigure
     # A wrong output makes its gradients wrong too, so it comes first.
     wrong = [name for name, each in excesses.items() if each > policy.MAX_LINK_EXCESS]
     first = wrong[0]
-    error = median(
-        float(gaps[name][0] / (_sizes(before.exact[name])[0] + 1e-300)) for name in wrong
-    )
-    search = departure.Search(after.exact.get(first))
+    error = median(float(gaps[name][0] / (sizes[name][0] + 1e-300)) for name in wrong)
+    search = departure.Search(wide.widened(after.exact.get(first)))
     sides.dynamos(search=search)
     sides.inductors(before.unit, note=search.note_node)
     return replace(found, departures=(Departure(excess, error, search.place()),))
@@ -102,6 +95,8 @@ class _Sides:
         self._run, self._inductor, self._device = run, inductor, device
         is_random = not run.draws_as_eager and _may_draw(run, device)
         self._chance = Chance(device) if is_random else None
+        given = snapshot.unwrapped(named_inputs(run.inputs).items())
+        self._given = {name: each.detach() for name, each in given}
 
     def dynamos(
         self, rounds: Collection[str] | None = None, search: departure.Search | None = None
@@ -139,9 +134,11 @@ class _Sides:
             values = replay(self._run, function, self._device, twins.following())
         side.unit = twins.unit
         for name, real in snapshot.unwrapped(values.items()):
-            side.exact[name] = twins.of(real)
-            side.errors[name] = _sizes(wide.widened(real).to(side.exact[name]), side.exact[name])
-            side.errors[name] = side.errors[name].nan_to_num(0, 0)
+            exact, given = twins.of(real, only_to_read=True), self._given.get(name)
+            if given is not None and exact.equal(given.to(exact)):
+                # Most inputs are weights that stay as they were. They need no memory of their own.
+                exact = real = given
+            side.exact[name], side.errors[name] = exact, _sizes(real, exact).nan_to_num(0, 0)
         return side
 
 
@@ -192,6 +189,7 @@ def _gaps(one: _Side, other: _Side) -> dict[str, torch.Tensor]:
     return {
         name: _sizes(other.exact.get(name, torch.zeros_like(value)), value)
         for name, value in one.exact.items()
+        if value is not other.exact.get(name)
     }
 
 
@@ -206,9 +204,9 @@ def _sizes(value: torch.Tensor, origin: torch.Tensor | None = None) -> torch.Ten
     """The RMS and the largest of its distances from `origin`, where that is an ordinary number."""
     if origin is not None and value.shape != origin.shape:
         return torch.full((2,), math.inf, dtype=torch.float64)
-    if not value.numel():
+    if value is origin or not value.numel():
         return torch.zeros(2, dtype=torch.float64)
-    value = value if wide.is_inexact(value) else value.double()
+    value = wide.widened(value) if wide.is_inexact(value) else value.double()
     origin = origin if origin is None else origin.to(value.dtype)
     distance = (value if origin is None else value - origin).abs().nan_to_num(math.inf, math.inf)
     distance = distance.where((value if origin is None else origin).abs() < policy.HUGE_VALUE, 0)

@@ -19,6 +19,8 @@ from ..runs import draws
 from . import wide
 
 _SHAPE_ONLY = ("_like", "new_")
+# These read most of a model's weights and change none, so those need no lasting twins.
+_PRODUCTS = {f"aten.{n}.default" for n in ("mm", "addmm", "convolution", "convolution_backward")}
 
 
 class CannotFollow(Exception):
@@ -54,9 +56,11 @@ class Twins:
     def following(self) -> Any:
         return torch_internals.around_operators(self._run, enters_subclasses=True)
 
-    def of(self, tensor: torch.Tensor) -> torch.Tensor:
+    def of(self, tensor: torch.Tensor, only_to_read: bool = False) -> torch.Tensor:
         if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
             raise CannotFollow("a tensor that is not dense")
+        if only_to_read and tensor.untyped_storage() not in self._twins:
+            return tensor.detach().to(wide.widest(tensor.dtype))
         twin = self._entry(tensor)
         flat, dtype = twin.flat, tensor.dtype
         if dtype != twin.dtype:
@@ -76,6 +80,10 @@ class Twins:
             twin = self._adopt(tensor, flat.to(wide.widest(tensor.dtype), copy=True))
         return twin
 
+    def _is_constant(self, tensor: torch.Tensor) -> bool:
+        twin = self._twins.get(tensor.untyped_storage())
+        return twin.is_constant if twin else not wide.is_inexact(tensor)
+
     def _adopt(self, real: torch.Tensor, flat: torch.Tensor) -> _Twin:
         twin = _Twin(flat, real.dtype, not wide.is_inexact(real))
         self._twins[real.untyped_storage()] = twin
@@ -93,13 +101,13 @@ class Twins:
 
     def _compute(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         given = torch_internals.tensors_in((args, kwargs))
-        twins = torch_internals.map_tensors(self.of, (args, kwargs))
-        is_constant = all(self._entry(each).is_constant for each in given) or any(
-            part in torch_internals.operator_name(operator) for part in _SHAPE_ONLY
-        )
+        name = torch_internals.operator_name(operator)
+        only_reads = str(operator) in _PRODUCTS
+        twins = torch_internals.map_tensors(lambda each: self.of(each, only_reads), (args, kwargs))
+        is_constant = all(map(self._is_constant, given)) or any(p in name for p in _SHAPE_ONLY)
         is_random = wide.is_random(operator, args, kwargs)
         exact = None
-        needs_own = is_random and torch_internals.operator_name(operator) not in self.draw_alike
+        needs_own = is_random and name not in self.draw_alike
         if not (needs_own or (is_constant and self._rounds is not None)):
             exact = self._in_float64(operator, twins, given)
         if exact is None and operator is not torch.ops.aten.native_dropout.default:
