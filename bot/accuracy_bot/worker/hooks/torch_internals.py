@@ -79,6 +79,9 @@ def warm_up_inductor() -> None:
     """On any device it hashes all of Triton, which takes seconds, and remembers the answer."""
     with contextlib.suppress(Exception):
         importlib.import_module("torch._inductor.codecache").triton_key()
+    # The code generator simplifies the same index again and again, for up to 0.2 s each time.
+    sympy: Any = importlib.import_module("sympy")
+    sympy.simplify = sympy.cacheit(sympy.simplify)
 
 
 def warm_up_cpu() -> None:
