@@ -2,8 +2,10 @@ import random
 
 import pytest
 
+from accuracy_bot.records.results_file import load_results
 from accuracy_bot.records.settings import Limits, Settings
 from accuracy_bot.runner import machine, shards
+from accuracy_bot.runner.cache import Cache
 from accuracy_bot.runner.machine import GIB, Device
 from accuracy_bot.runner.plan import Task
 from tests.builders import attempt, case, results
@@ -57,3 +59,18 @@ def test_workers_spread_over_the_gpus_of_one_kind_as_memory_allows():
     assert slots() == ["0", "1", "0", "1"]
     assert slots(cpus=2) == slots(memory=12 * GIB) == ["0", "1"]
     assert slots(jobs=3) == ["0", "1", "0"]
+
+
+def test_with_no_baseline_the_case_that_took_longest_last_time_starts_first(cli, tmp_path):
+    def order():
+        options = ["--backend", "eager", "--jobs", "1", "--cache-dir", "cache", "--no-resume"]
+        assert cli("run", f"{MODELS}:mlp", f"{MODELS}:nested", *options).returncode == 0
+        return [each.case.model for each in load_results(tmp_path / "results.json").attempts]
+
+    first = order()
+    (manifest,) = tmp_path.glob("cache/kernels/*/manifest.json")
+    cache = Cache(tmp_path / "cache", *manifest.parent.name.split("-")[:2], GIB)
+    assert len(cache.durations) == 2
+    cache.durations = {slug: float(place) for place, slug in enumerate(cache.durations)}
+    cache.close()
+    assert order() == first[::-1]

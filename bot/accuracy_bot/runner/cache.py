@@ -1,4 +1,4 @@
-"""The folder of compiled kernels and calibrated weights that a run may reuse.
+"""The folder of compiled kernels, calibrated weights and durations that a run may reuse.
 
 A run locks one folder, named for its scope and toolchain, so runs never write to each other's.
 On the way out it lists each file with a checksum. The next run deletes whatever does not match
@@ -15,13 +15,14 @@ import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from accuracy_bot.records.errors import InputError
 from accuracy_bot.records.files import MIB, write_atomically
 from accuracy_bot.runner.request import MAIN_SCOPE
 
 MANIFEST = "manifest.json"
+DURATIONS = "durations.json"
 TRITON_GROUP = "__grp__"
 # What was written this close to a worker's death may be incomplete.
 SUSPECT_SECONDS = 2.0
@@ -48,12 +49,15 @@ class Cache:
                 f"--cache-dir {root}: {error.strerror}. Choose a folder that can be written."
             ) from None
         self._opened = time.time()
+        # The CPU seconds of each case when it was last measured in full.
+        self.durations: dict[str, float] = _mapping_in(self.folder / DURATIONS)
 
     def note_death(self) -> None:
         self._deaths.append(time.time())
 
     def close(self) -> None:
         with self._lock, contextlib.suppress(OSError, InputError):
+            write_atomically(self.folder / DURATIONS, json.dumps(self.durations))
             write_atomically(self.folder / MANIFEST, json.dumps(self._seal()))
             self._evict()
 
@@ -95,7 +99,7 @@ def _try_lock(folder: Path) -> IO[bytes] | None:
 
 
 def _drop_damaged(folder: Path) -> Manifest:
-    listed = _manifest(folder)
+    listed = _mapping_in(folder / MANIFEST)
     verified = {}
     for name, path in _files(folder):
         if path.is_file() and not path.is_symlink() and listed.get(name) == _checksum(path):
@@ -131,9 +135,9 @@ def _group_of_neighbours(group: Path) -> str | None:
     return None
 
 
-def _manifest(folder: Path) -> Manifest:
+def _mapping_in(path: Path) -> dict[str, Any]:
     with contextlib.suppress(OSError, ValueError, TypeError):
-        return dict(json.loads((folder / MANIFEST).read_bytes()))
+        return dict(json.loads(path.read_bytes()))
     return {}
 
 

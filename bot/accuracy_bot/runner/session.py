@@ -148,6 +148,8 @@ class Session:
         main: Attempt | None = None,
     ) -> Measured:
         finished, log = self.run_job(task, job, timeout, env)
+        if (done := finished.first(Done)) and not main:
+            self.cache.durations[task.slug] = done.cpu_seconds
         name = f"{self.logs.name}/{log.name}"
         attempts = read_attempts(task, finished, self.commit, name, tail(log, MIB // 16), main)
         files = frozenset(path for event in finished.of(FilesRead) for path in event.paths)

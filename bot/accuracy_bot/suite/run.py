@@ -1,5 +1,6 @@
 """Measure a suite, writing results as it goes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -95,7 +96,11 @@ def _split(session: Session) -> tuple[list[Planned], list[Task]]:
         Planned(case=task.case, shard=_shard_name(shard and (number, total)))
         for task, number in zip(tasks, assigned, strict=True)
     ]
-    return plan, [tasks[each] for each in shards.longest_first(seconds) if assigned[each] == index]
+    own = [tasks[each] for each in shards.longest_first(seconds) if assigned[each] == index]
+    if not session.request.baseline:
+        # Other shards have other caches, so this can decide only the order.
+        own.sort(key=lambda task: -session.cache.durations.get(task.slug, math.inf))
+    return plan, own
 
 
 def _new_failures(session: Session, journal: Journal) -> list[CaseResult]:

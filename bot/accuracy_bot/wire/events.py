@@ -257,6 +257,9 @@ class CommandEnded:
 class Done:
     """The job ended by itself."""
 
+    # Of its own process, so without the wait for a compiler that a warm cache saves.
+    cpu_seconds: float = 0.0
+
 
 Answer = (
     Installed | NamesChecked | Envelope | Bisection | ModuleSearch | OperatorSearch | KernelScript

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -34,7 +35,7 @@ def run(job: jobs.Job, events_file: str) -> None:
     events = EventLog(events_file)
     with contextlib.suppress(Stop):
         HANDLERS[type(job)](job, events)
-    events.send(Done())
+    events.send(Done(time.process_time()))
 
 
 def preload() -> None:
