@@ -14,7 +14,7 @@ import itertools
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import getitem
@@ -188,7 +188,7 @@ class Inductor:
 
 
 def _add_probe(
-    final: FinalGraph, lowering: Any, written: Iterable[Any], copies: dict[str, fx.Node]
+    final: FinalGraph, lowering: Any, written: Collection[Any], copies: dict[str, fx.Node]
 ) -> None:
     stored = [each for each in written if _outlives_its_kernel(each, lowering)]
     final.stored += len(stored)
@@ -201,6 +201,12 @@ def _add_probe(
             final.probed.setdefault(name, bool(each.defining_op.is_extern()))
         elif buffer in final.sums:
             sums.append((buffer, buffer))
+    for each in written:
+        # This one draws into a buffer that was stored before it.
+        if type(each.node).__name__ == "InplaceBernoulliFallback":
+            drawn = max(n for n in each.node.origins if "bernoulli" in str(n.target))
+            nodes.append((drawn.name, each.node.inputs[0].codegen_reference()))
+            final.probed[drawn.name] = True
     # A sum comes before its quotient, after which what it was made from is let go.
     if pairs := ", ".join(f"({name!r}, {buffer})" for name, buffer in sums + nodes):
         # The number keeps apart two graphs that differ only in their constants.
