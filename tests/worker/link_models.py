@@ -1,5 +1,6 @@
 """Faults in Inductor that are smaller than 16-bit rounding, and sound models that look like one."""
 
+import os
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
@@ -210,6 +211,36 @@ def tossed():
 def wrongly_tossed():
     faults.in_decomposition("gelu", 1e-2)
     return lambda x: torch.bernoulli(x.sigmoid()) * functional.gelu(x), (torch.randn(64, 100),)
+
+
+def dropped_path():
+    def residual(x):
+        return x + x.erf() * x.new_empty(64, 1).bernoulli_(0.7)
+
+    return residual, (torch.randn(64, 1024),)
+
+
+def wrong_behind_a_dropped_path():
+    faults.in_lowering("erf", 3e-3)
+    return dropped_path()
+
+
+_LIBRARY.define("noisy(Tensor x) -> Tensor")
+_LIBRARY.impl(
+    "noisy",
+    lambda x: x + torch.tensor(list(os.urandom(x.numel()))).to(x).view_as(x) / 256,
+    "CompositeExplicitAutograd",
+)
+_LIBRARY.impl("noisy", torch.empty_like, "Meta")
+
+
+def unrepeatable():
+    return lambda x: torch.ops.link_models.noisy(x.sin()).erf(), (torch.randn(64, 32),)
+
+
+def wrong_and_unrepeatable():
+    faults.in_lowering("erf", 3e-3)
+    return unrepeatable()
 
 
 def raced():

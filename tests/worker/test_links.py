@@ -31,6 +31,7 @@ SOUND = {
     "normed": ("normed", HALF),
     "divided_first": ("divided_first", HALF),
     "large_sums": ("large_sums", {"dtype": "float16"}),
+    "dropped_path": ("dropped_path", HALF),
 }
 FAULTS = {
     "wrong_gradient": (AMP, "rewrite", "aten.gelu_backward"),
@@ -48,6 +49,7 @@ OBSCURED = {
     "wrong_in_a_small_buffer": (HALF, "aten.sigmoid"),
     "wrong_in_a_sum": (HALF, "aten.var_mean"),
     "wrongly_tossed": (HALF, "aten.gelu"),
+    "wrong_behind_a_dropped_path": (HALF, "aten.erf"),
 }
 OTHERS = {
     "wrong_capture": HALF | {"backend": "eager"},
@@ -59,6 +61,8 @@ OTHERS = {
     "tossed": HALF,
     "first_write_wins": {},
     "wrong_beside_a_race": {},
+    "unrepeatable": HALF | {"non_deterministic": True},
+    "wrong_and_unrepeatable": HALF | {"non_deterministic": True},
 }
 
 
@@ -115,7 +119,7 @@ def test_the_sum_of_a_mean_or_a_variance_is_compared_too(attempts, name):
     assert kernels.compared == kernels.total > 1
 
 
-@pytest.mark.parametrize("name", ["far_from_zero", "tossed", "first_write_wins"])
+@pytest.mark.parametrize("name", ["far_from_zero", "tossed", "first_write_wins", "dropped_path"])
 def test_the_links_allow_what_a_sound_kernel_may_do(attempts, name):
     found = attempts[name].close_look.links[1:]
     assert [(each.departures, each.gaps, each.error) for each in found] == [((), (), None)] * 2
@@ -130,6 +134,14 @@ def test_runs_that_differ_excuse_no_rewrite_or_kernel(attempts):
     for name, verdict in (expected | {"inference": "pass"}).items():
         limits = attempts[name].limits.model_copy(update={"non_deterministic": True})
         assert judged(attempts[name].model_copy(update={"limits": limits})).verdict == verdict
+
+
+def test_the_graphs_are_checked_though_eager_does_not_repeat_itself(attempts):
+    sound, wrong = attempts["unrepeatable"], attempts["wrong_and_unrepeatable"]
+    assert (sound.eager_runs_differ, wrong.eager_runs_differ) == (True, True)
+    assert states(judged(sound)) == {"capture": None, "rewrite": "holds", "kernels": "holds"}
+    assert judged(sound).verdict == "pass"
+    assert (judged(wrong).verdict, judged(wrong).diagnosis.operator) == ("fail", "aten.erf")
 
 
 def test_a_rewrite_that_is_exact_on_paper_and_loses_digits_is_red(attempts):

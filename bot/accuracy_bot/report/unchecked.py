@@ -15,8 +15,6 @@ def sentences(shown: Assessment) -> list[str]:
         found.append(
             "The config says that two runs of it differ, so no difference from eager is a finding."
         )
-        if attempt.eager_runs_differ and not look:
-            found.append("Two eager runs did differ, so its compile was not checked from inside.")
     if look:
         found += [*look.left_out, *look.warnings]
     return list(dict.fromkeys([*found, *links.unchecked(shown.evidence), *_by_protocol(attempt)]))

@@ -65,7 +65,7 @@ def read_attempts(
     if not finished.of(events.Done):
         fault = _fault_of_death(finished, log_tail)
         death = _death(finished, log_tail[-_LAST_WORDS:])
-        if made and made[-1].complete and not (made[-1].close_look or start.eager_runs_differ):
+        if made and made[-1].complete and not made[-1].close_look:
             made[-1] = _cut_short(made[-1], finished, death["error"], fault)
         else:
             made.append(start.model_copy(update=death))

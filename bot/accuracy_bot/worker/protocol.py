@@ -181,6 +181,12 @@ def _compiled_run(
         compared = _with_figures(compared, case, compiled)
     events.send(replace(compared, torch_seconds=_torch_seconds(events)))
     if case.eager_differs:
+        # No run can be held against another, but a graph's links need no eager.
+        with events.stage(INSIDE):
+            links = tuple(inside.check_graphs() if inside else ())
+        events.send(
+            LookedCloser((), "judged", True, (), None, None, _torch_seconds(events), links=links)
+        )
         return
     with events.stage(CLOSE_LOOK):
         if is_last:
