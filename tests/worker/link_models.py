@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch._inductor import lowering
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 faults = SimpleNamespace(**runpy.run_path(f"{Path(__file__).parents[2]}/benchmarks/faults.py"))
 
@@ -215,7 +216,8 @@ def wrongly_tossed():
 
 def dropped_path():
     def residual(x):
-        return x + x.erf() * x.new_empty(64, 1).bernoulli_(0.7)
+        first, second = (x.new_empty(64, 1).bernoulli_(0.7) for _ in range(2))
+        return x * first + x.erf() * second
 
     return residual, (torch.randn(64, 1024),)
 
@@ -223,6 +225,52 @@ def dropped_path():
 def wrong_behind_a_dropped_path():
     faults.in_lowering("erf", 3e-3)
     return dropped_path()
+
+
+def masked_sideways():
+    def mask(x):
+        x = x.mT.erf()
+        return x * torch.empty_like(x).bernoulli_(0.8) + torch.empty_like(x).normal_()
+
+    return mask, (torch.randn(64, 32),)
+
+
+def draws_in_eager():
+    def mask(x):
+        return torch._dynamo.disable(lambda: x.mT.clone().bernoulli_(0.8), recursive=False)()
+
+    return lambda x: mask(x).erf(), (torch.randn(64, 32),)
+
+
+class _Checkpointed(nn.Sequential):
+    def forward(self, x):
+        return checkpoint(super().forward, x, use_reentrant=False)
+
+
+def checkpointed():
+    return _Checkpointed(nn.Linear(32, 32), nn.Dropout(0.2), Block()), (torch.randn(64, 32),)
+
+
+def wrong_in_a_checkpoint():
+    faults.in_decomposition("gelu_backward", 2e-3)
+    return checkpointed()
+
+
+def wrong_kernel_in_a_checkpoint():
+    faults.in_lowering("erf", 5e-3)
+    return checkpointed()
+
+
+def changes_a_weight():
+    def grow(graph):
+        weight = max(graph.find_nodes(op="placeholder"), key=lambda n: n.meta["val"].numel())
+        with graph.inserting_before(graph.output_node()):
+            grown = graph.call_function(torch.ops.aten.mul.Tensor, (weight, 1.0001))
+            written = graph.call_function(torch.ops.aten.copy_.default, (weight, grown))
+        grown.meta["val"] = written.meta["val"] = weight.meta["val"]
+
+    torch._inductor.config.post_grad_custom_post_pass = grow
+    return block()
 
 
 _LIBRARY.define("noisy(Tensor x) -> Tensor")

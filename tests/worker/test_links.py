@@ -32,6 +32,8 @@ SOUND = {
     "divided_first": ("divided_first", HALF),
     "large_sums": ("large_sums", {"dtype": "float16"}),
     "dropped_path": ("dropped_path", HALF),
+    "masked_sideways": ("masked_sideways", {}),
+    "checkpointed": ("checkpointed", AMP),
 }
 FAULTS = {
     "wrong_gradient": (AMP, "rewrite", "aten.gelu_backward"),
@@ -50,6 +52,8 @@ OBSCURED = {
     "wrong_in_a_sum": (HALF, "aten.var_mean"),
     "wrongly_tossed": (HALF, "aten.gelu"),
     "wrong_behind_a_dropped_path": (HALF, "aten.erf"),
+    "wrong_in_a_checkpoint": (AMP, "aten.gelu_backward"),
+    "wrong_kernel_in_a_checkpoint": (AMP, "aten.erf"),
 }
 OTHERS = {
     "wrong_capture": HALF | {"backend": "eager"},
@@ -61,6 +65,8 @@ OTHERS = {
     "tossed": HALF,
     "first_write_wins": {},
     "wrong_beside_a_race": {},
+    "changes_a_weight": {},
+    "draws_in_eager": {},
     "unrepeatable": HALF | {"non_deterministic": True},
     "wrong_and_unrepeatable": HALF | {"non_deterministic": True},
 }
@@ -119,7 +125,9 @@ def test_the_sum_of_a_mean_or_a_variance_is_compared_too(attempts, name):
     assert kernels.compared == kernels.total > 1
 
 
-@pytest.mark.parametrize("name", ["far_from_zero", "tossed", "first_write_wins", "dropped_path"])
+@pytest.mark.parametrize(
+    "name", ["far_from_zero", "tossed", "first_write_wins", "dropped_path", "checkpointed"]
+)
 def test_the_links_allow_what_a_sound_kernel_may_do(attempts, name):
     found = attempts[name].close_look.links[1:]
     assert [(each.departures, each.gaps, each.error) for each in found] == [((), (), None)] * 2
@@ -139,9 +147,20 @@ def test_runs_that_differ_excuse_no_rewrite_or_kernel(attempts):
 def test_the_graphs_are_checked_though_eager_does_not_repeat_itself(attempts):
     sound, wrong = attempts["unrepeatable"], attempts["wrong_and_unrepeatable"]
     assert (sound.eager_runs_differ, wrong.eager_runs_differ) == (True, True)
-    assert states(judged(sound)) == {"capture": None, "rewrite": "holds", "kernels": "holds"}
+    assert states(judged(sound)) == {"capture": None, "rewrite": None, "kernels": "holds"}
+    assert "vary from call to call" in sound.close_look.links[0].gaps[0]
     assert judged(sound).verdict == "pass"
     assert (judged(wrong).verdict, judged(wrong).diagnosis.operator) == ("fail", "aten.erf")
+
+
+def test_dynamo_is_not_blamed_for_a_weight_that_a_pass_changes(attempts):
+    found = judged(attempts["changes_a_weight"])
+    assert (found.diagnosis.stage, found.finding.link) == ("rewrite", "rewrite")
+
+
+def test_what_orders_the_draws_is_not_compiled_itself(attempts):
+    found = attempts["draws_in_eager"]
+    assert (judged(found).verdict, found.close_look.links[1].total) == ("pass", 1)
 
 
 def test_a_rewrite_that_is_exact_on_paper_and_loses_digits_is_red(attempts):

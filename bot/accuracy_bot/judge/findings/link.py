@@ -29,7 +29,8 @@ class BrokenLink(Finding):
 
     @classmethod
     def find(cls, here: Evidence) -> Iterator["BrokenLink"]:
-        for link, figures in here.links.items():
+        # The capture comes last, since it runs on weights that wrong code may have changed.
+        for link, figures in sorted(here.links.items(), key=lambda each: each[0] == "capture"):
             for each in figures.departures:
                 if each.excess > here.most_excess(link):
                     yield cls(_in_words(link, each), link=link, departure=each)

@@ -136,6 +136,15 @@ class Graph:
         self.is_frozen = is_freezing and not torch.is_grad_enabled()
 
 
+def _with_eagers_checkpoints() -> Any:
+    """Dynamo's are only for a backend to trace: run as they are, they draw other dropout masks."""
+    module: Any = importlib.import_module("torch.utils.checkpoint")
+    original = module.checkpoint
+    return patch.object(
+        module, "checkpoint", lambda *args, **_: original(*args, use_reentrant=False)
+    )
+
+
 def held_by(graph: torch.fx.GraphModule) -> list[torch.Tensor]:
     """The tensors that it does not take as inputs, as an optimiser's graph its state."""
     held = (attrgetter(node.target)(graph) for node in graph.graph.find_nodes(op="get_attr"))
@@ -235,7 +244,8 @@ class Graphs:
 
         def run(*inputs: Any) -> Any:
             if self._is_bypassed:
-                return untouched.module(*inputs)
+                with _with_eagers_checkpoints():
+                    return untouched.module(*inputs)
             if (
                 shape := repr([getattr(each, "shape", each) for each in leaves_in(inputs)])
             ) not in shapes:

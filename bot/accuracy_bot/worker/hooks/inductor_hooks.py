@@ -83,7 +83,7 @@ class Inductor:
         self.problem: str | None = None
         self._lowering: dict[int, FinalGraph] = {}
         self._written: dict[int, dict[str, Any]] = defaultdict(dict)
-        # By graph, the node that each copy holds. Inductor does not label these.
+        # By graph, the node that each copy or mask holds. Inductor does not label these.
         self._copies: WeakKeyDictionary[Any, dict[str, fx.Node]] = WeakKeyDictionary()
         self._sums: WeakKeyDictionary[Any, dict[str, tuple[str, float]]] = WeakKeyDictionary()
 
@@ -141,9 +141,14 @@ class Inductor:
         return module
 
     def _lower(self, original: Any, lowering: Any, node: fx.Node) -> Any:
-        """A mean or a variance is stored as a sum, which each kernel that reads it divides."""
+        """Finds the buffers that hold a node and do not say so."""
+        with self._harmless():
+            earlier = len(lowering.buffers)
         value = original(lowering, node)
         with self._harmless():
+            for each in filter(_draws_in_place, lowering.buffers[earlier:]):
+                self._copies.setdefault(lowering, {})[each.get_name()] = node
+            # A mean or a variance is stored as a sum, which each kernel that reads it divides.
             whole = node.args[0] if node.target is getitem else node
             count = _count_divided_by(whole, node)
             read = [*value.get_read_names()] if count else []
@@ -202,9 +207,7 @@ def _add_probe(
         elif buffer in final.sums:
             sums.append((buffer, buffer))
     for each in written:
-        # This one draws into a buffer that was stored before it.
-        if type(each.node).__name__ == "InplaceBernoulliFallback":
-            drawn = max(n for n in each.node.origins if "bernoulli" in str(n.target))
+        if _draws_in_place(each.node) and (drawn := copies.get(each.get_name())):
             nodes.append((drawn.name, each.node.inputs[0].codegen_reference()))
             final.probed[drawn.name] = True
     # A sum comes before its quotient, after which what it was made from is let go.
@@ -212,6 +215,11 @@ def _add_probe(
         # The number keeps apart two graphs that differ only in their constants.
         line = f"if probe := globals().get({_PROBE!r}): probe([{pairs}])  # {next(_NUMBERS)}"
         lowering.wrapper_code.writeline(line)
+
+
+def _draws_in_place(kernel: Any) -> bool:
+    """Its mask goes into a buffer that was stored before it."""
+    return type(kernel).__name__ == "InplaceBernoulliFallback"
 
 
 def _count_divided_by(whole: Any, node: fx.Node) -> float | None:

@@ -12,6 +12,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -24,6 +25,10 @@ import torch.utils._pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 _IN_PLACE_ARITHMETIC = {"add", "sub", "mul", "div", "addcmul", "addcdiv", "lerp", "index_add"}
+_DRAW_IN_PLACE = (
+    *("bernoulli_", "uniform_", "normal_", "random_"),
+    *("exponential_", "geometric_", "cauchy_", "log_normal_"),
+)
 _TEMPLATES = ("TritonTemplateCaller", "CppTemplateCaller", "DataProcessorChoiceCallerWrapper")
 _SLOW_IMPORTS = (
     "sympy.physics.units",
@@ -148,11 +153,11 @@ def autotune_to_templates() -> None:
 
 def cache_graphs_in(folder: str) -> None:
     """Turn on the local graph caches that users have, in a folder that no other compile sees."""
-    for config, name, module, cache in _GRAPH_CACHES:
-        owner = getattr(importlib.import_module(module), cache)
+    for config, name, module, kind in _GRAPH_CACHES:
+        owner = getattr(importlib.import_module(module), kind)
         # Were it renamed, the shared folder would serve stale graphs without a word.
         if not hasattr(owner, "_get_tmp_dir"):
-            raise RuntimeError(f"this torch's {cache} cannot be given a folder of its own")
+            raise RuntimeError(f"this torch's {kind} cannot be given a folder of its own")
         owner._get_tmp_dir = staticmethod(lambda place=str(Path(folder, name)): place)
         config._config[name].env_value_force = True
 
@@ -177,6 +182,28 @@ def reset() -> None:
 
 def draws_as_eager() -> bool:
     return bool(torch._inductor.config.fallback_random)
+
+
+@cache
+def draw_alike_in_any_layout() -> Any:
+    """Eager fills a tensor in the order of its memory, and a compiler may lay that out otherwise.
+
+    Either draw is valid, so from now on each is made as for a contiguous tensor. The result holds
+    the registrations. They come after tracing in the dispatcher, and so change no graph.
+    """
+    here = torch._C.DispatchKey.BackendSelect
+
+    def draw(operator: Any, keys: Any, tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        drawn = tensor.contiguous() if tensor.layout == torch.strided else tensor
+        operator.redispatch(keys.remove(here), drawn, *args, **kwargs)
+        return tensor if drawn is tensor else tensor.copy_(drawn)
+
+    library = torch.library.Library("aten", "IMPL")
+    for packet in (getattr(torch.ops.aten, name) for name in _DRAW_IN_PLACE):
+        for operator in (getattr(packet, name) for name in packet.overloads()):
+            kernel = partial(torch.compiler.disable(draw), operator)
+            library.impl(operator, kernel, here.name, with_keyset=True)
+    return library
 
 
 def has_cuda_graphs(device: torch.device) -> bool:
@@ -408,6 +435,11 @@ def memory_of(tensor: torch.Tensor) -> tuple[int, int]:
 def is_higher_order(target: Any) -> bool:
     """Whether it takes a graph or a kernel, as torch.cond does."""
     return isinstance(target, torch._ops.HigherOrderOperator)
+
+
+def draws_for_a_checkpoint(target: Any) -> bool:
+    """Whether it runs a random operator, and saves or restores the generator's state."""
+    return is_higher_order(target) and target.name().endswith("_rng_state")
 
 
 def is_torchs_operator(target: Any) -> bool:

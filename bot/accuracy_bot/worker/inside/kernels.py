@@ -255,7 +255,8 @@ def _changed_behind_the_graph(graph: fx.Graph, order: dict[fx.Node, int]) -> tup
     results: Changers = {}
     for node in graph.nodes:
         written = torch_internals.written_by(node.target, node.args, node.kwargs)
-        if torch_internals.is_higher_order(node.target):
+        is_draw = torch_internals.draws_for_a_checkpoint(node.target)
+        if torch_internals.is_higher_order(node.target) and not is_draw:
             written = node.all_input_nodes
         for base in written:
             while torch_internals.is_operator(base.target) and base.target.is_view:

@@ -24,6 +24,7 @@ from ..hooks.dynamo_hooks import GraphRun
 from ..hooks.inductor_hooks import FinalGraph, Inductor
 from . import departure, wide
 from .chance import Chance, check_origin
+from .place import name_of
 from .replay import named_inputs, replay
 from .twins import CannotFollow, Twins
 
@@ -56,7 +57,8 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigure
         name: policy.CONSTANT_ERROR * each + policy.SHARE_OF_EAGERS_ERROR * before.errors[name]
         for name, each in sizes.items()
     }
-    if max(_excesses(gaps, allowed).values(), default=0) > 1:
+    excesses = _excesses(gaps, allowed)
+    if (at_first := _worst(excesses)) > 1:
         # A constant that was worked out ahead is rounded, as is the result of an operator that
         # has no float64. Neither is a fault, so measure what they can do.
         one_sided = before.narrow ^ after.narrow
@@ -67,16 +69,18 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigure
             _gaps(before, sides.dynamos(one_sided)),
             _gaps(after, sides.inductors(before.unit, one_sided)),
         )
-        allowed = {
-            name: each + sum(m.get(name, 0) for m in moved) for name, each in allowed.items()
-        }
-    excesses = _excesses(gaps, allowed)
+        wider = {name: each + sum(m.get(name, 0) for m in moved) for name, each in allowed.items()}
+        excesses = _excesses(gaps, wider)
+        if before.narrow and at_first > policy.MAX_LINK_EXCESS >= _worst(excesses):
+            repeated = _excesses(_gaps(before, sides.dynamos()), allowed)
+            if _worst(repeated) > policy.MAX_LINK_EXCESS:
+                raise CannotFollow("an operator whose results vary from call to call")
     ratios = (
         float(each[0] / max(before.errors[name][0], policy.CONSTANT_ERROR * sizes[name][0], 1e-30))
         for name, each in after.errors.items()
         if name in sizes and wide.is_inexact(before.exact[name])
     )
-    excess = max(excesses.values(), default=0.0)
+    excess = _worst(excesses)
     found = LinkFigures("rewrite", 1, 1, excess, rounding_ratio=max(ratios, default=0.0))
     if excess <= policy.MAX_LINK_EXCESS:
         return found
@@ -93,7 +97,9 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigure
 class _Sides:
     def __init__(self, run: GraphRun, inductor: Inductor, device: torch.device) -> None:
         self._run, self._inductor, self._device = run, inductor, device
-        is_random = not run.draws_as_eager and _may_draw(run, device)
+        # A checkpoint draws again in the backward pass, which only made-up numbers can follow.
+        recomputes = any("checkpoint" in name_of(each.target) for each in run.graph.graph.nodes)
+        is_random = (recomputes or not run.draws_as_eager) and _may_draw(run, device)
         self._chance = Chance(device) if is_random else None
         given = snapshot.unwrapped(named_inputs(run.inputs).items())
         self._given = {name: each.detach() for name, each in given}
@@ -197,7 +203,12 @@ def _excesses(gaps: dict[str, torch.Tensor], allowed: dict[str, Any]) -> dict[st
     return {
         name: float((each / (allowed[name] + 1e-30)).nan_to_num(0).max())
         for name, each in gaps.items()
+        if name in allowed
     }
+
+
+def _worst(excesses: dict[str, float]) -> float:
+    return max(excesses.values(), default=0.0)
 
 
 def _sizes(value: torch.Tensor, origin: torch.Tensor | None = None) -> torch.Tensor:

@@ -50,14 +50,13 @@ class Segment:
                     found.add(node)
                     waiting.append(node)
         self.nodes = sorted(found, key=order.__getitem__)
+        source = end
+        while not _is_given(source) and _passes_on(source) and source.args[0] in found:
+            source = source.args[0]
+        if _is_given(source):
+            raise Unknown
         for node in self.nodes:
-            if _is_given(node):
-                raise (
-                    Unknown
-                    if end is node or node in end.all_input_nodes
-                    else Unknown(name_of(node.target))
-                )
-            if _is_unknown(node):
+            if _is_given(node) or _is_unknown(node):
                 raise Unknown(name_of(node.target))
 
     def value(self, arithmetic: Arithmetic, inputs: Mapping[fx.Node, Any]) -> Any:
@@ -225,9 +224,15 @@ def _is_given(node: fx.Node) -> bool:
         whole = name_of(node.args[0].target)
         return "backward" not in whole and any(part in whole for part in _SAVE_WORKSPACES)
     if not torch_internals.is_operator(node.target):
-        return False
+        return torch_internals.draws_for_a_checkpoint(node.target)
     is_empty = "empty" in torch_internals.operator_name(node.target)
     return is_empty or wide.is_random(node.target, node.args, node.kwargs)
+
+
+def _passes_on(node: fx.Node) -> bool:
+    """Whether its values are those of its first argument."""
+    is_view = torch_internals.is_operator(node.target) and torch_internals.only_views(node.target)
+    return is_view or node.target in (getitem, aten.clone.default)
 
 
 def _is_restrided(node: fx.Node) -> bool:
