@@ -161,6 +161,42 @@ def near_ties():
     return lambda x, y: (x * 1.3 + y + 30).argmax(-1), (torch.randn(64, 99), torch.randn(64, 99))
 
 
+class _Sampling(nn.Linear):
+    def forward(self, x):
+        odds = (super().forward(x) / 0.7).sigmoid()
+        return odds, torch.rand_like(odds) < odds
+
+
+def sampled():
+    return _Sampling(64, 64), (torch.randn(1024, 64),)
+
+
+def picked():
+    """A float that goes with each pick, as a token's probability does."""
+
+    def pick(x, y):
+        best = (x * 1.3 + y + 30).argmax(-1, keepdim=True)
+        return best, x.gather(1, best)
+
+    return pick, (torch.randn(64, 99), torch.randn(64, 99))
+
+
+class _Hooked(Block):
+    def forward(self, x):
+        x = self.up(x)
+        x.register_hook(lambda gradient: gradient / 2)
+        return self.down(functional.gelu(x))
+
+
+def hooked():
+    return _Hooked(), (torch.randn(64, 32),)
+
+
+def wrong_beside_a_hook():
+    faults.in_decomposition("gelu_backward", 1e-3)
+    return hooked()
+
+
 def broken_hook():
     from accuracy_bot.worker.hooks import inductor_hooks
 

@@ -34,6 +34,8 @@ SOUND = {
     "dropped_path": ("dropped_path", HALF),
     "masked_sideways": ("masked_sideways", {}),
     "checkpointed": ("checkpointed", AMP),
+    "hooked": ("hooked", AMP),
+    "sampled": ("sampled", AMP),
 }
 FAULTS = {
     "wrong_gradient": (AMP, "rewrite", "aten.gelu_backward"),
@@ -52,6 +54,7 @@ OBSCURED = {
     "wrong_in_a_sum": (HALF, "aten.var_mean"),
     "wrongly_tossed": (HALF, "aten.gelu"),
     "wrong_behind_a_dropped_path": (HALF, "aten.erf"),
+    "wrong_beside_a_hook": (AMP, "aten.gelu_backward"),
     "wrong_in_a_checkpoint": (AMP, "aten.gelu_backward"),
     "wrong_kernel_in_a_checkpoint": (AMP, "aten.erf"),
 }
@@ -59,6 +62,7 @@ OTHERS = {
     "wrong_capture": HALF | {"backend": "eager"},
     "undeclared_mutation": {},
     "near_ties": HALF,
+    "picked": HALF,
     "broken_hook": HALF,
     "spread_that_cancels": {},
     "far_from_zero": {},
@@ -184,6 +188,26 @@ def test_an_argmax_that_rounding_decides_is_green(attempts):
     found = judged(attempts["near_ties"])
     assert (found.outcome.status, found.verdict) == ("fail_accuracy", "pass")
     assert "first at [" in " ".join(notices.warnings(found))
+
+
+def test_a_float_that_follows_such_a_pick_is_excused_only_as_far_as_rounding_explains(attempts):
+    def with_error(least_ratio):
+        """PyTorch's rule fails it on this input, and further inputs leave this ratio."""
+        attempt = attempts["picked"]
+        (picks, floats), table = attempt.tensors, type(attempt.tensors)
+        off = floats._replace(compiled_rmse=0.5, eager_rmse=0.01, close_at=1.0)
+        kept = [each for each in attempt.close_look.tensors if each.name == picks.name]
+        kept.append(off._replace(call="judged", least_ratio=least_ratio))
+        look = attempt.close_look.model_copy(update={"tensors": table(kept)})
+        return attempt.model_copy(update={"tensors": table([picks, off]), "close_look": look})
+
+    assert judged(attempts["picked"]).verdict == "pass"
+    assert [judged(with_error(each)).verdict for each in (1.0, 20.0)] == ["pass", "fail"]
+
+
+def test_a_sample_that_rounding_decides_is_traced_on_the_iteration_that_drew_it(attempts):
+    judged_call = [each for each in attempts["sampled"].close_look.tensors if each.call == "judged"]
+    assert [each.unmoved for each in judged_call if each.differing] == [0]
 
 
 def test_a_hook_that_breaks_is_reported_and_spoils_no_compile(attempts):

@@ -53,7 +53,8 @@ _WORDS = {
     ),
     "graph_left_out": (
         "one of its graphs was left out, since {}",
-        "Check it as a factory, which compares it from outside, or with smaller inputs.",
+        "Check it as a factory, which compares it from outside. If it is too large, give it "
+        "smaller inputs.",
     ),
     "full_disk": (
         "the machine's disk is full",

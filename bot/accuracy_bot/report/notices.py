@@ -39,7 +39,8 @@ def general(comparison: Comparison, base: str = "main") -> list[str]:
     case_results = comparison.cases
     notices = []
     if not any(result.was_checked for result in case_results):
-        notices.append("This run checked nothing.")
+        in_part = any(each.outcome and each.outcome.shown.evidence.links for each in case_results)
+        notices.append(f"This run checked {'no case in full' if in_part else 'nothing'}.")
     if dropped := comparison.dropped_targets:
         notices.append(
             f"Dropped: {base} also runs on {', '.join(dropped[:10])}, and this run did not."

@@ -78,13 +78,23 @@ class BrokenLink(Finding):
         found = [here.find(None, each.name) for each in failing]
         moved = [each for each in found if each and (each.reached or 0) > policy.MAX_UNMOVED_SHARE]
         is_shown = here.is_finished and here.holds_throughout("rewrite", "kernels")
-        if not (is_shown and moved and len(moved) == len(found)):
+        rest = (each for each in found if each not in moved)
+        if not (is_shown and moved and all(each and _follows_a_pick(each, here) for each in rest)):
             return None
         first = moved[0]
         return (
             f"PyTorch's rule fails it, since {first.name[:200]} differs from eager's, first at "
             f"{_position(first)}. Rounding decides that value, and the compile is right."
         )
+
+
+def _follows_a_pick(tensor: Figures, here: Evidence) -> bool:
+    """Whether a float's error is no more than another pick gives, as a token's probability is."""
+    if tensor.compiled_rmse is None or tensor.misplaced:
+        return False
+    if tensor.envelope is None:
+        return here.sensitivity.steady_ratio(tensor) <= policy.RAISED_RATIO
+    return here.excess(tensor) <= policy.MAX_ROUNDING_EXCESS
 
 
 def is_proved_rounding(here: Evidence) -> bool:

@@ -142,7 +142,7 @@ class CloseLook:
                 with self._trying("further_inputs", name):
                     self._try_further_inputs(name, examined, examined.call)
                 with self._trying("envelope", name):
-                    self._hold_against_rounding(examined, examined.call)
+                    self._hold_against_rounding(name, examined, examined.call)
 
     def figures(self, whole_main_call: bool) -> tuple[Figures, ...]:
         """Of each call, what stands out, and the highest ratio as a bound on the rest."""
@@ -258,8 +258,7 @@ class CloseLook:
         ]
         if not lucky:
             return []
-        if name == "judged" and not self._case.repeats:
-            call = replace(call, iterations=iterations_for(self._case.subject))
+        call = self._as_it_was(name, call)
         result = self.calls.repeat(call)
         hashes = _hashes(result, lucky)
         changed = [key for key in lucky if hashes[key] != examined.hashes[key]]
@@ -268,6 +267,12 @@ class CloseLook:
         start, eager = self.calls.follow()
         again = self._measure(changed, self._exact(call, start), eager, result)
         return [key for key, each in again.items() if not limits.is_raised(each.figures)]
+
+    def _as_it_was(self, name: CallName, call: Call) -> Call:
+        """One iteration has errors of the judged one's size, but other draws and other flips."""
+        if name == "judged" and not self._case.repeats:
+            return replace(call, iterations=iterations_for(self._case.subject))
+        return call
 
     def _could_be_luck(self, found: Figures) -> bool:
         return further_inputs.could_be_luck(found, self._recipe)
@@ -298,7 +303,7 @@ class CloseLook:
         is_most = self._recipe.sensitivity.is_mostly_error(found)
         return is_most and might_fail(found, self._recipe.tolerance)
 
-    def _hold_against_rounding(self, examined: _Examined, call: Call) -> None:
+    def _hold_against_rounding(self, name: CallName, examined: _Examined, call: Call) -> None:
         case, found, limits = self._case, examined.found, self._recipe.sensitivity
         floats = {
             key: examined.measured[key].elements
@@ -312,7 +317,9 @@ class CloseLook:
                 found[key] = found[key]._replace(envelope=moved)
         integers = {key: examined.measured[key] for key, each in found.items() if each.differing}
         if integers:
-            counted = envelope.of_integers(case, call, integers, examined.start)
+            counted = envelope.of_integers(
+                case, self._as_it_was(name, call), integers, examined.start
+            )
             for key, (unmoved, reached) in counted.items():
                 found[key] = found[key]._replace(unmoved=unmoved, reached=reached)
 

@@ -30,6 +30,8 @@ from .twins import CannotFollow, Twins
 
 # These only say how to compile or what to save, and their first argument is the graph.
 _TRANSPARENT = ("tag_activation_checkpoint", "wrap_activation_checkpoint", "wrap")
+# These call their graphs as eager would, so each operator in them is seen.
+_IN_PYTHON = ("autograd_function_apply", "register_hook")
 Note = Callable[[fx.Node, Any], None]
 
 
@@ -171,7 +173,7 @@ class _Interpreter(fx.Interpreter):  # type: ignore[misc]
         if self._chance and name == "run_with_rng_state":
             with patch.object(self._chance, "is_repeating", True):
                 return args[1](*args[2:], **kwargs)
-        is_graph_of_its_own = torch_internals.is_higher_order(target) and "autograd" not in name
+        is_graph_of_its_own = torch_internals.is_higher_order(target) and name not in _IN_PYTHON
         if is_graph_of_its_own or inductor_hooks.is_lowering(target):
             raise CannotFollow(name)
         if "inductor_seed" in name and not self._chance:
