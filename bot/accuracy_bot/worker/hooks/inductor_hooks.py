@@ -83,8 +83,8 @@ class Inductor:
         self.problem: str | None = None
         self._lowering: dict[int, FinalGraph] = {}
         self._written: dict[int, dict[str, Any]] = defaultdict(dict)
-        # By graph, the node that each copy or mask holds. Inductor does not label these.
-        self._copies: WeakKeyDictionary[Any, dict[str, fx.Node]] = WeakKeyDictionary()
+        # By graph, the node that each copy or mask holds.
+        self._unlabelled: WeakKeyDictionary[Any, dict[str, fx.Node]] = WeakKeyDictionary()
         self._sums: WeakKeyDictionary[Any, dict[str, tuple[str, float]]] = WeakKeyDictionary()
 
     @contextlib.contextmanager
@@ -147,7 +147,7 @@ class Inductor:
         value = original(lowering, node)
         with self._harmless():
             for each in filter(_draws_in_place, lowering.buffers[earlier:]):
-                self._copies.setdefault(lowering, {})[each.get_name()] = node
+                self._unlabelled.setdefault(lowering, {})[each.get_name()] = node
             # A mean or a variance is stored as a sum, which each kernel that reads it divides.
             whole = node.args[0] if node.target is getitem else node
             count = _count_divided_by(whole, node)
@@ -167,7 +167,7 @@ class Inductor:
             for node in getattr(lowering.current_node, "all_input_nodes", ()):
                 # Another user may work the value out for itself, with other roundings.
                 if lowering.env.get(node) is args[0] and len(node.users) == 1:
-                    self._copies.setdefault(lowering, {})[copied.get_name()] = node
+                    self._unlabelled.setdefault(lowering, {})[copied.get_name()] = node
         return copied
 
     def _mark_run(self, original: Any, node: Any) -> None:
@@ -181,7 +181,7 @@ class Inductor:
             lowering = _current_lowering()
             final, written = self._lowering.get(id(lowering)), self._written.pop(id(lowering), {})
             if final and final.has_python_wrapper:
-                _add_probe(final, lowering, written.values(), self._copies.get(lowering, {}))
+                _add_probe(final, lowering, written.values(), self._unlabelled.get(lowering, {}))
         original(scheduler)
 
     @contextlib.contextmanager
@@ -193,21 +193,21 @@ class Inductor:
 
 
 def _add_probe(
-    final: FinalGraph, lowering: Any, written: Collection[Any], copies: dict[str, fx.Node]
+    final: FinalGraph, lowering: Any, written: Collection[Any], unlabelled: dict[str, fx.Node]
 ) -> None:
     stored = [each for each in written if _outlives_its_kernel(each, lowering)]
     final.stored += len(stored)
     sums, nodes = [], []
     for each in stored:
         buffer = each.get_name()
-        if name := _node_in(each, lowering, copies):
+        if name := _node_in(each, lowering, unlabelled):
             nodes.append((name, buffer))
             # A later buffer of the same node is a copy.
             final.probed.setdefault(name, bool(each.defining_op.is_extern()))
         elif buffer in final.sums:
             sums.append((buffer, buffer))
     for each in written:
-        if _draws_in_place(each.node) and (drawn := copies.get(each.get_name())):
+        if _draws_in_place(each.node) and (drawn := unlabelled.get(each.get_name())):
             nodes.append((drawn.name, each.node.inputs[0].codegen_reference()))
             final.probed[drawn.name] = True
     # A sum comes before its quotient, after which what it was made from is let go.
@@ -271,14 +271,14 @@ def _outlives_its_kernel(buffer: Any, lowering: Any) -> bool:
     return bool(buffer.node.has_tensor_output()) and not (is_gone or buffer.get_mutations())
 
 
-def _node_in(buffer: Any, lowering: Any, copies: dict[str, fx.Node]) -> str | None:
+def _node_in(buffer: Any, lowering: Any, unlabelled: dict[str, fx.Node]) -> str | None:
     """A buffer that is changed later is labelled with the node that changes it."""
     names = (buffer.get_name(), *buffer.get_aliases())
     if any(
         each in lowering.mutated_buffers or each in lowering.wrapper_code.freed for each in names
     ):
         return None
-    node = buffer.node.get_origin_node() or copies.get(buffer.get_name())
+    node = buffer.node.get_origin_node() or unlabelled.get(buffer.get_name())
     return str(node.name) if node and node.graph is lowering.module.graph else None
 
 

@@ -61,18 +61,10 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigure
     }
     excesses = _excesses(gaps, allowed)
     if (at_first := _worst(excesses)) > 1:
-        # A constant that was worked out ahead is rounded, as is the result of an operator that
-        # has no float64. Neither is a fault, so measure what they can do.
-        one_sided = before.narrow ^ after.narrow
-        if run.draws_as_eager and any("bernoulli" in each for each in one_sided):
+        if run.draws_as_eager and any("bernoulli" in e for e in before.narrow ^ after.narrow):
             # One side held its draws against rounded odds. Made-up draws need no rounding.
             return check(replace(run, draws_as_eager=False), inductor, device)
-        moved = (
-            _gaps(before, sides.dynamos(one_sided)),
-            _gaps(after, sides.inductors(before.unit, one_sided)),
-        )
-        wider = {name: each + sum(m.get(name, 0) for m in moved) for name, each in allowed.items()}
-        excesses = _excesses(gaps, wider)
+        excesses = _excesses(gaps, _with_unavoidable_roundings(allowed, sides, before, after))
         if before.narrow and at_first > policy.MAX_LINK_EXCESS >= _worst(excesses):
             repeated = _excesses(_gaps(before, sides.dynamos()), allowed)
             if _worst(repeated) > policy.MAX_LINK_EXCESS:
@@ -94,6 +86,18 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigure
     sides.dynamos(search=search)
     sides.inductors(before.unit, note=search.note_node)
     return replace(found, departures=(Departure(excess, error, search.place()),))
+
+
+def _with_unavoidable_roundings(
+    allowed: dict[str, Any], sides: _Sides, before: _Side, after: _Side
+) -> dict[str, Any]:
+    """A constant that was worked out ahead is rounded, as is an operator that has no float64."""
+    one_sided = before.narrow ^ after.narrow
+    moved = (
+        _gaps(before, sides.dynamos(one_sided)),
+        _gaps(after, sides.inductors(before.unit, one_sided)),
+    )
+    return {name: each + sum(m.get(name, 0) for m in moved) for name, each in allowed.items()}
 
 
 class _Sides:
