@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import gc
 import os
 import platform
@@ -15,6 +14,7 @@ from typing import Any
 import torch
 
 from ..wire.policy import TF32_UNIT
+from . import heap
 
 ACCELERATORS = ("cuda", "xpu")
 COLLECTIVES = {"cpu": "gloo", "cuda": "nccl", "xpu": "xccl"}
@@ -154,9 +154,7 @@ def aligned(value: Any) -> Any:
 
 def release_memory(device: torch.device) -> None:
     gc.collect()
-    # glibc keeps freed tensors' pages, and the next trial's sizes seldom fit the gaps.
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    heap.trim()
     if device.type != "cpu":
         _module(device).empty_cache()
 

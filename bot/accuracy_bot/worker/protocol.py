@@ -19,7 +19,7 @@ from ..wire.paths import PATHS
 from ..wire.sensitivity import Sensitivity
 from ..wire.sources import source_of
 from . import device as devices
-from . import environment, fingerprint
+from . import environment, fingerprint, heap
 from .checks import (
     baked_values,
     blind_spots,
@@ -109,6 +109,7 @@ def _begin(recipe: Recipe, events: EventLog) -> PreparedCase:
     case.ranks = ranks if example.has_ranks else None
     with events.stage(EAGER):
         eager_runs.run_first(case)
+        heap.keep_if_small(devices.peak_memory(cpu), devices.free_memory(cpu))
         if PATHS[recipe.via].bakes_values:
             baked_values.choose_other_inputs(case)
     return case
