@@ -4,6 +4,8 @@ import pytest
 
 from accuracy_bot.judge.compare import compare
 from accuracy_bot.records.results_file import load_results, save_results
+from accuracy_bot.report import notices
+from accuracy_bot.wire.events import BlindSpot
 from accuracy_bot.wire.links import LINKS, Departure, LinkFigures, Place
 from tests import builders
 from tests.builders import results, steady, tensor
@@ -42,6 +44,12 @@ def test_a_link_that_fails_is_held_against_mains(main, change, verdict):
     found = judged(measured(("exp", 0.003), outputs="ours"), main)
     assert (found.change, found.verdict, found.suggestion) == (change, verdict, None)
     assert (found.diagnosis.cause, found.diagnosis.source) == ("bug", "net.py:7")
+
+
+@pytest.mark.parametrize("spots", [(), (BlindSpot("recompile_limit", "forward"),)])
+def test_a_run_that_checked_only_parts_of_its_cases_says_so(spots):
+    said = notices.general(compare(results(measured().model_copy(update={"blind_spots": spots}))))
+    assert ("This run checked no case in full." in said) == bool(spots)
 
 
 def test_a_known_fault_hides_no_new_one():

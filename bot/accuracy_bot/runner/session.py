@@ -32,10 +32,11 @@ _DEFAULT_ENV = {
     # Workers share cores, so a thread with nothing to do must sleep and not spin.
     "OMP_WAIT_POLICY": "PASSIVE",
     # Huge pages cut the time that large tensors spend in page faults. Those of 4 MiB or more stay
-    # out of the heap, where their gaps would be a tenth of the peak in training.
+    # out of the heap, where their gaps would be a tenth of the peak in training. So would the
+    # crumbs that aligning a tensor leaves, if they were cached and kept gaps from joining.
     "GLIBC_TUNABLES": (
         f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={4 * MIB}"
-        f":glibc.malloc.trim_threshold={64 * MIB}"
+        f":glibc.malloc.trim_threshold={64 * MIB}:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
     ),
 }
 _SERVER_ENV = {

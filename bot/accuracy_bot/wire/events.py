@@ -135,15 +135,15 @@ class Quantization:
 class LookedCloser:
     """Follows `Compared`, so that a death on the way costs no status."""
 
-    tensors: tuple[Figures, ...]
-    # The call that is measured most closely, and whether `Compared.tensors` holds the rest of it.
-    main_call: CallName
-    extends_tensors: bool
-    unfinished: tuple[Unfinished, ...]
-    # How the compiled model failed where eager did not, and on which call.
-    error: str | None
-    error_call: CallName | None
     torch_seconds: float
+    tensors: tuple[Figures, ...] = ()
+    # The call that is measured most closely, and whether `Compared.tensors` holds the rest of it.
+    main_call: CallName = "judged"
+    extends_tensors: bool = True
+    unfinished: tuple[Unfinished, ...] = ()
+    # How the compiled model failed where eager did not, and on which call.
+    error: str | None = None
+    error_call: CallName | None = None
     # None unless the compile is dynamic.
     sizes: tuple[OtherSize, ...] | None = None
     call_hashes: tuple[str, ...] = ()

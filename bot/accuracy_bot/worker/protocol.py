@@ -185,9 +185,7 @@ def _compiled_run(
         # No run can be held against another, but a graph's links need no eager.
         with events.stage(INSIDE):
             links = tuple(inside.check_graphs() if inside else ())
-        events.send(
-            LookedCloser((), "judged", True, (), None, None, _torch_seconds(events), links=links)
-        )
+        events.send(LookedCloser(_torch_seconds(events), links=links))
         return
     with events.stage(CLOSE_LOOK):
         if is_last:
@@ -209,19 +207,19 @@ def _compiled_run(
         look.settle()
     events.send(
         LookedCloser(
-            look.figures(whole_main_call=not extends),
-            look.main_call,
-            extends,
-            tuple(look.unfinished),
-            look.error,
-            look.error_call,
             _torch_seconds(events),
-            tuple(look.calls.sizes) if case.is_dynamic else None,
-            hashes_of_all,
-            tuple(look.links),
-            tuple(look.side_effects),
-            tuple(blind_spots.left_out(case, look.calls.unvaried)),
-            tuple(look.wrong_uncompiled)[:MAX_NAMES] if case.ranks else None,
+            tensors=look.figures(whole_main_call=not extends),
+            main_call=look.main_call,
+            extends_tensors=extends,
+            unfinished=tuple(look.unfinished),
+            error=look.error,
+            error_call=look.error_call,
+            sizes=tuple(look.calls.sizes) if case.is_dynamic else None,
+            call_hashes=hashes_of_all,
+            links=tuple(look.links),
+            side_effects=tuple(look.side_effects),
+            left_out=tuple(blind_spots.left_out(case, look.calls.unvaried)),
+            wrong_uncompiled=tuple(look.wrong_uncompiled)[:MAX_NAMES] if case.ranks else None,
         )
     )
 

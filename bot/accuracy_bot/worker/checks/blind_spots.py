@@ -26,8 +26,8 @@ def left_out(case: PreparedCase, unvaried: list[str]) -> Iterator[str]:
         yield f"No other value was tried for {some(unvaried)}."
     if case.draws and torch_internals.draws_as_eager():
         yield (
-            "Random numbers were drawn as eager draws them, so Inductor's own generator was not "
-            "checked."
+            "Random numbers were drawn as eager draws them for a contiguous tensor, so Inductor's "
+            "own generator was not checked."
         )
     if unwatched := sorted(case.subject.unwatched):
         yield f"The tensors in {some(unwatched)} were not compared, since eager varies them too."

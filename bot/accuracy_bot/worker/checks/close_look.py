@@ -180,9 +180,11 @@ class CloseLook:
         """If so, the slow float64 run could raise no error."""
         limits, usual = self._recipe.sensitivity, self._examined[self.main_call].found
         most = policy.MAX_USUAL_FLOORS * limits.precision.floor
-        for name, (found, *_) in self._measure(
-            snapshot.differing(eager, result), {}, eager, result
-        ).items():
+        names = snapshot.differing(eager, result)
+        if self._case.subject.loss is None and any(e.startswith("output") for e in eager):
+            # Our own loss cancels under random weights, and all that it sums is compared.
+            names = [each for each in names if each != "loss"]
+        for name, (found, *_) in self._measure(names, {}, eager, result).items():
             before = usual.get(name, Figures(name))
             if found.compiled_rmse is None or found.misplaced or not before.reference_rms:
                 return False
