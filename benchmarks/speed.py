@@ -6,6 +6,7 @@ empty caches, and runs each side cold and then warm.
 """
 
 import argparse
+import compileall
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
+import accuracy_bot
 from accuracy_bot.runner import machine
 from benchmarks.harness import Timed, check_copy, run_harness, run_ours
 
@@ -66,6 +68,9 @@ def main() -> int:
     arguments = parser.parse_args()
     harness, work, mode = arguments.harness.resolve(), arguments.work.resolve(), arguments.mode
     check_copy(harness, MODELS[mode])
+    # An installed program has bytecode, which Python may be told not to save for a checkout.
+    for source in (Path(accuracy_bot.__file__).parent, harness):
+        compileall.compile_dir(source, quiet=2)
     subprocess.run([sys.executable, "-c", PUBLISH, work / "hub", *MODELS[mode]], check=True)
     env = {"HF_HUB_CACHE": str(work / "hub"), "HF_HUB_OFFLINE": "1"}
 
