@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from accuracy_bot.wire.jobs import HOST_MEMORY_PER_WORKER
+
 GIB = 2**30
-HOST_MEMORY_PER_WORKER = 6 * GIB
 DEVICE_MEMORY_PER_WORKER = 12 * GIB
 
 

@@ -10,6 +10,8 @@ from .sensitivity import Sensitivity
 
 Parallel = Literal["ddp", "fsdp", "fsdp2"]
 Scheme = Literal["int8_weight_only", "int8_dynamic", "int4_weight_only", "float8_weight_only"]
+# What the runner sets aside for each worker, in bytes.
+HOST_MEMORY_PER_WORKER = 6 * 2**30
 
 
 @dataclass(frozen=True)

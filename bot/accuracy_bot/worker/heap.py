@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import ctypes
 
+from ..wire.jobs import HOST_MEMORY_PER_WORKER
+
 # With its pages kept, a case peaks at two to three times what one eager run took.
 _GROWTH = 4
-# What the runner sets aside for each worker.
-_MOST = 6 * 2**30
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _LIBC = ctypes.CDLL(None)
 _is_glibc = hasattr(_LIBC, "malloc_trim")
@@ -21,7 +21,7 @@ _keeps_pages = False
 def keep_if_small(needed: int, free: int) -> None:
     """`needed` is the process's peak after one eager run. It holds until the process ends."""
     global _keeps_pages
-    if _is_glibc and _GROWTH * needed < min(free, _MOST):
+    if _is_glibc and _GROWTH * needed < min(free, HOST_MEMORY_PER_WORKER):
         _LIBC.mallopt(_M_MMAP_MAX, 0)
         _LIBC.mallopt(_M_TRIM_THRESHOLD, -1)
         _keeps_pages = True
