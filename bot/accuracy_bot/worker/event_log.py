@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 import sys
+import textwrap
 import time
 import traceback
 from collections.abc import Iterator
@@ -98,6 +99,10 @@ def describe(error: BaseException) -> str:
     text = str(error) if is_ours else f"{type(error).__name__}: {error}"
     text = Secrets(os.environ).mask(text).strip()[:MAX_ERROR_CHARACTERS]
     return text.encode(errors="replace").decode()
+
+
+def opening_of(error: BaseException) -> str:
+    return textwrap.shorten(describe(error).partition("\n")[0], 300, placeholder=" ...")
 
 
 def dynamos_words(reason: str) -> str:

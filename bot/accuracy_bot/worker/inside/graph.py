@@ -12,7 +12,7 @@ import torch
 
 from ...wire.links import Link, LinkFigures, joined
 from ...wire.switches import IN_WORKER
-from ..event_log import describe
+from ..event_log import opening_of
 from ..hooks.dynamo_hooks import GraphRun
 from ..hooks.inductor_hooks import Inductor
 from . import collectives, declarations, kernels, rewrite
@@ -52,4 +52,4 @@ def did_not_run(link: Link, error: Exception) -> LinkFigures:
     # A watched program's output is its own.
     if os.environ.get(IN_WORKER):
         traceback.print_exception(error)
-    return LinkFigures(link, total=1, error=describe(error).partition("\n")[0][:300])
+    return LinkFigures(link, total=1, error=opening_of(error))

@@ -27,7 +27,7 @@ from ...wire.links import OF_GRAPHS
 from ...wire.watching import FOLDER, GraphNews
 from .. import device as devices
 from .. import environment
-from ..event_log import EventLog, describe
+from ..event_log import EventLog, opening_of
 from ..hooks import dynamo_hooks, torch_internals
 from ..hooks.dynamo_hooks import Graph, GraphRun
 from ..hooks.inductor_hooks import Inductor
@@ -91,7 +91,7 @@ class Watcher:
         try:
             yield
         except Exception as error:
-            problem = f"the check raised {describe(error).splitlines()[0][:300]}"
+            problem = f"the check raised {opening_of(error)}"
             with contextlib.suppress(Exception):
                 self.send(GraphNews(function, graph or uuid.uuid4().hex, problem=problem))
 
