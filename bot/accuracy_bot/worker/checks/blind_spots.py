@@ -29,6 +29,11 @@ def left_out(case: PreparedCase, unvaried: list[str]) -> Iterator[str]:
             "Random numbers were drawn as eager draws them for a contiguous tensor, so Inductor's "
             "own generator was not checked."
         )
+    if case.updates_twice:
+        yield (
+            "Eager's checkpoint updates buffers a second time when it recomputes, and a compiled "
+            "one does not. They were compared after one update."
+        )
     if unwatched := sorted(case.subject.unwatched):
         yield f"The tensors in {some(unwatched)} were not compared, since eager varies them too."
 

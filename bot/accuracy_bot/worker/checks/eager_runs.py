@@ -28,6 +28,7 @@ def run_first(case: PreparedCase) -> None:
         case.has_own_compile, case.foreign_weights = trial.has_own_compile, trial.foreign_weights
         case.eager_layout, case.called_model = trial.layout, trial.model.cpu()
         case.eager_changed = trial.effects.changed
+        case.updates_twice = trial.effects.has_undone_a_repeat
         del trial
         side_effects.leave_out_unrepeatable(case)
         _decide_what_to_compile(case)

@@ -16,6 +16,7 @@ from unittest.mock import patch
 
 import torch
 
+from . import checkpoints
 from .torch_internals import copies_of, is_in_compiled_autograd, leaves_in, map_leaves, tensors_in
 
 _RECOMPILE_LIMIT = re.compile(r"(recompile|cache.?size).?limit", re.IGNORECASE)
@@ -136,15 +137,6 @@ class Graph:
         self.is_frozen = is_freezing and not torch.is_grad_enabled()
 
 
-def _with_eagers_checkpoints() -> Any:
-    """Dynamo's are only for a backend to trace: run as they are, they draw other dropout masks."""
-    module: Any = importlib.import_module("torch.utils.checkpoint")
-    original = module.checkpoint
-    return patch.object(
-        module, "checkpoint", lambda *args, **_: original(*args, use_reentrant=False)
-    )
-
-
 def held_by(graph: torch.fx.GraphModule) -> list[torch.Tensor]:
     """The tensors that it does not take as inputs, as an optimiser's graph its state."""
     held = (attrgetter(node.target)(graph) for node in graph.graph.find_nodes(op="get_attr"))
@@ -244,7 +236,7 @@ class Graphs:
 
         def run(*inputs: Any) -> Any:
             if self._is_bypassed:
-                with _with_eagers_checkpoints():
+                with checkpoints.as_in_eager():
                     return untouched.module(*inputs)
             if (
                 shape := repr([getattr(each, "shape", each) for each in leaves_in(inputs)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,9 +12,10 @@ from torch import nn
 from ...wire.jobs import Recipe
 from ...wire.paths import PATHS
 from ..copies import snapshot, state
+from ..copies.attributes import plain_tensors
 from ..copies.snapshot import Snapshot
 from ..example import Example
-from ..hooks import torch_internals
+from ..hooks import checkpoints, torch_internals
 
 
 class Effects:
@@ -30,6 +32,25 @@ class Effects:
         self._earlier: list[tuple[str, Any]] = []
         self._as_returned: Snapshot = {}
         self.overwritten: set[str] = set()
+        self.has_undone_a_repeat = False
+
+    def only_once(self) -> Any:
+        """A checkpoint updates a BatchNorm again in eager, and not in a graph. Either is valid."""
+        return checkpoints.around_recomputing(self._keep_tensors)
+
+    def _keep_tensors(self) -> Callable[[], None]:
+        held = [*self._model.buffers(), *plain_tensors(self._model)]
+        with torch_internals.unobserved():
+            kept = [(each.data, each.data.clone()) for each in held if _is_state(each)]
+
+        def put_back() -> None:
+            with torch_internals.unobserved():
+                for tensor, before in kept:
+                    if not tensor.equal(before):
+                        tensor.copy_(before)
+                        self.has_undone_a_repeat = True
+
+        return put_back
 
     def begin(self) -> None:
         self._start = self._latest = self._read(self._model)
@@ -80,6 +101,11 @@ class Effects:
 
     def _read(self, model: nn.Module) -> state.State:
         return state.read(model) if self._reads_state else state.State()
+
+
+def _is_state(tensor: torch.Tensor) -> bool:
+    is_plain = type(tensor) is torch.Tensor and tensor.layout == torch.strided
+    return is_plain and not tensor.requires_grad and _can_be_read(tensor)
 
 
 def _can_be_read(tensor: torch.Tensor) -> bool:

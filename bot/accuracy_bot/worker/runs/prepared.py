@@ -40,6 +40,8 @@ class PreparedCase:
     eager_layout: Layout = field(default_factory=Layout)
     # The Python variables that each of eager's iterations changed.
     eager_changed: list[set[str]] = field(default_factory=list)
+    # Whether a checkpoint changed the model's tensors again in eager's backward pass.
+    updates_twice: bool = False
     # An eager copy that has had the protocol's calls.
     called_model: nn.Module | None = None
     has_own_compile: bool = False

@@ -89,6 +89,7 @@ class Trial:
         with (
             self._stance() as compiled_calls,
             torch.set_grad_enabled(self._recipe.training),
+            self.effects.only_once() if self._recipe.training else contextlib.nullcontext(),
             faithful.running(self._draws) if self._role == "exact" else contextlib.nullcontext(),
         ):
             self._step = self._step or self._make_step(inputs)
