@@ -2,6 +2,7 @@
 
 import os
 import runpy
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -295,6 +296,62 @@ def wrong_in_a_checkpoint():
 def wrong_kernel_in_a_checkpoint():
     faults.in_lowering("erf", 5e-3)
     return checkpointed()
+
+
+class _Reentrant(nn.Sequential):
+    def forward(self, x):
+        return checkpoint(self[1], self[0](x), use_reentrant=True)
+
+
+def normed_in_a_checkpoint():
+    return _Checkpointed(nn.Linear(32, 32), nn.BatchNorm1d(32), Block()), (torch.randn(64, 32),)
+
+
+def normed_in_a_reentrant_checkpoint():
+    return _Reentrant(nn.Linear(32, 32), nn.BatchNorm1d(32)), (torch.randn(64, 32),)
+
+
+def compiled_inside_a_checkpoint():
+    """Here the compiled model recomputes in Python too."""
+    model, inputs = normed_in_a_reentrant_checkpoint()
+    model[1] = nn.Sequential(model[1], Block())
+    model[1][1].compile()
+    return _Checkpointed(model), inputs
+
+
+def statistics_lost_in_a_checkpoint():
+    def without_updates(graph, examples):
+        compiled = torch._dynamo.lookup_backend("aot_eager")(graph, examples)
+        return lambda *given: compiled(*(x if x.dim() else x.clone() for x in given))
+
+    model, inputs = normed_in_a_checkpoint()
+    compile_it = partial(torch.compile, backend=without_updates)
+    return {"model": model, "inputs": inputs, "compile": compile_it}
+
+
+def python_floats():
+    """In bfloat16 the compiler drops a rounding, which moves these by more than the tolerance."""
+
+    def peaks(x, y):
+        return (x * 1.3 + y.erf()).float().amax(-1).tolist()
+
+    return peaks, (torch.randn(16, 99), torch.randn(16, 99))
+
+
+def numpy_floats():
+    return lambda x: (x * 1.3 + x.erf()).float().numpy(), (torch.randn(64, 99),)
+
+
+def wrong_python_floats():
+    faults.in_lowering("erf", 5e-2)
+    return python_floats()
+
+
+def floats_changed_outside_the_graph():
+    def peaks(x):
+        return (x * (1.2 if torch.compiler.is_compiling() else 1.0)).amax(-1).tolist()
+
+    return peaks, (torch.randn(16, 99),)
 
 
 def changes_a_weight():

@@ -34,6 +34,9 @@ SOUND = {
     "dropped_path": ("dropped_path", HALF),
     "masked_sideways": ("masked_sideways", {}),
     "checkpointed": ("checkpointed", AMP),
+    "normed_in_a_checkpoint": ("normed_in_a_checkpoint", AMP),
+    "normed_in_a_reentrant_checkpoint": ("normed_in_a_reentrant_checkpoint", AMP),
+    "compiled_inside_a_checkpoint": ("compiled_inside_a_checkpoint", AMP),
     "hooked": ("hooked", AMP),
     "sampled": ("sampled", AMP),
 }
@@ -63,6 +66,11 @@ OTHERS = {
     "undeclared_mutation": {},
     "near_ties": HALF,
     "picked": HALF,
+    "python_floats": HALF,
+    "numpy_floats": HALF,
+    "wrong_python_floats": HALF,
+    "floats_changed_outside_the_graph": HALF,
+    "statistics_lost_in_a_checkpoint": AMP,
     "broken_hook": HALF,
     "spread_that_cancels": {},
     "far_from_zero": {},
@@ -202,7 +210,30 @@ def test_a_float_that_follows_such_a_pick_is_excused_only_as_far_as_rounding_exp
         return attempt.model_copy(update={"tensors": table([picks, off]), "close_look": look})
 
     assert judged(attempts["picked"]).verdict == "pass"
-    assert [judged(with_error(each)).verdict for each in (1.0, 20.0)] == ["pass", "fail"]
+    for stored in (lambda attempt: attempt, summarise):
+        verdicts = [judged(stored(with_error(each))).verdict for each in (1.0, 20.0)]
+        assert verdicts == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("name", ["python_floats", "numpy_floats"])
+def test_a_float_that_pytorch_judges_with_no_reference_may_be_a_rounding_off(attempts, name):
+    for found in map(judged, (attempts[name], summarise(attempts[name]))):
+        assert (found.outcome.status, found.verdict) == ("fail_accuracy", "pass")
+        assert "no float64 reference" in " ".join(notices.warnings(found))
+
+
+@pytest.mark.parametrize("name", ["wrong_python_floats", "floats_changed_outside_the_graph"])
+def test_such_a_float_is_red_if_it_is_wrong(attempts, name):
+    found = judged(attempts[name])
+    assert (found.outcome.status, found.verdict) == ("fail_accuracy", "fail")
+
+
+def test_a_checkpoints_second_update_is_left_out_and_its_first_is_not(attempts):
+    assert "after one update" in " ".join(attempts["normed_in_a_checkpoint"].close_look.left_out)
+    assert "after one update" not in " ".join(attempts["checkpointed"].close_look.left_out)
+    found = judged(attempts["statistics_lost_in_a_checkpoint"])
+    assert found.verdict == "fail"
+    assert "num_batches_tracked" in found.finding.message
 
 
 def test_a_sample_that_rounding_decides_is_traced_on_the_iteration_that_drew_it(attempts):

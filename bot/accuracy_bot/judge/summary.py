@@ -1,8 +1,10 @@
 """An attempt with only its worst tensors: small enough to keep for good."""
 
+from collections.abc import Collection
+
 from accuracy_bot.judge.evidence import Evidence, recorded_limits
-from accuracy_bot.judge.findings import findings_in
-from accuracy_bot.judge.status import assess
+from accuracy_bot.judge.findings import excuse_for, findings_in
+from accuracy_bot.judge.status import Assessment, assess
 from accuracy_bot.records.results import Attempt, CloseLook
 from accuracy_bot.records.settings import Limits, suite_limits
 from accuracy_bot.records.tensors import TensorTable
@@ -20,19 +22,30 @@ def summarise(attempt: Attempt) -> Attempt:
             for tolerance in (*(r for r in RUNGS if r < limits.tolerance), limits.tolerance)
             for small in {False, limits.small_tensor_multiplier}
         ]
-    worst = (assess(attempt, variant).worst for variant in variants)
+    judged = [assess(attempt, variant) for variant in variants]
+    kept = {tensor.name: tensor for each in judged for tensor in _deciding(each)}
+    look = attempt.close_look
     return attempt.model_copy(
         update={
             "complete": False,
             "call_hashes": (),
-            "tensors": TensorTable({tensor.name: tensor for tensor in worst if tensor}.values()),
+            "tensors": TensorTable(kept.values()),
             "first_call": TensorTable(),
-            "close_look": attempt.close_look and _of_look(Evidence(attempt), attempt.close_look),
+            "close_look": look and _of_look(Evidence(attempt), look, kept),
         }
     )
 
 
-def _of_look(evidence: Evidence, look: CloseLook) -> CloseLook:
+def _deciding(judged: Assessment) -> list[Figures]:
+    """The worst tensor and, if that alone would be excused, one that is not."""
+    worst, evidence = judged.worst, judged.evidence
+    if not (worst and judged.failing):
+        return [worst] if worst else []
+    blamed = (each for each in (worst, *judged.failing) if not excuse_for([worst, each], evidence))
+    return [worst, next(blamed, worst)]
+
+
+def _of_look(evidence: Evidence, look: CloseLook, judged: Collection[str]) -> CloseLook:
     """Of each call the highest ratios, and enough to find each kind of finding and failure."""
     attempt, steady_ratio = evidence.attempt, evidence.sensitivity.steady_ratio
     kept: dict[object, Figures] = {}
@@ -47,5 +60,7 @@ def _of_look(evidence: Evidence, look: CloseLook) -> CloseLook:
             kept.setdefault(("steady", tensor.call), tensor)
         if attempt.status != "pass" and evidence.fails_rule(tensor):
             kept.setdefault(("fails", tensor.call), tensor)
+        if attempt.status != "pass" and tensor.call == look.main_call and tensor.name in judged:
+            kept["judged", tensor.name] = tensor
     tensors = {(each.call, each.name): each for each in kept.values()}
     return look.model_copy(update={"tensors": TensorTable(tensors.values())})

@@ -74,22 +74,30 @@ class BrokenLink(Finding):
 
     @classmethod
     def excuse(cls, here: Evidence, failing: Sequence[Figures]) -> str | None:
-        """Rounding decides an `argmax` among near-ties, and every token after one that it moved."""
+        """PyTorch's rule has no reference for integers, nor for Python, NumPy or complex numbers.
+
+        Rounding decides an `argmax` among near-ties, and all that follows from one that it moved.
+        """
         found = [here.find(None, each.name) for each in failing]
         moved = [each for each in found if each and (each.reached or 0) > policy.MAX_UNMOVED_SHARE]
-        is_shown = here.is_finished and here.holds_throughout("rewrite", "kernels")
+        is_shown = failing and here.is_finished and here.holds_throughout("rewrite", "kernels")
         rest = (each for each in found if each not in moved)
-        if not (is_shown and moved and all(each and _follows_a_pick(each, here) for each in rest)):
+        if not (is_shown and all(each and _is_only_rounded(each, here) for each in rest)):
             return None
-        first = moved[0]
+        if moved:
+            return (
+                f"PyTorch's rule fails it, since {moved[0].name[:200]} differs from eager's, first "
+                f"at {_position(moved[0])}. Rounding decides that value, and the compile is right."
+            )
+        if here.rule.cosine or any(each.compiled_rmse is not None for each in failing):
+            return None
         return (
-            f"PyTorch's rule fails it, since {first.name[:200]} differs from eager's, first at "
-            f"{_position(first)}. Rounding decides that value, and the compile is right."
+            f"PyTorch's rule fails it, since it holds {failing[0].name[:200]} to the tolerance "
+            "with no float64 reference. Its error is only rounding, and the compile is right."
         )
 
 
-def _follows_a_pick(tensor: Figures, here: Evidence) -> bool:
-    """Whether a float's error is no more than another pick gives, as a token's probability is."""
+def _is_only_rounded(tensor: Figures, here: Evidence) -> bool:
     if tensor.compiled_rmse is None or tensor.misplaced:
         return False
     if tensor.envelope is None:

@@ -51,6 +51,8 @@ class CloseLook:
         parameters = case.subject.model.named_parameters() if case.recipe.optimizer else ()
         self._stepped = {name for name, _ in parameters}
         self.main_call: CallName = "first" if self._stepped else "judged"
+        # What differs from eager where PyTorch's rule has no reference, as in a Python float.
+        self._unreferenced: set[str] = set()
         self.unfinished: list[Unfinished] = []
         self.links: list[LinkFigures] = []
         self.side_effects: list[SideEffect] = []
@@ -61,6 +63,7 @@ class CloseLook:
 
     def examine_protocol(self, compiled: list[Snapshot], judged: Collection[Figures]) -> None:
         """After this, the protocol's snapshots are no longer needed."""
+        self._unreferenced = {e.name for e in judged if e.compiled_rmse is None and e.close_at}
         names: list[CallName] = [self.main_call]
         if self._stepped:
             names += ["optimizer", "second"] if self._has_diverged(judged) else ["optimizer"]
@@ -157,9 +160,12 @@ class CloseLook:
                 if is_whole
                 or each is highest
                 or self._stands_out(each)
-                or (name == self.main_call and not self._case.is_judged(each.name))
+                or (name == self.main_call and self._has_no_other_figures(each.name))
             ]
         return tuple(kept)
+
+    def _has_no_other_figures(self, name: str) -> bool:
+        return name in self._unreferenced or not self._case.is_judged(name)
 
     def _stands_out(self, found: Figures) -> bool:
         if found.differing or might_fail(found, self._recipe.tolerance):
