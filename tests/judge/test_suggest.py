@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from accuracy_bot.judge.compare import compare
 from accuracy_bot.judge.status import assess, vote
-from accuracy_bot.judge.suggest import Refusal, Suggestion, override_for, suggest
+from accuracy_bot.judge.suggest import Refusal, Suggestion, advise, override_for, suggest
 from accuracy_bot.records.config import parse_config
 from accuracy_bot.records.results import Diagnosis
 from accuracy_bot.records.settings import Limits
@@ -83,6 +83,17 @@ def test_a_diagnosis_withdraws_or_backs_a_suggestion():
     assert isinstance(diagnosed("bug"), Refusal)
     assert diagnosed("rounding").basis == "diagnosed as rounding"
     assert diagnosed("undetermined").basis == "cause not checked"
+
+
+def test_rounding_that_no_tolerance_covers_has_a_next_step_of_its_own():
+    outcome = vote([assess(attempt(tensor(0.3, 0.01)))])
+    proved, unknown = (
+        advise(outcome, Diagnosis(case=case(), cause=cause), None)
+        for cause in ("rounding", "undetermined")
+    )
+    assert proved.reason == f"diagnosed as rounding, but {unknown.reason}"
+    assert "emulate_precision_casts" in proved.next_step
+    assert unknown.next_step.startswith("Find the cause")
 
 
 TENSORS = st.builds(

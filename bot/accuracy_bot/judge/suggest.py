@@ -53,6 +53,10 @@ class Refusal:
 
 
 _FIND_CAUSE = "Find the cause before changing any limit."
+_KEEP_ROUNDINGS = (
+    "The compile is right, and a near-tie such as a router's top-k can move a result this far. "
+    "Set emulate_precision_casts: true to round as eager does, or give it accept: fail_accuracy."
+)
 BUG = Refusal("diagnosed as a bug", "Fix the compiler; a looser limit would hide the bug.")
 FINDING = Refusal("a finding", "Fix the compiler, or accept the finding with a reason.")
 CUSTOM_OPERATOR = Refusal(
@@ -91,6 +95,9 @@ def advise(
         return PARALLEL_PLAN
     if not outcome.passed:
         advice = suggest(outcome, diagnosis)
+        is_rounding = diagnosis and diagnosis.cause == "rounding" and not finding
+        if is_rounding and isinstance(advice, Refusal) and advice.next_step == _FIND_CAUSE:
+            return Refusal(f"diagnosed as rounding, but {advice.reason}", _KEEP_ROUNDINGS)
         return FINDING if finding and isinstance(advice, Suggestion) else advice
     if finding is None:
         return None
