@@ -319,6 +319,33 @@ def compiled_inside_a_checkpoint():
     return _Checkpointed(model), inputs
 
 
+def normed_in_nested_checkpoints():
+    inner, inputs = normed_in_a_checkpoint()
+    return _Checkpointed(nn.Linear(32, 32), inner, nn.Tanh()), inputs
+
+
+class _Averaging(nn.Linear):
+    def __init__(self):
+        super().__init__(32, 32)
+        self.register_buffer("scale", torch.ones(32))
+
+    def forward(self, x):
+        y = super().forward(x)
+        with torch.no_grad():
+            self.scale.lerp_(y.square().mean(0), 0.1)
+        return functional.gelu(y * self.scale.clone().rsqrt())
+
+
+def recomputed_from_a_changed_buffer():
+    """Its gradients are not those of its forward pass, in eager too."""
+    return _Checkpointed(_Averaging()), (torch.randn(64, 32),)
+
+
+def wrong_beside_a_norm_in_a_checkpoint():
+    faults.in_decomposition("gelu_backward", 2e-3)
+    return normed_in_a_checkpoint()
+
+
 def statistics_lost_in_a_checkpoint():
     def without_updates(graph, examples):
         compiled = torch._dynamo.lookup_backend("aot_eager")(graph, examples)

@@ -11,6 +11,7 @@ from torch import distributed, nn
 from torch.distributed import fsdp
 from torch.distributed.tensor import Replicate, parallel
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 FAULTS = f"{Path(__file__).parents[2]}/benchmarks/faults.py"
 
@@ -133,3 +134,12 @@ def stalled():
 
 def out_of_memory():
     return _misbehaving(lambda: torch.empty(2**60, dtype=torch.uint8))
+
+
+class _Reentrant(nn.Sequential):
+    def forward(self, x):
+        return checkpoint(self[1], self[0](x), use_reentrant=True)
+
+
+def reentrant():
+    return _Reentrant(nn.Linear(32, 32), Block()), (torch.randn(4, 8, 32),)

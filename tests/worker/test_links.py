@@ -34,7 +34,7 @@ SOUND = {
     "dropped_path": ("dropped_path", HALF),
     "masked_sideways": ("masked_sideways", {}),
     "checkpointed": ("checkpointed", AMP),
-    "normed_in_a_checkpoint": ("normed_in_a_checkpoint", AMP),
+    "normed_in_a_checkpoint": ("normed_in_nested_checkpoints", AMP),
     "normed_in_a_reentrant_checkpoint": ("normed_in_a_reentrant_checkpoint", AMP),
     "compiled_inside_a_checkpoint": ("compiled_inside_a_checkpoint", AMP),
     "hooked": ("hooked", AMP),
@@ -59,6 +59,7 @@ OBSCURED = {
     "wrong_behind_a_dropped_path": (HALF, "aten.erf"),
     "wrong_beside_a_hook": (AMP, "aten.gelu_backward"),
     "wrong_in_a_checkpoint": (AMP, "aten.gelu_backward"),
+    "wrong_beside_a_norm_in_a_checkpoint": (AMP, "aten.gelu_backward"),
     "wrong_kernel_in_a_checkpoint": (AMP, "aten.erf"),
 }
 OTHERS = {
@@ -71,6 +72,7 @@ OTHERS = {
     "wrong_python_floats": HALF,
     "floats_changed_outside_the_graph": HALF,
     "statistics_lost_in_a_checkpoint": AMP,
+    "recomputed_from_a_changed_buffer": {"mode": "training"},
     "broken_hook": HALF,
     "spread_that_cancels": {},
     "far_from_zero": {},
@@ -234,6 +236,12 @@ def test_a_checkpoints_second_update_is_left_out_and_its_first_is_not(attempts):
     found = judged(attempts["statistics_lost_in_a_checkpoint"])
     assert found.verdict == "fail"
     assert "num_batches_tracked" in found.finding.message
+
+
+def test_the_compiler_is_not_blamed_for_what_a_checkpoint_does_in_eager_too(attempts):
+    attempt = attempts["recomputed_from_a_changed_buffer"]
+    assert judged(attempt).verdict == "pass"
+    assert "a buffer that it has changed" in attempt.close_look.links[1].gaps[0]
 
 
 def test_a_sample_that_rounding_decides_is_traced_on_the_iteration_that_drew_it(attempts):

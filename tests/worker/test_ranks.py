@@ -21,6 +21,7 @@ WRAPPERS = ("ddp", "fsdp", "fsdp2")
 SOUND = {
     **{each: ("transformer", QUICK | {"parallel": each}) for each in WRAPPERS},
     "tensors": ("with_own_compile", {"mode": "training", "optimizer": "adam"}),
+    "reentrant": ("reentrant", QUICK | {"parallel": "ddp"}),
     "own_sharding": ("own_sharding", QUICK),
     "four_ranks": ("normalised", QUICK | {"parallel": "ddp", "ranks": 4}),
     "inference": ("transformer", {"parallel": "fsdp2", "backend": "aot_eager"}),

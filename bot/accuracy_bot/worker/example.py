@@ -37,6 +37,7 @@ class Example:
     is_scripted: bool = False
     # The modules that `step` calls itself, by name, which are then the ones to compile.
     stepped_modules: tuple[str, ...] = ()
+    has_reentrant_checkpoint: bool = False
     # It stays in eval mode while it trains.
     trains_in_eval_mode: bool = False
     # For the call with other values, where small changes to `inputs` would leave it blind.

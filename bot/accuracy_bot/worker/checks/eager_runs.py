@@ -29,6 +29,8 @@ def run_first(case: PreparedCase) -> None:
         case.eager_layout, case.called_model = trial.layout, trial.model.cpu()
         case.eager_changed = trial.effects.changed
         case.updates_twice = trial.effects.has_undone_a_repeat
+        is_reentrant = trial.effects.has_reentrant_checkpoint
+        case.subject = replace(case.subject, has_reentrant_checkpoint=is_reentrant)
         del trial
         side_effects.leave_out_unrepeatable(case)
         _decide_what_to_compile(case)

@@ -81,6 +81,10 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigure
     # A wrong output makes its gradients wrong too, so it comes first.
     wrong = [name for name, each in excesses.items() if each > policy.MAX_LINK_EXCESS]
     first = wrong[0]
+    if first.startswith("gradient") and sides.recomputes:
+        moved = _excesses(_gaps(before, sides.dynamos(checkpoints_twice=True)), allowed)
+        if _worst({k: v for k, v in moved.items() if "output" in k}) > policy.MAX_LINK_EXCESS:
+            raise CannotFollow("a checkpoint that recomputes from a buffer that it has changed")
     error = median(float(gaps[name][0] / (sizes[name][0] + 1e-300)) for name in wrong)
     search = departure.Search(wide.widened(after.exact.get(first)))
     sides.dynamos(search=search)
@@ -104,18 +108,24 @@ class _Sides:
     def __init__(self, run: GraphRun, inductor: Inductor, device: torch.device) -> None:
         self._run, self._inductor, self._device = run, inductor, device
         # A checkpoint draws again in the backward pass, which only made-up numbers can follow.
-        recomputes = any("checkpoint" in name_of(each.target) for each in run.graph.graph.nodes)
-        is_random = (recomputes or not run.draws_as_eager) and _may_draw(run, device)
+        self.recomputes = any(
+            "checkpoint" in name_of(each.target) for each in run.graph.graph.nodes
+        )
+        is_random = (self.recomputes or not run.draws_as_eager) and _may_draw(run, device)
         self._chance = Chance(device) if is_random else None
         given = snapshot.unwrapped(named_inputs(run.inputs).items())
         self._given = {name: each.detach() for name, each in given}
 
     def dynamos(
-        self, rounds: Collection[str] | None = None, search: departure.Search | None = None
+        self,
+        rounds: Collection[str] | None = None,
+        search: departure.Search | None = None,
+        checkpoints_twice: bool = False,
     ) -> _Side:
         twins = Twins(self._device, rounds)
         twins.watch = search.note_right if search else None
         interpreter = _Interpreter(self._run.graph, search.note_call if search else None)
+        interpreter.checkpoints_twice = checkpoints_twice
         return self._follow(interpreter.run, twins)
 
     def inductors(
@@ -160,6 +170,7 @@ class _Interpreter(fx.Interpreter):  # type: ignore[misc]
     ) -> None:
         super().__init__(graph)
         self._note, self._chance, self.extra_traceback = note, chance, False
+        self.checkpoints_twice = False
 
     def run_node(self, node: fx.Node) -> Any:
         check_origin(node)
@@ -171,6 +182,8 @@ class _Interpreter(fx.Interpreter):  # type: ignore[misc]
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
         name = getattr(target, "__name__", "")
         if torch_internals.is_higher_order(target) and name in _TRANSPARENT:
+            if self.checkpoints_twice and "checkpoint" in name:
+                _Interpreter(args[0]).run(*args[1:])
             return _Interpreter(args[0]).run(*args[1:])
         if self._chance and name == "run_and_save_rng_state":
             return torch.empty(0, dtype=torch.uint8), args[0](*args[1:], **kwargs)

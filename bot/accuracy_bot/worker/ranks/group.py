@@ -32,6 +32,8 @@ from ..sources import turn_dropout_off
 from .processes import Processes
 from .servant import Servant
 
+_LEARNT_IN_EAGER = ("stepped_modules", "has_reentrant_checkpoint")
+
 
 class Group:
     def __init__(self, recipe: Recipe) -> None:
@@ -61,7 +63,8 @@ class Group:
 
     def trial(self, case: PreparedCase, role: Role) -> ShardedTrial:
         subject = case.subject
-        self.processes.ask("begin", role, bool(subject.compile), subject.stepped_modules)
+        learnt = {name: getattr(subject, name) for name in _LEARNT_IN_EAGER}
+        self.processes.ask("begin", role, bool(subject.compile), learnt)
         return ShardedTrial(self, case, role)
 
     def watching(self) -> Any:

@@ -59,9 +59,9 @@ class Servant:
             turn_dropout_off(self._subject.model)
         return splits_batch
 
-    def begin(self, role: Role, has_own_compile: bool, stepped_modules: tuple[str, ...]) -> None:
+    def begin(self, role: Role, has_own_compile: bool, learnt: dict[str, Any]) -> None:
         own = self._subject.compile or (lambda compiled: compiled) if has_own_compile else None
-        self._subject = replace(self._subject, compile=own, stepped_modules=stepped_modules)
+        self._subject = replace(self._subject, compile=own, **learnt)
         if role == "compiled":
             self._hooks.close()
             torch_internals.reset()

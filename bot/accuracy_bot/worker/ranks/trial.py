@@ -58,7 +58,9 @@ class RankTrial(Trial):
         ):
             model = _Outermost(model)
         if self._recipe.parallel == "ddp":
-            return DistributedDataParallel(model, find_unused_parameters=True)
+            # The search would take what such a checkpoint hides for unused.
+            searches = not self._subject.has_reentrant_checkpoint
+            return DistributedDataParallel(model, find_unused_parameters=searches)
         if self._recipe.parallel == "fsdp":
             blocks = _blocks(model)
             return fsdp.FullyShardedDataParallel(

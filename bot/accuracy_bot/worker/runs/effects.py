@@ -32,13 +32,14 @@ class Effects:
         self._earlier: list[tuple[str, Any]] = []
         self._as_returned: Snapshot = {}
         self.overwritten: set[str] = set()
-        self.has_undone_a_repeat = False
+        self.has_undone_a_repeat = self.has_reentrant_checkpoint = False
 
     def only_once(self) -> Any:
         """A checkpoint updates a BatchNorm again in eager, and not in a graph. Either is valid."""
         return checkpoints.around_recomputing(self._keep_tensors)
 
-    def _keep_tensors(self) -> Callable[[], None]:
+    def _keep_tensors(self, is_reentrant: bool) -> Callable[[], None]:
+        self.has_reentrant_checkpoint |= is_reentrant
         held = [*self._model.buffers(), *plain_tensors(self._model)]
         with torch_internals.unobserved():
             kept = [(each.data, each.data.clone()) for each in held if _is_state(each)]
