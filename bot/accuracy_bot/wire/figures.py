@@ -5,6 +5,8 @@ import re
 from collections.abc import Container
 from typing import Literal, NamedTuple
 
+from .policy import MAX_UNMOVED_SHARE
+
 # What a close look compares. `judged` is the second call, which PyTorch's rule judges. With an
 # optimiser it gives way to `first`, to `second` from the compiled model's own weights, and to the
 # optimiser's arithmetic alone. `other_values` also has a loss with random weights.
@@ -93,6 +95,7 @@ class Figures(NamedTuple):
     # The place of the first that differs, counted through the flat tensor.
     first_differing: int | None = None
     # Of the first that differs in each row, the share whose compiled value rounding gives too.
+    # Where every link holds, also of what is misplaced, and as 0 or 1 of a mismatch.
     reached: float | None = None
     # None for an import.
     role: Role | None = None
@@ -104,6 +107,16 @@ class Figures(NamedTuple):
         if self.eager_rmse == 0:
             return math.inf if self.compiled_rmse > 0 else math.nan
         return self.compiled_rmse / self.eager_rmse
+
+    @property
+    def is_decided_by_rounding(self) -> bool:
+        return (self.reached or 0) > MAX_UNMOVED_SHARE
+
+    @property
+    def is_outright_wrong(self) -> bool:
+        """It has another form than eager's, or NaN, inf or a mask in other places."""
+        differs = self.mismatch is not None or self.misplaced > 0
+        return differs and not self.is_decided_by_rounding
 
     @property
     def elements(self) -> int | None:

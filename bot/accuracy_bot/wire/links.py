@@ -1,6 +1,6 @@
 """What the checks from inside a compile measured. Each link is checked on its own inputs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -90,12 +90,13 @@ def joined(parts: Sequence[LinkFigures]) -> LinkFigures:
     )
 
 
-def explain_flips(links: Iterable[LinkFigures]) -> bool:
+def all_hold(links: Collection[LinkFigures]) -> bool:
+    return len(LINKS) == sum(each.is_whole and not each.departures for each in links)
+
+
+def explain_flips(links: Collection[LinkFigures]) -> bool:
     """Whether every stage is right, and rounds no worse than the one before."""
-    return len(LINKS) == sum(
-        each.is_whole and not each.departures and each.rounding_ratio <= RAISED_RATIO
-        for each in links
-    )
+    return all_hold(links) and all(each.rounding_ratio <= RAISED_RATIO for each in links)
 
 
 def _keep_finite(figures: object, *names: str) -> None:

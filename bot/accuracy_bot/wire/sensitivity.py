@@ -39,8 +39,8 @@ class Sensitivity(NamedTuple):
 
     def severity(self, tensor: Figures) -> float:
         """The steady ratio, where a value of the wrong kind counts as infinitely far off."""
-        is_wrong = tensor.mismatch is not None or tensor.misplaced
-        return math.inf if is_wrong and tensor.least_ratio is None else self.steady_ratio(tensor)
+        is_wrong = tensor.is_outright_wrong and tensor.least_ratio is None
+        return math.inf if is_wrong else self.steady_ratio(tensor)
 
     def is_raised(self, tensor: Figures) -> bool:
         return self.severity(tensor) > self.raised_ratio(tensor)

@@ -8,8 +8,8 @@ from accuracy_bot.judge.findings.finding import (
     Finding,
     OnMain,
     by_close_look,
-    is_steady,
     plain_figures,
+    stays_wrong,
     times,
 )
 from accuracy_bot.wire import policy
@@ -29,7 +29,7 @@ class Error(Finding):
     @classmethod
     def find(cls, here: Evidence) -> Iterator[Finding]:
         for tensor, excess in _beyond_rounding(here):
-            if tensor.misplaced and is_steady(tensor):
+            if tensor.misplaced and stays_wrong(tensor):
                 # That is the plainer finding.
                 continue
             if excess >= _bug_excess(tensor, here) or _fails_unseen(tensor, here):

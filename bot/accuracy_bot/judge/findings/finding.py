@@ -100,9 +100,10 @@ def plain_figures(tensor: Figures, here: Evidence, main: Evidence) -> Figures | 
     return None if before is None or before.mismatch else before
 
 
-def is_steady(tensor: Figures) -> bool:
+def stays_wrong(tensor: Figures) -> bool:
     """On made-up inputs, rounding may decide a count or a square root's sign once."""
-    return tensor.call not in MADE_UP or tensor.least_ratio in (None, math.inf)
+    is_steady = tensor.call not in MADE_UP or tensor.least_ratio in (None, math.inf)
+    return tensor.is_outright_wrong and is_steady
 
 
 def when(call: CallName | None, here: Evidence) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from accuracy_bot.judge.evidence import Evidence
-from accuracy_bot.judge.findings.finding import Finding, WrongElements, is_steady
+from accuracy_bot.judge.findings.finding import Finding, WrongElements, stays_wrong
 from accuracy_bot.wire.figures import Figures
 
 
@@ -12,10 +12,13 @@ class Form(WrongElements):
 
     @classmethod
     def find(cls, here: Evidence) -> Iterator[Finding]:
-        for tensor in here.tensors if here.attempt.status != "fail_accuracy" else ():
-            if tensor.mismatch is not None and is_steady(tensor):
-                words = f"the value of {tensor.name[:200]} is {tensor.mismatch}"
-                yield cls.about(tensor, here, words)
+        wrong = [each for each in here.tensors if each.mismatch is not None and stays_wrong(each)]
+        judged = (here.attempt.tensors.find(e.name) for e in wrong if e.call == here.main_call)
+        if here.attempt.status == "fail_accuracy" and any(e and e.mismatch for e in judged):
+            # The status says as much.
+            return
+        for tensor in wrong:
+            yield cls.about(tensor, here, f"the value of {tensor.name[:200]} is {tensor.mismatch}")
 
     def was_right(self, before: Figures) -> bool:
         return before.mismatch is None

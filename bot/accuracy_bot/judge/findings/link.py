@@ -79,17 +79,17 @@ class BrokenLink(Finding):
         Rounding decides an `argmax` among near-ties, and all that follows from one that it moved.
         """
         found = [here.find(None, each.name) for each in failing]
-        moved = [each for each in found if each and (each.reached or 0) > policy.MAX_UNMOVED_SHARE]
+        moved = [each for each in found if each and each.is_decided_by_rounding]
         is_shown = failing and here.is_finished and here.holds_throughout("rewrite", "kernels")
-        rest = (each for each in found if each not in moved)
-        if not (is_shown and all(each and _is_only_rounded(each, here) for each in rest)):
+        if not (is_shown and all(each and _is_only_rounded(each, here) for each in found)):
             return None
         if moved:
             return (
-                f"PyTorch's rule fails it, since {moved[0].name[:200]} differs from eager's, first "
-                f"at {_position(moved[0])}. Rounding decides that value, and the compile is right."
+                f"PyTorch's rule fails it, since {moved[0].name[:200]} {_difference(moved[0])}. "
+                "Rounding decides that value, and the compile is right."
             )
-        if here.rule.cosine or any(each.compiled_rmse is not None for each in failing):
+        has_reference = any(each.compiled_rmse is not None for each in failing)
+        if has_reference or here.rule.cosine or not here.holds_throughout("capture"):
             return None
         return (
             f"PyTorch's rule fails it, since it holds {failing[0].name[:200]} to the tolerance "
@@ -98,8 +98,8 @@ class BrokenLink(Finding):
 
 
 def _is_only_rounded(tensor: Figures, here: Evidence) -> bool:
-    if tensor.compiled_rmse is None or tensor.misplaced:
-        return False
+    if tensor.compiled_rmse is None or tensor.is_outright_wrong:
+        return tensor.is_decided_by_rounding
     if tensor.envelope is None:
         return here.sensitivity.steady_ratio(tensor) <= policy.RAISED_RATIO
     return here.excess(tensor) <= policy.MAX_ROUNDING_EXCESS
@@ -115,7 +115,8 @@ def is_proved_rounding(here: Evidence) -> bool:
         and not (here.attempt.aliases or (here.look and here.look.error))
         and all(each.ratio is not None and each.ratio <= policy.FAR_RATIO for each in failing)
         and all(
-            here.excess(each) <= policy.MAX_ROUNDING_EXCESS and not (each.misplaced or each.unmoved)
+            here.excess(each) <= policy.MAX_ROUNDING_EXCESS
+            and not (each.is_outright_wrong or each.unmoved)
             for each in here.tensors
         )
     )
@@ -144,6 +145,12 @@ def _where(place: Place) -> str:
     module = f", in the module {place.module}" if place.module else ""
     rank = "" if place.rank is None else f", on rank {place.rank}"
     return rank + module + (f", at {place.source}" if place.source else "")
+
+
+def _difference(tensor: Figures) -> str:
+    if tensor.differing:
+        return f"differs from eager's, first at {_position(tensor)}"
+    return f"is {tensor.mismatch}" if tensor.mismatch else "is masked in other places than eager's"
 
 
 def _position(tensor: Figures) -> list[int]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from accuracy_bot.judge.evidence import Evidence
-from accuracy_bot.judge.findings.finding import Finding, WrongElements, is_steady
+from accuracy_bot.judge.findings.finding import Finding, WrongElements, stays_wrong
 from accuracy_bot.wire.figures import Figures
 
 
@@ -14,7 +14,7 @@ class NotFinite(WrongElements):
     @classmethod
     def find(cls, here: Evidence) -> Iterator[Finding]:
         for tensor in here.tensors:
-            if tensor.misplaced and is_steady(tensor):
+            if tensor.misplaced and stays_wrong(tensor):
                 where = f"{tensor.misplaced:,} of the elements of {tensor.name[:200]}"
                 what = "have a NaN or inf that eager has not, or have lost eager's inf or mask"
                 yield cls.about(tensor, here, f"{where} {what}")

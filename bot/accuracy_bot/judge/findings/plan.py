@@ -19,7 +19,9 @@ class WrongPlan(Finding):
             e for kind in (error.Error, form.Form, not_finite.NotFinite) for e in kind.find(here)
         ]
         tensors = [each.tensor for each in traces if each.tensor]
-        tensors += [e for e in here.tensors if e.mismatch or here.sensitivity.is_mostly_error(e)]
+        tensors += [
+            e for e in here.tensors if e.is_outright_wrong or here.sensitivity.is_mostly_error(e)
+        ]
         if tensor := next((each for each in tensors if each.name in names), None):
             yield cls(
                 f"The parallel plan is wrong: with no compiler, the ranks' {tensor.name[:200]} "

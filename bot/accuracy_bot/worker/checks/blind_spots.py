@@ -14,7 +14,7 @@ from ..hooks.dynamo_hooks import Coverage
 from ..runs.prepared import PreparedCase
 
 
-def left_out(case: PreparedCase, unvaried: list[str]) -> Iterator[str]:
+def left_out(case: PreparedCase, unvaried: list[str], uncompared: list[str]) -> Iterator[str]:
     """What a pass does not cover."""
     if case.ranks:
         how = "with the batch shared out" if case.subject.parts > 1 else "with dropout off"
@@ -24,6 +24,11 @@ def left_out(case: PreparedCase, unvaried: list[str]) -> Iterator[str]:
         )
     if unvaried:
         yield f"No other value was tried for {some(unvaried)}."
+    if uncompared:
+        yield (
+            f"Rounding gave {some(uncompared)} another size or value than in eager, on some call. "
+            "There only the stages of the compile were checked."
+        )
     if case.draws and torch_internals.draws_as_eager():
         yield (
             "Random numbers were drawn as eager draws them for a contiguous tensor, so Inductor's "

@@ -16,7 +16,7 @@ from torch import nn
 from ...wire import policy
 from ...wire.events import SideEffect, Unfinished
 from ...wire.figures import OTHER_SIZES, CallName, Figures
-from ...wire.links import LinkFigures, explain_flips
+from ...wire.links import LinkFigures, all_hold, explain_flips
 from ...wire.sensitivity import might_fail
 from ..copies import snapshot, state
 from ..copies.snapshot import Snapshot
@@ -26,7 +26,7 @@ from ..inside.compile import Compile
 from ..inside.graph import did_not_run
 from ..runs.prepared import PreparedCase
 from ..runs.trial import Call, Trial, iterations_for
-from . import capture, deviation, envelope, further_inputs, optimizer_step, other_inputs
+from . import capture, decisions, deviation, envelope, further_inputs, optimizer_step, other_inputs
 from .deviation import Deviation
 from .further_calls import CompiledRaised, FurtherCalls, Refused
 
@@ -58,6 +58,8 @@ class CloseLook:
         self.side_effects: list[SideEffect] = []
         # The raised values that the ranks get about as wrong with no compiler.
         self.wrong_uncompiled: dict[str, None] = {}
+        # The values to which rounding gave another form than eager's.
+        self.uncompared: dict[str, None] = {}
         self.error: str | None = None
         self.error_call: CallName | None = None
 
@@ -142,6 +144,8 @@ class CloseLook:
         """Try what is raised on further inputs, and hold what stays so against rounding."""
         for name, examined in self._examined.items():
             if examined.call is not None:
+                with self._trying("envelope", name):
+                    self._trace_decisions(name, examined, examined.call)
                 with self._trying("further_inputs", name):
                     self._try_further_inputs(name, examined, examined.call)
                 with self._trying("envelope", name):
@@ -168,7 +172,7 @@ class CloseLook:
         return name in self._unreferenced or not self._case.is_judged(name)
 
     def _stands_out(self, found: Figures) -> bool:
-        if found.differing or might_fail(found, self._recipe.tolerance):
+        if found.differing or found.misplaced or might_fail(found, self._recipe.tolerance):
             return True
         return self._recipe.sensitivity.is_raised(found._replace(least_ratio=None))
 
@@ -311,6 +315,21 @@ class CloseLook:
         is_most = self._recipe.sensitivity.is_mostly_error(found)
         return is_most and might_fail(found, self._recipe.tolerance)
 
+    def _trace_decisions(self, name: CallName, examined: _Examined, call: Call) -> None:
+        """Another form or mask leaves too little to compare from outside, so it needs the links."""
+        found, is_shown = examined.found, all_hold(self.links)
+        traced = {
+            key: each.decision
+            for key, each in examined.measured.items()
+            if each.decision and (is_shown or found[key].differing)
+        }
+        if traced:
+            decisions.trace(self._case, self._as_it_was(name, call), traced, examined.start)
+        for key, each in traced.items():
+            found[key] = each.noted_in(found[key])
+            if found[key].mismatch and found[key].is_decided_by_rounding:
+                self.uncompared[key] = None
+
     def _hold_against_rounding(self, name: CallName, examined: _Examined, call: Call) -> None:
         case, found, limits = self._case, examined.found, self._recipe.sensitivity
         floats = {
@@ -323,13 +342,6 @@ class CloseLook:
         if floats:
             for key, moved in envelope.of_floats(case, call, floats, examined.start).items():
                 found[key] = found[key]._replace(envelope=moved)
-        integers = {key: examined.measured[key] for key, each in found.items() if each.differing}
-        if integers:
-            counted = envelope.of_integers(
-                case, self._as_it_was(name, call), integers, examined.start
-            )
-            for key, (unmoved, reached) in counted.items():
-                found[key] = found[key]._replace(unmoved=unmoved, reached=reached)
 
     @contextlib.contextmanager
     def _trying(self, check: str, call: CallName) -> Iterator[None]:

@@ -11,43 +11,38 @@ from ...wire import policy
 from ...wire.figures import Figures
 from ...wire.sensitivity import might_fail
 from ..runs import figures
+from ..runs.figures import as_reals
+from .decisions import Decision, Elements, Form, Mask
 
 LARGEST_FLOAT16 = 65504.0
 
 
-class Picks(NamedTuple):
-    """The first integer that differs in each row. Those after it may follow, as tokens do."""
-
-    places: torch.Tensor
-    values: torch.Tensor
-    # Whether float64 has that value too.
-    are_exact: torch.Tensor
-
-
 class Deviation(NamedTuple):
     figures: Figures
-    # The floats that were measured, if not all. For integers, those that differ.
+    # The floats that were measured, if not all.
     elements: torch.Tensor | None = None
-    picks: Picks | None = None
+    # What differs outright, unless no rounding could do that.
+    decision: Decision | None = None
 
 
 def measure(name: str, exact: Any, eager: Any, compiled: Any, tolerance: float) -> Deviation:
     """Without an `exact` value, eager stands in for it."""
     are_tensors = isinstance(eager, torch.Tensor) and isinstance(compiled, torch.Tensor)
     if not are_tensors or (eager.dtype, eager.shape) != (compiled.dtype, compiled.shape):
-        return Deviation(figures.describe(name, None, eager, compiled))
+        found = figures.describe(name, None, eager, compiled)
+        could_be_rounding = found.mismatch and not (are_tensors and eager.dtype != compiled.dtype)
+        return Deviation(found, None, Form(exact, eager, compiled) if could_be_rounding else None)
     found = Figures(name, str(eager.dtype).removeprefix("torch."), tuple(eager.shape))
     if not (eager.is_floating_point() or eager.is_complex()):
         differs = (eager != compiled).flatten()
         if not differs.any():
             return Deviation(found._replace(close_at=0.0))
         found = figures.describe(name, None, eager, compiled)
-        rows = differs.view(-1, eager.shape[-1] if eager.dim() > 1 else 1)
-        places = (rows & (rows.cumsum(1) == 1)).flatten().nonzero().flatten()
-        values = compiled.flatten()[places]
-        picks = Picks(places, values, are_at(exact, places, values))
-        found = found._replace(differing=int(differs.sum()), first_differing=int(places[0]))
-        return Deviation(found, differs, picks)
+        kind = Mask if eager.dtype == torch.bool else Elements
+        picks = kind(torch.Tensor.detach, exact, eager, compiled)
+        found = found._replace(differing=int(differs.sum()), first_differing=int(picks.places[0]))
+        return Deviation(found, None, picks)
+    sides, mask = (exact, eager, compiled), None
     has_exact = isinstance(exact, torch.Tensor) and exact.shape == eager.shape
     eager, compiled = as_reals(eager), as_reals(compiled)
     exact = as_reals(exact).double() if has_exact else eager.double()
@@ -57,6 +52,8 @@ def measure(name: str, exact: Any, eager: Any, compiled: Any, tolerance: float) 
     is_finite = math.isfinite((found.compiled_rmse or 0) + (found.eager_rmse or 0))
     if not is_finite or float(eager.abs().max()) >= policy.LARGE_VALUE:
         misplaced, kept = _apart_from_special_values(exact, eager, compiled, has_exact)
+        if misplaced and eager.isnan().equal(compiled.isnan()):
+            mask = _mask_of(*sides)
         exact, eager, compiled = exact[kept], eager[kept], compiled[kept]
         found = figures.with_errors(found._replace(misplaced=misplaced), exact, eager, compiled)
         if not eager.numel():
@@ -64,18 +61,20 @@ def measure(name: str, exact: Any, eager: Any, compiled: Any, tolerance: float) 
     # Slow, and of no use unless the error alone could fail PyTorch's rule.
     if might_fail(found, tolerance):
         found = found._replace(close_at=figures.smallest_tolerance(eager, compiled))
-    return Deviation(found, kept)
+    return Deviation(found, kept, mask)
 
 
-def are_at(tensor: Any, places: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-    if not isinstance(tensor, torch.Tensor) or tensor.numel() <= places[-1]:
-        return torch.zeros_like(places, dtype=torch.bool)
-    return tensor.flatten()[places] == values
+def _mask_of(*sides: Any) -> Mask | None:
+    """Where each side has -inf or the like, as after a top-k. None if more than that differs."""
 
+    def is_masked(tensor: torch.Tensor) -> torch.Tensor:
+        return as_reals(tensor) <= -policy.LARGE_VALUE * policy.SPECIAL_VALUE_SHARE
 
-def as_reals(tensor: torch.Tensor) -> torch.Tensor:
-    reals = (torch.view_as_real(tensor) if tensor.is_complex() else tensor).flatten()
-    return reals.float() if reals.element_size() == 1 else reals
+    _, eager, compiled = sides
+    is_all = torch.equal(as_reals(eager).isposinf(), as_reals(compiled).isposinf())
+    if not is_all or eager.is_complex() or is_masked(eager).equal(is_masked(compiled)):
+        return None
+    return Mask(is_masked, *sides)
 
 
 def _apart_from_special_values(

@@ -22,9 +22,9 @@ from ..copies import copying
 from ..copies.snapshot import Snapshot
 from ..hooks import torch_internals
 from ..runs import figures, quantized
+from ..runs.figures import as_reals
 from ..runs.prepared import PreparedCase
 from ..runs.trial import Call, Role
-from .deviation import Deviation, are_at, as_reals
 
 # These move or pick values, set signs or give whole numbers, so no implementation rounds in them.
 _EXACT = {
@@ -53,10 +53,10 @@ def of_floats(
     names = [n for n in elements or exact if isinstance(exact.get(n), torch.Tensor)]
     exact = {name: exact[name] for name in names}
     envelope = dict.fromkeys(names, 0.0)
-    for (unit, group), sample in product(_by_unit(case, names), range(policy.ENVELOPE_SAMPLES)):
+    for (unit, group), sample in product(by_unit(case, names), range(policy.ENVELOPE_SAMPLES)):
         # In eager's own dtype, less than twice the unit would be rounded away.
-        noise = _Noise(case.device, unit * (1 if case.exact_runs else 2), sample)
-        disturbed = _disturbed_run(case, role, call, start, noise)
+        noise = Noise(case.device, unit * (1 if case.exact_runs else 2), sample)
+        disturbed = disturbed_run(case, role, call, start, noise)
         for name in group:
             moved = _movement(exact[name], disturbed.get(name), (elements or {}).get(name))
             envelope[name] = max(envelope[name], moved)
@@ -65,53 +65,12 @@ def of_floats(
     return envelope
 
 
-def of_integers(
-    case: PreparedCase, call: Call, differing: Mapping[str, Deviation], start: nn.Module | None
-) -> dict[str, tuple[int, float]]:
-    """Each tensor's `unmoved` and `reached`, from disturbed runs of eager."""
-    eager = case.trial("eager", start, stepping=False).run(call)[-1]
-    counted: dict[str, tuple[int, float]] = {}
-    for unit, group in _by_unit(case, differing):
-        unit, chosen = max(unit, policy.LEAST_INTEGER_UNIT), {k: differing[k] for k in group}
-        counted |= _count_moved(case, call, chosen, start, eager, unit)
-    return counted
-
-
-def _by_unit(case: PreparedCase, names: Iterable[str]) -> list[tuple[float, list[str]]]:
+def by_unit(case: PreparedCase, names: Iterable[str]) -> list[tuple[float, list[str]]]:
     """A cast to fewer bits excuses only the values that depend on it."""
     groups, coarsest = defaultdict(list), max(case.units.values(), default=policy.FLOAT32.floor)
     for name in names:
         groups[case.units.get(name, coarsest)].append(name)
     return list(groups.items())
-
-
-def _count_moved(
-    case: PreparedCase,
-    call: Call,
-    differing: Mapping[str, Deviation],
-    start: nn.Module | None,
-    eager: Snapshot,
-    unit: float,
-) -> dict[str, tuple[int, float]]:
-    unmoved: dict[str, Any] = {name: each.elements for name, each in differing.items()}
-    picks = {name: each.picks for name, each in differing.items() if each.picks}
-    reached = {name: each.are_exact for name, each in picks.items()}
-    # The larger noise moves more, and the smaller leaves more of a sequence's start as it was.
-    for sample, roundings in product(range(policy.INTEGER_SAMPLES), (policy.INTEGER_ROUNDINGS, 1)):
-        is_reached = all(each.all() for each in reached.values())
-        if is_reached and not any(each.any() for each in unmoved.values()):
-            break
-        if is_reached and roundings == 1:
-            continue
-        # Each noise is followed by its opposite, so that one of the two pushes the right way.
-        noise = _Noise(case.device, unit * roundings * (-1) ** sample, sample // 2)
-        disturbed = _disturbed_run(case, "eager", call, start, noise)
-        for name, elements in unmoved.items():
-            is_alike = eager[name].numel() == disturbed[name].numel() == len(elements)
-            same = eager[name].flatten() == disturbed[name].flatten() if is_alike else False
-            unmoved[name] = elements & same
-            reached[name] = reached[name] | are_at(disturbed[name], *picks[name][:2])
-    return {name: (int(unmoved[name].sum()), float(reached[name].float().mean())) for name in picks}
 
 
 def _movement(exact: torch.Tensor, disturbed: Any, kept: torch.Tensor | None) -> float:
@@ -124,7 +83,7 @@ def _movement(exact: torch.Tensor, disturbed: Any, kept: torch.Tensor | None) ->
     return math.inf if math.isnan(moved) else moved
 
 
-class _Noise:
+class Noise:
     def __init__(self, device: torch.device, unit: float, seed: int) -> None:
         self._device, self._unit = device, unit
         # Sums are taken in float32, unless the model is in float64.
@@ -134,9 +93,8 @@ class _Noise:
     def around(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = torch_internals.operator_name(operator)
         given = [each for each in torch_internals.tensors_in(args) if _is_inexact(each)]
-        if name in _PICKS and given and not kwargs.get("stable") and given[0].numel():
-            size = given[0].nan_to_num(0, 0, 0).abs().mean()
-            args = (args[0] + self._uniform(args[0]) * size * self._unit, *args[1:])
+        if name in _PICKS and given and given[0].numel():
+            return self._pick(operator, args, kwargs)
         is_sum = bool(given and _SUMS.fullmatch(name) and args[0] is given[0])
         in_any_order = self._finer * _summation_error(operator, args, kwargs) if is_sum else 0.0
         if in_any_order > abs(self._unit):
@@ -153,6 +111,15 @@ class _Noise:
                 may_be_exact = not given or name in _KEEP_WHOLE
                 if not (may_be_exact and all(map(_is_whole, [*given, tensor]))):
                     self.disturb(tensor, in_any_order)
+        return result
+
+    def _pick(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Only the places move. A k-th value stays one of those given, as a top-k mask needs."""
+        result = operator(*args, **kwargs)
+        if isinstance(result, tuple) and not kwargs.get("stable"):
+            size = args[0].nan_to_num(0, 0, 0).abs().mean()
+            moved = args[0] + self._uniform(args[0]) * size * self._unit
+            return result[0], operator(moved, *args[1:], **kwargs)[1]
         return result
 
     def disturb(self, tensor: torch.Tensor, at_least: float = 0.0) -> None:
@@ -200,8 +167,8 @@ class _Noise:
         return torch.empty_like(real).uniform_(-1, 1, generator=self._generator)
 
 
-def _disturbed_run(
-    case: PreparedCase, role: Role, call: Call, start: nn.Module | None, noise: _Noise
+def disturbed_run(
+    case: PreparedCase, role: Role, call: Call, start: nn.Module | None, noise: Noise
 ) -> Snapshot:
     trial = case.trial(role, start, stepping=False)
     with torch.no_grad():

@@ -59,6 +59,11 @@ def with_errors(
     )
 
 
+def as_reals(tensor: torch.Tensor) -> torch.Tensor:
+    reals = (torch.view_as_real(tensor) if tensor.is_complex() else tensor).flatten()
+    return reals.float() if reals.element_size() == 1 else reals
+
+
 def rms(values: torch.Tensor) -> float:
     return float(values.square().mean().sqrt())
 
