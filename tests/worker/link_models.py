@@ -447,3 +447,23 @@ def spread_that_cancels():
     decomposition.decompositions[torch.ops.aten.var.correction] = from_moments
     decomposition.fast_random_decomps.cache_clear()
     return spread()
+
+
+class _WithNoBestYet(nn.Linear):
+    def __init__(self, is_lost):
+        super().__init__(8, 8)
+        self.is_lost = is_lost
+        self.register_buffer("best", torch.tensor(torch.nan))
+
+    def forward(self, x):
+        if self.is_lost and torch.compiler.is_compiling():
+            self.best.zero_()
+        return super().forward(x)
+
+
+def nan_by_design():
+    return _WithNoBestYet(False), (torch.randn(4, 8),)
+
+
+def nan_that_is_lost():
+    return _WithNoBestYet(True), (torch.randn(4, 8),)

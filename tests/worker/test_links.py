@@ -39,6 +39,7 @@ SOUND = {
     "compiled_inside_a_checkpoint": ("compiled_inside_a_checkpoint", AMP),
     "hooked": ("hooked", AMP),
     "sampled": ("sampled", AMP),
+    "nan_by_design": ("nan_by_design", {"mode": "training"}),
 }
 FAULTS = {
     "wrong_gradient": (AMP, "rewrite", "aten.gelu_backward"),
@@ -73,6 +74,7 @@ OTHERS = {
     "floats_changed_outside_the_graph": HALF,
     "statistics_lost_in_a_checkpoint": AMP,
     "recomputed_from_a_changed_buffer": {"mode": "training"},
+    "nan_that_is_lost": {"mode": "training"},
     "broken_hook": HALF,
     "spread_that_cancels": {},
     "far_from_zero": {},
@@ -236,6 +238,11 @@ def test_a_checkpoints_second_update_is_left_out_and_its_first_is_not(attempts):
     found = judged(attempts["statistics_lost_in_a_checkpoint"])
     assert found.verdict == "fail"
     assert "num_batches_tracked" in found.finding.message
+
+
+def test_a_buffer_that_holds_nan_by_design_must_keep_it(attempts):
+    found = judged(attempts["nan_that_is_lost"])
+    assert (found.verdict, found.outcome.shown.worst.name) == ("fail", "best")
 
 
 def test_the_compiler_is_not_blamed_for_what_a_checkpoint_does_in_eager_too(attempts):

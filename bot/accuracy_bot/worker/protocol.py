@@ -100,7 +100,11 @@ def _begin(recipe: Recipe, events: EventLog) -> PreparedCase:
         built = Built(snapshot.digest(weights), snapshot.digest(inputs), own_dtype)
         events.send(built)
         del weights
-    initial = {} if recipe.training else inputs | initial
+    if recipe.training:
+        # The rule is given every buffer then, but would fail one that holds NaN by design.
+        initial = {name: each for name, each in initial.items() if snapshot.has_nan(each)}
+    else:
+        initial |= inputs
     if own_dtype:
         recipe = replace(recipe, sensitivity=Sensitivity(own_dtype))
     if example.is_scripted:

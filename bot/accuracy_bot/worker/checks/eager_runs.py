@@ -6,8 +6,6 @@ import math
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from ...wire.events import EagerDiffers
 from ...wire.paths import PATHS
 from .. import environment
@@ -86,5 +84,4 @@ def _distance(one: Any, other: Any) -> float:
 
 
 def _has_new_nan(leaf: Any, name: str, case: PreparedCase) -> bool:
-    is_nan = isinstance(leaf, torch.Tensor) and bool(leaf.isnan().any())
-    return is_nan and not snapshot.identical(leaf, case.initial.get(name))
+    return snapshot.has_nan(leaf) and not snapshot.identical(leaf, case.initial.get(name))

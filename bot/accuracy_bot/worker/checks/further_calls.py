@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
-import torch
 from torch import nn
 
 from ...wire.events import OtherSize, SideEffect, Stage
 from ...wire.figures import OTHER_SIZES, CallName
-from ..copies.snapshot import Snapshot
+from ..copies.snapshot import Snapshot, has_nan
 from ..event_log import causes, describe, is_out_of_memory, machine_fault, some
 from ..example import Inputs
 from ..hooks import torch_internals
@@ -39,7 +38,7 @@ class FurtherCalls:
         self._twin = case.called_model
         # The calls that only the compiled model has had so far.
         self._owed: list[Call] = []
-        self._without_nan = {name for name, leaf in case.eager[-1].items() if not _has_nan(leaf)}
+        self._without_nan = {name for name, leaf in case.eager[-1].items() if not has_nan(leaf)}
         self.sizes: list[OtherSize] = []
         # From then on Dynamo may run any call in eager, without a word.
         self._gave_up: Exception | None = None
@@ -183,7 +182,7 @@ class FurtherCalls:
     def _in_eager(self, call: Call) -> tuple[Trial, Snapshot]:
         trial = self._case.trial("eager", self.twin, stepping=False)
         eager = trial.run(call)[-1]
-        if any(_has_nan(eager.get(name)) for name in self._without_nan):
+        if any(has_nan(eager.get(name)) for name in self._without_nan):
             raise ValueError("eager gives NaN on made-up inputs")
         return trial, eager
 
@@ -194,7 +193,3 @@ class FurtherCalls:
         except Exception:
             return False
         return True
-
-
-def _has_nan(leaf: object) -> bool:
-    return isinstance(leaf, torch.Tensor) and bool(leaf.isnan().any())

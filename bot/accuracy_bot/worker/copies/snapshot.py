@@ -141,6 +141,10 @@ def digest(snapshot: Snapshot) -> str:
     return hasher.hexdigest()[:32]
 
 
+def has_nan(leaf: object) -> bool:
+    return isinstance(leaf, torch.Tensor) and bool(leaf.isnan().any())
+
+
 def identical(one: Any, other: Any) -> bool:
     """Whether two leaves are equal bit for bit."""
     if one is other:
