@@ -100,3 +100,90 @@ def top_k_with_nan():
         return _top_k(scores) * (scores > 3 if torch.compiler.is_compiling() else 1)
 
     return _scored(spoilt)
+
+
+def _on_other_values(spoil, model, inputs):
+    """The first inputs get the right answer, so every link holds on them."""
+    first = []
+
+    def compile_it(model):
+        compiled = torch.compile(model)
+
+        def call(*given):
+            first[:] = first or [given[0].clone()]
+            return compiled(*given) if given[0].equal(first[0]) else spoil(compiled(*given))
+
+        return call
+
+    return {"model": model, "inputs": inputs, "compile": compile_it}
+
+
+def zeros_in_the_kept_rows():
+    return _on_other_values(torch.zeros_like, *kept_rows())
+
+
+def nan_in_the_kept_rows():
+    return _on_other_values(lambda rows: rows * torch.nan, *kept_rows())
+
+
+def a_few_wrong_picks():
+    model = _scored(lambda scores: (scores + 30).argmax(-1))
+    return _on_other_values(lambda picks: picks.index_fill(0, torch.arange(4), -1), *model)
+
+
+def filtered():
+    return lambda x, y: (y + 1)[x > 1], (torch.randn(64, 99), torch.randn(64, 99))
+
+
+def masked():
+    return lambda x, y: (y + 1).masked_fill(x < 1, -torch.inf), filtered()[1]
+
+
+def top_k_by_a_finite_mask():
+    return _scored(lambda scores: _top_k(scores).clamp(min=-1e4))
+
+
+def scaled_behind_a_filter():
+    return _on_other_values(lambda rows: rows * 1.5, *filtered())
+
+
+def scaled_behind_a_mask():
+    return _on_other_values(lambda scores: scores * 1.5, *masked())
+
+
+def scaled_behind_a_finite_mask():
+    model, inputs = masked()
+    return _on_other_values(
+        lambda scores: scores.where(scores < -9000, scores * 1.5),
+        lambda x, y: model(x, y).clamp(min=-1e4),
+        inputs,
+    )
+
+
+def kept_roots():
+    scores, inputs = _scored(lambda scores: scores)
+    return lambda x, y, z: z.sqrt()[scores(x, y) > 4.3], (*inputs, torch.rand(64, 99) + 1)
+
+
+def kept_roots_that_are_wrong_below_one():
+    sqrt = torch.ops.aten.sqrt.default
+    right, at_least = lowering.lowerings[sqrt], lowering.lowerings[torch.ops.aten.maximum.default]
+    lowering.lowerings[sqrt] = lambda x: right(at_least(x, 0.9))
+    return kept_roots()
+
+
+class _Selecting(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale = torch.nn.Parameter(torch.randn(99))
+
+    def forward(self, x, y):
+        return (y * self.scale)[x * 1.3 + y.erf() + 3 > 4.3]
+
+
+def trained_rows():
+    return _Selecting(), filtered()[1]
+
+
+def trained_rows_with_a_gradient_reversed():
+    return _on_other_values(lambda rows: 2 * rows.detach() - rows, *trained_rows())

@@ -63,7 +63,9 @@ def investigate(
         source = standalone_script(task, symptom.for_worker)
         diagnosis = result.diagnosis.model_copy(update={"id": new_id(), "script": source})
     elif isinstance(result.finding, BrokenLink) and result.diagnosis:
-        source = standalone_script(task, jobs.Symptom(link=result.finding.link))
+        source = standalone_script(
+            task, jobs.Symptom(link=result.finding.link, call=result.finding.call)
+        )
         diagnosis = result.diagnosis.model_copy(update={"id": new_id(), "script": source})
         if thorough:
             inputs = session.logs / f"{task.slug}-inputs.zip"

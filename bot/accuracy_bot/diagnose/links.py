@@ -27,7 +27,7 @@ def look_further(
 
 
 def _with_pass(found: Diagnosis, finding: BrokenLink, experimenter: Experimenter) -> Diagnosis:
-    question = partial(jobs.Bisect, symptom=jobs.Symptom(link="rewrite"))
+    question = partial(jobs.Bisect, symptom=jobs.Symptom(link="rewrite", call=finding.call))
     answer = experimenter.answers({"pass": (question, {})})["pass"]
     if not isinstance(answer, Bisection):
         return _with(found, "The search for the pass did not finish.")

@@ -1,9 +1,10 @@
 """What the checks from inside a compile measured. Each link is checked on its own inputs."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from .figures import CallName
 from .policy import HUGE_VALUE, RAISED_RATIO
 
 Link = Literal["capture", "rewrite", "kernels"]
@@ -44,6 +45,10 @@ class Departure:
     excess: float
     error: float
     place: Place = Place()
+    # In words, for a value that is wrong outright and has no error to give.
+    seen: str | None = None
+    # The further call that shows it, if the protocol's do not.
+    call: CallName | None = None
 
     def __post_init__(self) -> None:
         _keep_finite(self, "excess", "error")
@@ -71,6 +76,9 @@ class LinkFigures:
     @property
     def is_whole(self) -> bool:
         return bool(self.compared) and not (self.gaps or self.error)
+
+    def on_call(self, call: CallName) -> "LinkFigures":
+        return replace(self, departures=tuple(replace(e, call=call) for e in self.departures))
 
 
 def joined(parts: Sequence[LinkFigures]) -> LinkFigures:

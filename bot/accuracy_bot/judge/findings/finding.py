@@ -102,7 +102,8 @@ def plain_figures(tensor: Figures, here: Evidence, main: Evidence) -> Figures | 
 
 def stays_wrong(tensor: Figures) -> bool:
     """On made-up inputs, rounding may decide a count or a square root's sign once."""
-    is_steady = tensor.call not in MADE_UP or tensor.least_ratio in (None, math.inf)
+    least = math.inf if tensor.least_ratio is None else tensor.least_ratio
+    is_steady = tensor.call not in MADE_UP or least > policy.FAR_RATIO
     return tensor.is_outright_wrong and is_steady
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from accuracy_bot.judge.evidence import Evidence
-from accuracy_bot.judge.findings.finding import Finding, OnMain, by_close_look
+from accuracy_bot.judge.findings.finding import Finding, OnMain, by_close_look, when
 from accuracy_bot.records.results import Diagnosis
 from accuracy_bot.wire import policy
 from accuracy_bot.wire.figures import Figures
@@ -33,7 +33,10 @@ class BrokenLink(Finding):
         for link, figures in sorted(here.links.items(), key=lambda each: each[0] == "capture"):
             for each in figures.departures:
                 if each.excess > here.most_excess(link):
-                    yield cls(_in_words(link, each), link=link, departure=each)
+                    words = _in_words(link, each)
+                    if each.call:
+                        words += f" That is {when(each.call, here).replace('On', 'on', 1)}."
+                    yield cls(words, call=each.call, link=link, departure=each)
 
     def on_main(self, here: Evidence, main: Evidence, alike: Sequence[Finding]) -> OnMain:
         ours = self.departure
@@ -131,6 +134,8 @@ def _in_words(link: Link, found: Departure) -> str:
             f"compiled model wrong{_where(place)}. torch.library.opcheck says: "
             f"{place.broken_declaration.rstrip('.')}."
         )
+    if found.seen:
+        return f"{_WHAT[link]}: {found.seen[:500]}{_where(place)}."
     whole = f", a part of {place.part_of}," if place.part_of else ""
     what = f"{place.operator}{whole}" if place.operator else "a result"
     side = " in the backward pass" if place.in_backward else ""

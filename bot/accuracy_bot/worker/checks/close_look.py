@@ -9,16 +9,16 @@ from __future__ import annotations
 import contextlib
 import traceback
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from torch import nn
 
 from ...wire import policy
 from ...wire.events import SideEffect, Unfinished
 from ...wire.figures import OTHER_SIZES, CallName, Figures
-from ...wire.links import LinkFigures, all_hold, explain_flips
+from ...wire.links import LINKS, OF_GRAPHS, Link, LinkFigures, all_hold, explain_flips, joined
 from ...wire.sensitivity import might_fail
-from ..copies import snapshot, state
+from ..copies import snapshot
 from ..copies.snapshot import Snapshot
 from ..event_log import describe, is_out_of_memory, machine_fault
 from ..hooks import torch_internals
@@ -26,31 +26,17 @@ from ..inside.compile import Compile
 from ..inside.graph import did_not_run
 from ..runs.prepared import PreparedCase
 from ..runs.trial import Call, Trial, iterations_for
-from . import capture, decisions, deviation, envelope, further_inputs, optimizer_step, other_inputs
-from .deviation import Deviation
+from . import capture, decisions, envelope, further_inputs, optimizer_step, other_inputs
+from .examined import Examined, measure_values
 from .further_calls import CompiledRaised, FurtherCalls, Refused
-
-
-@dataclass
-class _Examined:
-    call: Call | None
-    found: dict[str, Figures]
-    measured: dict[str, Deviation]
-    # The Python state that the call began with, if not the initial one.
-    start: nn.Module | None = None
-    # Of the raised values that no repeat has shown yet, and under "" of the forward pass.
-    hashes: dict[str, str] = field(default_factory=dict)
 
 
 class CloseLook:
     def __init__(self, case: PreparedCase, compiled: Trial) -> None:
         self._case, self._recipe = case, case.recipe
         self.calls = FurtherCalls(case, compiled)
-        self._examined: dict[CallName, _Examined] = {}
-        # The optimiser has a check of its own.
-        parameters = case.subject.model.named_parameters() if case.recipe.optimizer else ()
-        self._stepped = {name for name, _ in parameters}
-        self.main_call: CallName = "first" if self._stepped else "judged"
+        self._examined: dict[CallName, Examined] = {}
+        self.main_call: CallName = "first" if self._case.stepped else "judged"
         # What differs from eager where PyTorch's rule has no reference, as in a Python float.
         self._unreferenced: set[str] = set()
         self.unfinished: list[Unfinished] = []
@@ -67,7 +53,7 @@ class CloseLook:
         """After this, the protocol's snapshots are no longer needed."""
         self._unreferenced = {e.name for e in judged if e.compiled_rmse is None and e.close_at}
         names: list[CallName] = [self.main_call]
-        if self._stepped:
+        if self._case.stepped:
             names += ["optimizer", "second"] if self._has_diverged(judged) else ["optimizer"]
         elif snapshot.differing(compiled[0], compiled[-1]):
             names.append("first")
@@ -87,7 +73,7 @@ class CloseLook:
         call, exact = Call(inputs), case.exact or [{}]
         if name == "optimizer":
             found = {each.name: each for each in optimizer_step.compare(case, compiled)}
-            self._examined[name] = _Examined(None, found, {})
+            self._examined[name] = Examined(None, found, {})
             return found
         if name == "first":
             sides = exact[0], case.eager[0], compiled[0]
@@ -109,8 +95,8 @@ class CloseLook:
                 eager,
                 eager if is_close else result,
             )
-        measured = self._measure(sides[1].keys() | sides[2].keys(), *sides)
-        if name == "first" and not self._stepped:
+        measured = measure_values(self._case, sides[1].keys() | sides[2].keys(), *sides)
+        if name == "first" and not self._case.stepped:
             repeated = compiled[0].keys() - snapshot.differing(compiled[0], compiled[-1])
             measured = {key: each for key, each in measured.items() if key not in repeated}
         found = {key: self._case.with_role(each.figures) for key, each in measured.items()}
@@ -119,26 +105,39 @@ class CloseLook:
             self._hold_against_ranks(name, call, {key: found[key] for key in raised}, *sides[:2])
         if name == "judged" and compiled[1:]:
             raised = [k for k in raised if not snapshot.identical(*(s.get(k) for s in compiled))]
-        self._examined[name] = _Examined(call, found, measured, start, _hashes(sides[2], raised))
+        has_near_ties = any(each.decision for each in measured.values())
+        has_near_ties |= decisions.differ_in_shape(*sides[:2])
+        hashes = _hashes(sides[2], raised)
+        self._examined[name] = Examined(call, found, measured, start, hashes, has_near_ties)
         return found
 
     def examine_links(self, inside: Compile) -> None:
-        self.links = [self.examine_capture(inside), *inside.check_graphs()]
+        """Near-ties can hide a fault from outside, so a further call with any gets links too."""
+        self.links = self.links_on(self.main_call, inside, LINKS)
+        for name in self.calls.names if all_hold(self.links) else ():
+            if name in self._examined and self._examined[name].has_near_ties:
+                with self._trying(name, name):
+                    # The graphs have been checked at each shape already.
+                    links: tuple[Link, ...] = ("capture",) if name in OTHER_SIZES else LINKS
+                    found = self.links + self.links_on(name, inside, links)
+                    self.links = [joined([e for e in found if e.link == link]) for link in LINKS]
 
-    def examine_capture(self, inside: Compile) -> LinkFigures:
-        case, call = self._case, Call(self._case.subject.inputs)
-        try:
-            with inside.bypassed():
-                eager = result = self.calls.repeat(call)
-            if case.ranks:
-                eager = case.ranks.trial(case, "eager").run(call)[-1]
-            elif any(case.eager_changed) or snapshot.digest(result) != case.first_eager_hash:
-                eager = self.calls.follow()[1]
-            differing = self._measure(snapshot.differing(eager, result), {}, eager, result)
-            found = {name: each.figures for name, each in differing.items()}
-            return capture.figures_for(found, self._examined[self.main_call].found, self._recipe)
-        except Exception as error:
-            return did_not_run("capture", error)
+    def links_on(
+        self, name: CallName, inside: Compile, links: Collection[Link]
+    ) -> list[LinkFigures]:
+        further = None if name == self.main_call else self._examined[name].call
+        found = []
+        if "capture" in links:
+            try:
+                main = self._examined[self.main_call]
+                found.append(capture.check(self._case, self.calls, inside, main, further))
+            except Exception as error:
+                found.append(did_not_run("capture", error))
+        if further and set(links) & set(OF_GRAPHS):
+            inside.start_over()
+            self.calls.repeat(further)
+        found += inside.check_graphs(links)
+        return [each.on_call(name) for each in found] if further else found
 
     def settle(self) -> None:
         """Try what is raised on further inputs, and hold what stays so against rounding."""
@@ -180,7 +179,7 @@ class CloseLook:
         return any(
             might_fail(each, self._recipe.tolerance)
             or (
-                each.name not in self._stepped
+                each.name not in self._case.stepped
                 and self._recipe.sensitivity.ratio(each) > policy.FAR_RATIO
             )
             for each in judged
@@ -188,41 +187,26 @@ class CloseLook:
 
     def _is_as_close_as_before(self, eager: Snapshot, result: Snapshot) -> bool:
         """If so, the slow float64 run could raise no error."""
-        limits, usual = self._recipe.sensitivity, self._examined[self.main_call].found
-        most = policy.MAX_USUAL_FLOORS * limits.precision.floor
+        main = self._examined[self.main_call]
         names = snapshot.differing(eager, result)
         if self._case.subject.loss is None and any(e.startswith("output") for e in eager):
             # Our own loss cancels under random weights, and all that it sums is compared.
             names = [each for each in names if each != "loss"]
-        for name, (found, *_) in self._measure(names, {}, eager, result).items():
-            before = usual.get(name, Figures(name))
+        for name, (found, *_) in measure_values(self._case, names, {}, eager, result).items():
+            before = main.found.get(name, Figures(name))
             if found.compiled_rmse is None or found.misplaced or not before.reference_rms:
                 return False
-            share = min(limits.base(before) / before.reference_rms, most)
-            if found.compiled_rmse > policy.RAISED_RATIO * share * (found.reference_rms or 0):
+            expected = main.expected_error(found, self._recipe.sensitivity)
+            if found.compiled_rmse > policy.RAISED_RATIO * expected:
                 return False
         return True
-
-    def _measure(
-        self, names: Collection[str], exact: Snapshot, eager: Snapshot, result: Snapshot
-    ) -> dict[str, Deviation]:
-        initial, tolerance = self._case.initial, self._recipe.tolerance
-        return {
-            name: deviation.measure(name, exact.get(name), *values, tolerance)
-            for name in eager | result
-            if name in names and name not in self._stepped
-            # Dynamo keeps things of its own on a module.
-            if name in eager or not name.startswith(state.PREFIX)
-            for values in [(eager.get(name), result.get(name))]
-            if not all(snapshot.identical(initial.get(name), each) for each in values)
-        }
 
     def _exact(self, call: Call, start: nn.Module | None) -> Snapshot:
         if not self._case.exact_runs:
             return {}
         return self._case.trial("exact", start, stepping=False).run(call)[-1]
 
-    def _try_further_inputs(self, name: CallName, examined: _Examined, call: Call) -> None:
+    def _try_further_inputs(self, name: CallName, examined: Examined, call: Call) -> None:
         recipe, found = self._recipe, examined.found
         doubts = {key: each for key, each in found.items() if self._is_worth_trying(name, each)}
         if name == self.main_call and any(map(self._is_mostly_error, doubts.values())):
@@ -236,7 +220,8 @@ class CloseLook:
             inputs = other_inputs.nearby(call.inputs, number) if number else [call.inputs]
             made, eager, result = self.calls.make(call, inputs)
             eager, result = ({k: side[k] for k in doubts if k in side} for side in (eager, result))
-            again = self._measure(doubts, self._exact(made, start), eager, result)
+            again = measure_values(self._case, doubts, self._exact(made, start), eager, result)
+            examined.reshaped |= {key for key, each in again.items() if each.figures.mismatch}
             return {key: again[key].figures if key in again else Figures(key) for key in doubts}
 
         try:
@@ -255,11 +240,11 @@ class CloseLook:
         trial = self._case.ranks.trial(self._case, "eager")
         uncompiled = trial.run(None if name == "judged" else call)[-1]
         severity = self._recipe.sensitivity.severity
-        for key, each in self._measure(raised, sides[0], sides[1], uncompiled).items():
+        for key, each in measure_values(self._case, raised, sides[0], sides[1], uncompiled).items():
             if severity(each.figures) * policy.WORSE_FACTOR >= severity(raised[key]):
                 self.wrong_uncompiled[key] = None
 
-    def _no_flips(self, name: CallName, examined: _Examined, call: Call) -> list[str]:
+    def _no_flips(self, name: CallName, examined: Examined, call: Call) -> list[str]:
         """The raised gradients that a repeat gets right, from the very same forward pass."""
         limits, found = self._recipe.sensitivity, examined.found
         lucky = [
@@ -277,7 +262,7 @@ class CloseLook:
         if not changed or hashes[""] != examined.hashes[""]:
             return []
         start, eager = self.calls.follow()
-        again = self._measure(changed, self._exact(call, start), eager, result)
+        again = measure_values(self._case, changed, self._exact(call, start), eager, result)
         return [key for key, each in again.items() if not limits.is_raised(each.figures)]
 
     def _as_it_was(self, name: CallName, call: Call) -> Call:
@@ -315,7 +300,7 @@ class CloseLook:
         is_most = self._recipe.sensitivity.is_mostly_error(found)
         return is_most and might_fail(found, self._recipe.tolerance)
 
-    def _trace_decisions(self, name: CallName, examined: _Examined, call: Call) -> None:
+    def _trace_decisions(self, name: CallName, examined: Examined, call: Call) -> None:
         """Another form or mask leaves too little to compare from outside, so it needs the links."""
         found, is_shown = examined.found, all_hold(self.links)
         traced = {
@@ -330,7 +315,7 @@ class CloseLook:
             if found[key].mismatch and found[key].is_decided_by_rounding:
                 self.uncompared[key] = None
 
-    def _hold_against_rounding(self, name: CallName, examined: _Examined, call: Call) -> None:
+    def _hold_against_rounding(self, name: CallName, examined: Examined, call: Call) -> None:
         case, found, limits = self._case, examined.found, self._recipe.sensitivity
         floats = {
             key: examined.measured[key].elements
@@ -340,7 +325,9 @@ class CloseLook:
             and (each.least_ratio is not None or not self._could_be_luck(each))
         }
         if floats:
-            for key, moved in envelope.of_floats(case, call, floats, examined.start).items():
+            shifted = examined.reshaped if all_hold(self.links) else ()
+            moves = envelope.of_floats(case, call, floats, examined.start, shifted)
+            for key, moved in moves.items():
                 found[key] = found[key]._replace(envelope=moved)
 
     @contextlib.contextmanager

@@ -14,6 +14,7 @@ from torch import nn
 
 from ...wire import policy
 from ...wire.figures import Figures
+from ..copies.snapshot import Snapshot
 from ..runs.prepared import PreparedCase
 from ..runs.trial import Call
 from . import envelope
@@ -125,6 +126,11 @@ def trace(
             disturbed = envelope.disturbed_run(case, "eager", call, start, noise)
             for name in group:
                 decisions[name].see(disturbed.get(name), roundings)
+
+
+def differ_in_shape(one: Snapshot, other: Snapshot) -> bool:
+    pairs = ((one[name], other[name]) for name in one.keys() & other.keys())
+    return any(torch.is_tensor(a) and torch.is_tensor(b) and a.shape != b.shape for a, b in pairs)
 
 
 def _form_of(value: Any) -> tuple[Any, ...]:

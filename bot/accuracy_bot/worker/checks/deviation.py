@@ -11,7 +11,7 @@ from ...wire import policy
 from ...wire.figures import Figures
 from ...wire.sensitivity import might_fail
 from ..runs import figures
-from ..runs.figures import as_reals
+from ..runs.figures import as_reals, is_masked
 from .decisions import Decision, Elements, Form, Mask
 
 LARGEST_FLOAT16 = 65504.0
@@ -65,11 +65,7 @@ def measure(name: str, exact: Any, eager: Any, compiled: Any, tolerance: float) 
 
 
 def _mask_of(*sides: Any) -> Mask | None:
-    """Where each side has -inf or the like, as after a top-k. None if more than that differs."""
-
-    def is_masked(tensor: torch.Tensor) -> torch.Tensor:
-        return as_reals(tensor) <= -policy.LARGE_VALUE * policy.SPECIAL_VALUE_SHARE
-
+    """None if more differs than which elements are masked."""
     _, eager, compiled = sides
     is_all = torch.equal(as_reals(eager).isposinf(), as_reals(compiled).isposinf())
     if not is_all or eager.is_complex() or is_masked(eager).equal(is_masked(compiled)):
@@ -97,4 +93,8 @@ def _apart_from_special_values(
     is_mask = is_large & (eager.abs() >= size * share)
     is_mask &= exact * eager.sign() >= size * policy.MASK_SHARE_IN_REFERENCE
     unmasked = is_mask & ~(compiled * eager.sign() >= policy.LARGE_VALUE * share)
-    return int((gained | lost | unmasked).sum()), is_finite & compiled.isfinite() & ~is_large
+    kept = is_finite & compiled.isfinite() & ~is_large
+    if (is_mask & is_masked(eager)).any():
+        gained |= kept & is_masked(compiled) & ~is_masked(eager) & ~is_masked(exact)
+        kept &= ~(is_masked(compiled) | is_masked(exact))
+    return int((gained | lost | unmasked).sum()), kept

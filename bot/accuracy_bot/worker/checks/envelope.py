@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -22,7 +22,7 @@ from ..copies import copying
 from ..copies.snapshot import Snapshot
 from ..hooks import torch_internals
 from ..runs import figures, quantized
-from ..runs.figures import as_reals
+from ..runs.figures import as_reals, is_masked
 from ..runs.prepared import PreparedCase
 from ..runs.trial import Call, Role
 
@@ -46,8 +46,13 @@ def of_floats(
     call: Call,
     elements: Mapping[str, torch.Tensor | None] | None = None,
     start: nn.Module | None = None,
+    shifted: Container[str] = (),
 ) -> dict[str, float]:
-    """The RMS movement of each tensor in `elements`, over those elements; by default, of all."""
+    """The RMS movement of each tensor in `elements`, over those elements; by default, of all.
+
+    One whose length rounding changes has no movement to measure. It may be anything if it is
+    `shifted`, as when the compiled model was seen to pick other rows, and else nothing is excused.
+    """
     role: Role = "exact" if case.exact_runs else "eager"
     exact = case.trial(role, start, stepping=False).run(call)[-1]
     names = [n for n in elements or exact if isinstance(exact.get(n), torch.Tensor)]
@@ -62,7 +67,7 @@ def of_floats(
             envelope[name] = max(envelope[name], moved)
         # Kept through the next run, it would raise the peak of memory.
         del disturbed
-    return envelope
+    return {k: 0.0 if math.isinf(v) and k not in shifted else v for k, v in envelope.items()}
 
 
 def by_unit(case: PreparedCase, names: Iterable[str]) -> list[tuple[float, list[str]]]:
@@ -79,8 +84,10 @@ def _movement(exact: torch.Tensor, disturbed: Any, kept: torch.Tensor | None) ->
     before, after = as_reals(exact).double(), as_reals(disturbed).double()
     if kept is None or kept.shape != before.shape:
         kept = before.isfinite()
-    moved = figures.rms((before - after)[kept]) if kept.any() else 0.0
-    return math.inf if math.isnan(moved) else moved
+    # A few elements that rounding masks, or turns into NaN, must not excuse all the others.
+    kept = kept & (is_masked(before) | ~is_masked(after))
+    moved = (before - after).where(after.isfinite(), before)[kept]
+    return figures.rms(moved) if len(moved) else 0.0
 
 
 class Noise:

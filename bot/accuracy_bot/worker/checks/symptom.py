@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...wire.figures import Figures
+from ...wire.figures import CallName, Figures
 from ...wire.jobs import Symptom
 from ...wire.links import Link
 from ..copies import memory
@@ -16,7 +16,7 @@ from .further_calls import FurtherCalls
 def look_for(symptom: Symptom, case: PreparedCase) -> tuple[bool, str]:
     """Compile and run the case: whether the symptom shows, and what was seen. A crash raises."""
     if symptom.link:
-        return _look_inside(symptom.link, case)
+        return _look_inside(symptom.link, symptom.call, case)
     trial, name = case.trial("compiled"), symptom.tensor
     compiled = trial.run()
     if symptom.aliasing:
@@ -45,19 +45,18 @@ def look_for(symptom: Symptom, case: PreparedCase) -> tuple[bool, str]:
     return is_shown(symptom, found, case.recipe.tolerance), f"{name}: {_in_words(found)}"
 
 
-def _look_inside(link: Link, case: PreparedCase) -> tuple[bool, str]:
+def _look_inside(link: Link, call: CallName | None, case: PreparedCase) -> tuple[bool, str]:
     inside = case.ranks or Compile(case.device)
     with inside.watching():
         trial = case.trial("compiled")
         compiled = trial.run()
-        if link == "capture":
-            look = CloseLook(case, trial)
-            look.examine_call(look.main_call, compiled)
-            found = [look.examine_capture(inside)]
-        else:
-            found = inside.check_graphs((link,))
+        look = CloseLook(case, trial)
+        if call or link == "capture":
+            for name in dict.fromkeys([look.main_call, call or look.main_call]):
+                look.examine_call(name, compiled)
+        found = look.links_on(call or look.main_call, inside, (link,))
     seen = [
-        f"A result is off by {100 * each.error:.3g}%"
+        (each.seen or f"A result is off by {100 * each.error:.3g}%")
         + (f", because of {each.place.operator}" if each.place.operator else "")
         + (f", at {each.place.source}." if each.place.source else ".")
         for figures in found

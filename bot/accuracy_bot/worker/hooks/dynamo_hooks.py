@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import importlib
+import itertools
 import re
 import sys
 import traceback
@@ -215,7 +216,12 @@ class Graphs:
         self.runs: list[GraphRun] = []
         # Of runs that were past the limit.
         self.left_out = 0
+        self._numbers = itertools.count()
+        self._seen: set[tuple[int, str]] = set()
         self._is_bypassed = False
+
+    def start_over(self) -> None:
+        self.runs, self._seen, self.left_out = [], set(), 0
 
     def bypassed(self) -> Any:
         """A context in which each graph is run by eager's kernels, in place of the backend's."""
@@ -232,16 +238,15 @@ class Graphs:
             graphs.call_user_compiler = original
 
     def _compile(self, original: Any, output: Any, graph: Any, *examples: Any) -> Any:
-        untouched, shapes = Graph(output, graph), set()
+        untouched, number = Graph(output, graph), next(self._numbers)
 
         def run(*inputs: Any) -> Any:
             if self._is_bypassed:
                 with checkpoints.as_in_eager():
                     return untouched.module(*inputs)
-            if (
-                shape := repr([getattr(each, "shape", each) for each in leaves_in(inputs)])
-            ) not in shapes:
-                shapes.add(shape)
+            key = number, repr([getattr(each, "shape", each) for each in leaves_in(inputs)])
+            if key not in self._seen:
+                self._seen.add(key)
                 self._note(untouched, inputs, compiled)
             return compiled(*inputs)
 

@@ -32,6 +32,10 @@ class Compile:
     def bypassed(self) -> Any:
         return self.graphs.bypassed()
 
+    def start_over(self) -> None:
+        """The graphs are next checked on the calls that follow."""
+        self.graphs.start_over()
+
     def check_graphs(self, links: Collection[str] = OF_GRAPHS) -> list[LinkFigures]:
         """The rewrite and the kernels of each of Inductor's graphs, if it made any."""
         runs = [each for each in self.graphs.runs if each.compiled and each.is_inductors]

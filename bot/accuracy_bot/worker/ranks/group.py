@@ -74,6 +74,9 @@ class Group:
     def bypassed(self) -> Any:
         return patch.object(self, "is_bypassed", True)
 
+    def start_over(self) -> None:
+        self.processes.ask("start_over")
+
     def check_graphs(self, links: Collection[str] = OF_GRAPHS) -> list[LinkFigures]:
         found = [each for rank in self.processes.ask("check_graphs", links) for each in rank]
         groups = ([each for each in found if each.link == link] for link in OF_GRAPHS)

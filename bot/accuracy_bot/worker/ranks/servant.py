@@ -82,6 +82,9 @@ class Servant:
     def restore(self, role: Role) -> None:
         self._trials[role].restore()
 
+    def start_over(self) -> None:
+        self._inside.start_over()
+
     def check_graphs(self, links: Any) -> list[LinkFigures]:
         return self._inside.check_graphs(links)
 

@@ -64,6 +64,11 @@ def as_reals(tensor: torch.Tensor) -> torch.Tensor:
     return reals.float() if reals.element_size() == 1 else reals
 
 
+def is_masked(tensor: torch.Tensor) -> torch.Tensor:
+    """Where it has -inf or the like, as after a top-k."""
+    return as_reals(tensor) <= -policy.LARGE_VALUE * policy.SPECIAL_VALUE_SHARE
+
+
 def rms(values: torch.Tensor) -> float:
     return float(values.square().mean().sqrt())
 

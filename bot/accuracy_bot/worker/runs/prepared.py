@@ -117,6 +117,10 @@ class PreparedCase:
     def with_role(self, found: Figures) -> Figures:
         return found._replace(role=role_of(found.name, self._parameters))
 
+    @property
+    def stepped(self) -> set[str]:
+        return self._parameters if self.recipe.optimizer else set()
+
     @cached_property
     def _parameters(self) -> set[str]:
         return {name for name, _ in self.subject.model.named_parameters()}
