@@ -222,7 +222,7 @@ def _compiled_run(
             call_hashes=hashes_of_all,
             links=tuple(look.links),
             side_effects=tuple(look.side_effects),
-            left_out=tuple(blind_spots.left_out(case, look.calls.unvaried, list(look.uncompared))),
+            left_out=tuple(blind_spots.left_out(case, look.calls.unvaried, look.uncompared)),
             wrong_uncompiled=tuple(look.wrong_uncompiled)[:MAX_NAMES] if case.ranks else None,
         )
     )

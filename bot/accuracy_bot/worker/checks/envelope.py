@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -46,12 +46,12 @@ def of_floats(
     call: Call,
     elements: Mapping[str, torch.Tensor | None] | None = None,
     start: nn.Module | None = None,
-    shifted: Container[str] = (),
+    may_shift: bool = False,
 ) -> dict[str, float]:
     """The RMS movement of each tensor in `elements`, over those elements; by default, of all.
 
-    One whose length rounding changes has no movement to measure. It may be anything if it is
-    `shifted`, as when the compiled model was seen to pick other rows, and else nothing is excused.
+    One whose length rounding changes has no movement to measure. If other rows may have been
+    picked, `may_shift` lets it be anything. Otherwise nothing in it is excused.
     """
     role: Role = "exact" if case.exact_runs else "eager"
     exact = case.trial(role, start, stepping=False).run(call)[-1]
@@ -67,7 +67,7 @@ def of_floats(
             envelope[name] = max(envelope[name], moved)
         # Kept through the next run, it would raise the peak of memory.
         del disturbed
-    return {k: 0.0 if math.isinf(v) and k not in shifted else v for k, v in envelope.items()}
+    return {k: 0.0 if math.isinf(v) and not may_shift else v for k, v in envelope.items()}
 
 
 def by_unit(case: PreparedCase, names: Iterable[str]) -> list[tuple[float, list[str]]]:

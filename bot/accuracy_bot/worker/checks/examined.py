@@ -29,8 +29,6 @@ class Examined:
     hashes: dict[str, str] = field(default_factory=dict)
     # Near-ties fell one way in eager, and another when compiled or in float64.
     has_near_ties: bool = False
-    # The values that had another form than eager's on some further input.
-    reshaped: set[str] = field(default_factory=set)
 
     def expected_error(self, other: Figures, limits: Sensitivity) -> float:
         """Eager's own, in a value of another call, to go by this call."""
@@ -53,3 +51,15 @@ def measure_values(
         for values in [(eager.get(name), result.get(name))]
         if not all(snapshot.identical(case.initial.get(name), each) for each in values)
     }
+
+
+def exact_run(case: PreparedCase, call: Call, start: nn.Module | None) -> Snapshot:
+    return case.trial("exact", start, stepping=False).run(call)[-1] if case.exact_runs else {}
+
+
+def hashes_of(taken: Snapshot, names: Collection[str]) -> dict[str, str]:
+    if not names:
+        return {}
+    forward = {key: each for key, each in taken.items() if key.startswith(("output", "loss"))}
+    hashes = {name: snapshot.digest({"": taken.get(name)}) for name in names}
+    return hashes | {"": snapshot.digest(forward)}

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from ...wire.events import Built, Quantization
-from ...wire.figures import Figures, role_of
+from ...wire.figures import CallName, Figures, role_of
 from ...wire.jobs import Recipe
 from ...wire.switches import CUDA_GRAPHS
 from .. import device as devices
@@ -74,6 +74,10 @@ class PreparedCase:
         """The fewest iterations that show what the protocol's last one does."""
         is_one_enough = self.repeats or self.recipe.training
         return Call(self.subject.inputs, 1 if is_one_enough else ITERATIONS)
+
+    @property
+    def main_call_name(self) -> CallName:
+        return "first" if self.stepped else "judged"
 
     @cached_property
     def units(self) -> dict[str, float]:
