@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from ..copies.snapshot import has_nan
 from ..example import Inputs
 from ..hooks import torch_internals
 from ..runs.prepared import PreparedCase
@@ -57,9 +58,7 @@ def _watch(case: PreparedCase, inputs: Inputs) -> _Watcher:
 
     trial.model.forward = watched
     taken = trial.run(Call(inputs))[-1]
-    if inputs is not case.subject.inputs and any(
-        torch.is_tensor(leaf) and leaf.isnan().any() for leaf in taken.values()
-    ):
+    if inputs is not case.subject.inputs and any(map(has_nan, taken.values())):
         raise ValueError("eager gives NaN on made-up inputs")
     return watcher
 
