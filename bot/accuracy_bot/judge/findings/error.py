@@ -19,6 +19,10 @@ ADAMS_NOISE = (
     "PyTorch's rule fails it after two Adam steps, since rounding flipped the sign of a gradient "
     "near zero. Each step, checked from its own weights, is right."
 )
+ONLY_BY_COSINE = (
+    "PyTorch's rule fails it by cosine similarity, for want of a float64 reference. Against our "
+    "own reference it passes that rule."
+)
 # The relative error at which two vectors of one length have the least cosine that passes.
 _COSINE_RELATIVE_ERROR = math.sqrt(2 * (1 - policy.MIN_SIMILARITY))
 
@@ -57,16 +61,30 @@ class Error(Finding):
 
     @classmethod
     def excuse(cls, here: Evidence, failing: Sequence[Figures]) -> str | None:
-        """Adam turns a rounding that flips a tiny gradient's sign into a step the other way."""
-        settings = here.attempt.settings
-        if not (here.look and here.is_finished and settings) or settings.optimizer == "sgd":
-            return None
-        steps = [each for each in here.look.tensors if each.call not in MADE_UP]
-        most = policy.MAX_EXCUSED_SHARE * here.sensitivity.precision.bug_excess
-        is_whole = {each.call for each in steps} >= {"first", "second", "optimizer"}
-        if not is_whole or any(here.excess(e) >= most or here.fails_rule(e) for e in steps):
-            return None
-        return ADAMS_NOISE
+        if _is_adams_noise(here):
+            return ADAMS_NOISE
+        return ONLY_BY_COSINE if _fails_only_by_cosine(here, failing) else None
+
+
+def _is_adams_noise(here: Evidence) -> bool:
+    """Adam turns a rounding that flips a tiny gradient's sign into a step the other way."""
+    settings = here.attempt.settings
+    if not (here.look and here.is_finished and settings) or settings.optimizer == "sgd":
+        return False
+    steps = [each for each in here.look.tensors if each.call not in MADE_UP]
+    most = policy.MAX_EXCUSED_SHARE * here.sensitivity.precision.bug_excess
+    is_whole = {each.call for each in steps} >= {"first", "second", "optimizer"}
+    return is_whole and not any(here.excess(e) >= most or here.fails_rule(e) for e in steps)
+
+
+def _fails_only_by_cosine(here: Evidence, failing: Sequence[Figures]) -> bool:
+    """PyTorch's float64 run raised, and by ours the compiled model is about as good as eager."""
+    is_fallback = here.attempt.no_reference and not here.limits.cosine
+    found = [here.find("judged", each.name) for each in failing]
+    return bool(is_fallback and found and here.is_finished) and all(
+        each and each.eager_rmse and not (each.is_outright_wrong or here.fails_rule(each))
+        for each in found
+    )
 
 
 def _beyond_rounding(here: Evidence) -> Iterator[tuple[Figures, float]]:

@@ -29,7 +29,7 @@ def left_out(case: PreparedCase, unvaried: list[str], uncompared: list[str]) -> 
             f"Rounding gave {some(uncompared)} another size or value than in eager, on some call. "
             "There only the stages of the compile were checked."
         )
-    if case.draws and torch_internals.draws_as_eager():
+    if case.needs.draws and torch_internals.draws_as_eager():
         yield (
             "Random numbers were drawn as eager draws them for a contiguous tensor, so Inductor's "
             "own generator was not checked."

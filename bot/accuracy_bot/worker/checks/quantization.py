@@ -28,9 +28,9 @@ def measure_loss(case: PreparedCase) -> None:
     loss = None
     try:
         subject = replace(case.subject, model=original)
-        exact = Trial(subject, case.recipe, "exact", case.draws).run(case.main_call)
+        exact = Trial(subject, case.recipe, "exact", case.needs).run(case.main_call)
         loss = _distance(exact[-1], case.eager[-1])
-        plain = Trial(subject, case.recipe, "eager", case.draws).run(case.main_call)
+        plain = Trial(subject, case.recipe, "eager").run(case.main_call)
         case.warnings += (UNUSED,) * (_distance(plain[-1], case.eager[-1]) == 0)
     except Exception:
         traceback.print_exc()

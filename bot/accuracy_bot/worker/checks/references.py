@@ -8,6 +8,7 @@ import torch
 
 from ...wire.events import NoReference
 from ..copies.attributes import plain_tensors
+from ..copies.snapshot import Snapshot
 from ..event_log import describe, is_out_of_memory
 from ..runs import draws, quantized
 from ..runs.prepared import PreparedCase
@@ -31,15 +32,26 @@ def run_references(case: PreparedCase) -> None:
     try:
         # A user's model may have a generator of its own.
         if case.reference is None or case.subject.is_as_made or _has_drawn(case):
-            with draws.recording(case.draws):
+            with draws.recording(case.needs.draws):
                 case.trial("eager", stepping=False).run(Call(case.subject.inputs))
-        if case.draws or case.reference is None or _has_narrow_attribute(case):
+        if case.needs.draws or case.reference is None or _has_narrow_attribute(case):
             case.exact = None
-            case.exact = case.trial("exact").run(call)
+            case.exact = _run_faithfully(case, call)
     except Exception:
         # A close look then compares with eager itself.
         traceback.print_exc()
     case.exact_runs = case.exact is not None
+
+
+def _run_faithfully(case: PreparedCase, call: Call) -> list[Snapshot]:
+    try:
+        return case.trial("exact").run(call)
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+    own = case.recipe.autocast or case.recipe.sensitivity.dtype or "float32"
+    case.needs.narrowest = getattr(torch, own)
+    return case.trial("exact").run(call)
 
 
 def _has_drawn(case: PreparedCase) -> bool:

@@ -79,7 +79,7 @@ class _Search:
     def _is_wrong(self, graph: fx.GraphModule, inputs: list[Any], in_backward: bool) -> bool:
         values = partial(self._values, in_backward=in_backward)
         exact = eager = values(graph, _fresh(inputs))
-        with contextlib.suppress(Exception), faithful.running(self._case.draws):
+        with contextlib.suppress(Exception), faithful.running(self._case.needs):
             exact = values(graph, _fresh(inputs, widen=True))
         is_crash = self._job.symptom.tensor is None
         try:

@@ -2,7 +2,7 @@
 
 The harness's reference only casts the parameters, buffers and inputs. It then draws other random
 numbers than eager, which hides any fault under the noise, and it raises on a plain tensor
-attribute, which leaves only cosine similarity.
+attribute or an operator that has no float64, which leaves only cosine similarity.
 """
 
 from __future__ import annotations
@@ -10,14 +10,24 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
 
 from ..copies.attributes import change_attributes
+from ..event_log import is_out_of_memory
 from ..hooks import torch_internals
 from . import draws
+
+
+@dataclass
+class Needs:
+    draws: draws.Draws = field(default_factory=dict)
+    # Eager's dtype, if the model has an operator that refuses float64.
+    narrowest: torch.dtype | None = None
 
 
 def widen_attributes(model: nn.Module) -> None:
@@ -25,9 +35,37 @@ def widen_attributes(model: nn.Module) -> None:
 
 
 @contextlib.contextmanager
-def running(recorded: draws.Draws) -> Iterator[None]:
-    with _WideningOnDemand(), draws.repeating(recorded) if recorded else contextlib.nullcontext():
+def running(needs: Needs) -> Iterator[None]:
+    # Only where needed, since `cond` and its like refuse to have their operators watched.
+    narrowing = torch_internals.around_operators(partial(_as_wide_as_it_goes, needs.narrowest))
+    with (
+        _WideningOnDemand(),
+        narrowing if needs.narrowest else contextlib.nullcontext(),
+        draws.repeating(needs.draws) if needs.draws else contextlib.nullcontext(),
+    ):
         yield
+
+
+def _as_wide_as_it_goes(own: torch.dtype, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """A grouped product or a custom kernel may refuse float64. It alone then runs in fewer bits."""
+    try:
+        return operator(*args, **kwargs)
+    except Exception as error:
+        given = [e for e in torch_internals.tensors_in((args, kwargs)) if e.is_floating_point()]
+        if is_out_of_memory(error) or not given or any(map(_is_narrow, given)):
+            raise
+        for dtype in dict.fromkeys((torch.float32, own)):
+            with contextlib.suppress(Exception):
+                return _run_in(dtype, operator, args, kwargs)
+        raise
+
+
+def _run_in(dtype: torch.dtype, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    narrow = draws.cast((args, kwargs), dtype)
+    result = operator(*narrow[0], **narrow[1])
+    written = (torch_internals.written_by(operator, *each) for each in ((args, kwargs), narrow))
+    changed = {id(copy): wide.copy_(copy) for wide, copy in zip(*written, strict=True)}
+    return torch_internals.map_tensors(lambda t: changed.get(id(t), _widened(t)), result)
 
 
 class _WideningOnDemand(torch.overrides.TorchFunctionMode):  # type: ignore[misc]

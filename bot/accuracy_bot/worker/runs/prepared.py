@@ -21,8 +21,7 @@ from ..copies.snapshot import Snapshot
 from ..event_log import EventLog
 from ..example import Example
 from ..hooks import torch_internals
-from . import figures, precision
-from .draws import Draws
+from . import faithful, figures, precision
 from .trial import ITERATIONS, Call, Role, Trial
 
 
@@ -59,7 +58,7 @@ class PreparedCase:
     # A faithful one. It is the same list unless the model needs more than a cast.
     exact: list[Snapshot] | None = None
     exact_runs: bool = False
-    draws: Draws = field(default_factory=dict)
+    needs: faithful.Needs = field(default_factory=faithful.Needs)
     quantization: Quantization | None = None
     warnings: tuple[str, ...] = ()
     # What stands in for the compiled trial and its compile, if those are on several ranks.
@@ -93,7 +92,7 @@ class PreparedCase:
         recipe = self.recipe if stepping else replace(self.recipe, optimizer=None)
         if role == "compiled" and (self.subject.is_scripted or self.subject.compile):
             self._compile_as_its_owner_does()
-        trial = Trial(self.subject, recipe, role, self.draws, start)
+        trial = Trial(self.subject, recipe, role, self.needs, start)
         if start is not None:
             trial.restore()
         return trial

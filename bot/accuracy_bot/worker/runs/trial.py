@@ -23,7 +23,6 @@ from ..example import Arguments, Example, Inputs
 from ..hooks import dynamo_hooks, torch_internals
 from ..paths import Step, Uncompiled, compile_step
 from . import faithful, parts, quantized, wiring
-from .draws import Draws
 from .effects import Effects
 from .loss import FILE as LOSS_FILE
 from .loss import gradient_weights, returned_tensors, take_loss
@@ -53,11 +52,12 @@ class Trial:
         subject: Example,
         recipe: Recipe,
         role: Role,
-        draws: Draws | None = None,
+        needs: faithful.Needs | None = None,
         start: nn.Module | None = None,
     ) -> None:
         """`start` is a copy of the model that has been called, whose Python state carries on."""
-        self._subject, self._recipe, self._role, self._draws = subject, recipe, role, draws or {}
+        self._subject, self._recipe, self._role = subject, recipe, role
+        self._needs = needs or faithful.Needs()
         self._device = torch.device(recipe.device)
         self._is_wide = role in ("reference", "exact")
         self.model = copying.copy_model(subject.model if start is None else start)
@@ -90,7 +90,7 @@ class Trial:
             self._stance() as compiled_calls,
             torch.set_grad_enabled(self._recipe.training),
             self.effects.only_once() if self._recipe.training else contextlib.nullcontext(),
-            faithful.running(self._draws) if self._role == "exact" else contextlib.nullcontext(),
+            faithful.running(self._needs) if self._role == "exact" else contextlib.nullcontext(),
         ):
             self._step = self._step or self._make_step(inputs)
             environment.seed_everything(self._recipe.seed)
