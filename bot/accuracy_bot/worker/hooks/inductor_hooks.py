@@ -11,64 +11,20 @@ import copy
 import importlib
 import inspect
 import itertools
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
 from operator import getitem
 from typing import Any
 from unittest.mock import patch
 from weakref import WeakKeyDictionary
 
-import torch
 from torch import fx
 
-_PROBE = "accuracy_bot_probe"
+from . import torch_internals
+from .final_graph import PROBE, Change, FinalGraph
+
 _NUMBERS = itertools.count()
-# Takes each buffer that a kernel has just stored, after the name of the node that it holds.
-Probe = Callable[[list[tuple[str, Any]]], None]
-
-
-@dataclass
-class FinalGraph:
-    """A forward or backward graph after all passes, with the code that was generated for it."""
-
-    lowered: fx.GraphModule
-    is_backward: bool
-    has_python_wrapper: bool
-    # The nodes whose buffers are handed over, and whether a library's kernel made each.
-    probed: dict[str, bool] = field(default_factory=dict)
-    # By buffer: the mean or variance that is read from it, and the count that is divided by.
-    sums: dict[str, tuple[str, float]] = field(default_factory=dict)
-    # Of buffers that kernels write, including those that hold no one node.
-    stored: int = 0
-    namespace: dict[str, Any] = field(default_factory=dict)
-    call: Any = None
-
-    @cached_property
-    def graph(self) -> fx.GraphModule:
-        """With plain operators in place of those that only Inductor can run."""
-        graph = copy.deepcopy(self.lowered.graph)
-        for node in list(graph.nodes):
-            name = getattr(node.target, "__name__", "")
-            if name == "control_deps":
-                _unwrap(node, getattr(self.lowered, node.args[1].target).graph)
-            elif found := re.fullmatch(r"(_foreach_\w+)_\.(\w+)", name):
-                _write_back(node, getattr(getattr(torch.ops.aten, found[1]), found[2]))
-        return fx.GraphModule(self.lowered, graph)
-
-    def run(self, inputs: list[Any], probe: Probe | None = None) -> Any:
-        """The generated code, with no CUDA graph around it."""
-        thread = threading.get_ident()
-        self.namespace[_PROBE] = lambda found: (
-            probe and threading.get_ident() == thread and probe(found)
-        )
-        try:
-            return self.call(inputs)
-        finally:
-            del self.namespace[_PROBE]
 
 
 # Takes a final graph and its inputs, and stands in for its generated code.
@@ -86,6 +42,9 @@ class Inductor:
         # By graph, the node that each copy or mask holds.
         self._unlabelled: WeakKeyDictionary[Any, dict[str, fx.Node]] = WeakKeyDictionary()
         self._sums: WeakKeyDictionary[Any, dict[str, tuple[str, float]]] = WeakKeyDictionary()
+        # The lowering lets go of a node's value once its views are made.
+        self._values: WeakKeyDictionary[Any, dict[fx.Node, Any]] = WeakKeyDictionary()
+        self._changes: WeakKeyDictionary[Any, dict[str, Change]] = WeakKeyDictionary()
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -122,10 +81,12 @@ class Inductor:
 
     def _compile(self, original: Any, lowering: Any) -> Any:
         self.compiles += 1
+        self._values.pop(lowering, None)
         with self._harmless():
             is_python = not (lowering.cpp_wrapper or getattr(lowering, "fx_wrapper", False))
             final = FinalGraph(lowering.module, lowering.is_backward, is_python)
             final.sums = self._sums.pop(lowering, {})
+            final.changes = self._changes.pop(lowering, {})
             self._lowering[id(lowering)] = final
         try:
             module = original(lowering)
@@ -148,6 +109,10 @@ class Inductor:
         with self._harmless():
             for each in filter(_draws_in_place, lowering.buffers[earlier:]):
                 self._unlabelled.setdefault(lowering, {})[each.get_name()] = node
+            (values := self._values.setdefault(lowering, {}))[node] = value
+            if not torch_internals.is_torchs_operator(node.target):
+                changes = _changes(lowering, node, earlier, values)
+                self._changes.setdefault(lowering, {}).update(changes)
             # A mean or a variance is stored as a sum, which each kernel that reads it divides.
             whole = node.args[0] if node.target is getitem else node
             count = _count_divided_by(whole, node)
@@ -198,9 +163,10 @@ def _add_probe(
     stored = [each for each in written if _outlives_its_kernel(each, lowering)]
     final.stored += len(stored)
     sums, nodes = [], []
+    unchanged = {each.buffer: each.node for each in final.changes.values() if each.is_first}
     for each in stored:
         buffer = each.get_name()
-        if name := _node_in(each, lowering, unlabelled):
+        if name := unchanged.get(buffer) or _node_in(each, lowering, unlabelled):
             nodes.append((name, buffer))
             # A later buffer of the same node is a copy.
             final.probed.setdefault(name, bool(each.defining_op.is_extern()))
@@ -210,11 +176,30 @@ def _add_probe(
         if _draws_in_place(each.node) and (drawn := unlabelled.get(each.get_name())):
             nodes.append((drawn.name, each.node.inputs[0].codegen_reference()))
             final.probed[drawn.name] = True
+        if change := final.changes.get(each.get_name()):
+            nodes.append((change.name, change.buffer))
+            final.probed[change.name] = True
     # A sum comes before its quotient, after which what it was made from is let go.
     if pairs := ", ".join(f"({name!r}, {buffer})" for name, buffer in sums + nodes):
         # The number keeps apart two graphs that differ only in their constants.
-        line = f"if probe := globals().get({_PROBE!r}): probe([{pairs}])  # {next(_NUMBERS)}"
+        line = f"if probe := globals().get({PROBE!r}): probe([{pairs}])  # {next(_NUMBERS)}"
         lowering.wrapper_code.writeline(line)
+
+
+def _changes(
+    lowering: Any, writer: fx.Node, earlier: int, values: dict[fx.Node, Any]
+) -> Iterator[tuple[str, Change]]:
+    """One that is made to a copy in another layout, and copied back, is not among them."""
+    made = lowering.buffers[earlier:]
+    marks = [each for each in made if type(each).__name__ == "MutationOutput"]
+    given = map(torch_internals.base_of, writer.all_input_nodes) if marks else ()
+    for node in dict.fromkeys(given):
+        # A buffer is in two boxes, and a view of one is in more.
+        storage = getattr(values.get(node), "data", None)
+        buffer = getattr(getattr(storage, "data", None), "name", "")
+        changes = [each for each in lowering.buffers if buffer in each.get_mutation_names()]
+        if changes and any(changes[-1] is each for each in marks):
+            yield changes[-1].get_name(), Change(writer.name, node.name, buffer, not changes[1:])
 
 
 def _draws_in_place(kernel: Any) -> bool:
@@ -233,25 +218,6 @@ def _count_divided_by(whole: Any, node: fx.Node) -> float | None:
     is_mean = name == "mean" or (name == "var_mean" and node.args[1] == 1)
     correction = 0 if is_mean else whole.kwargs.get("correction")
     return float(given / made - (1 if correction is None else correction))
-
-
-def _write_back(node: fx.Node, functional: Any) -> None:
-    """An operator on lists that a pass made in place returns nothing, and is still read from."""
-    node.target, graph = functional, node.graph
-    with graph.inserting_before(graph.output_node()):
-        for index, changed in enumerate(node.args[0]):
-            result = graph.call_function(getitem, (node, index))
-            copied = graph.call_function(torch.ops.aten.copy_.default, (changed, result))
-            result.meta["val"] = copied.meta["val"] = changed.meta["val"]
-
-
-def _unwrap(node: fx.Node, inner: fx.Graph) -> None:
-    """The wrapper only keeps random operators in order."""
-    calls = [each for each in inner.nodes if each.op == "call_function"]
-    if len(calls) == 1:
-        given = dict(zip(inner.find_nodes(op="placeholder"), node.args[2:], strict=True))
-        node.target, node.meta = calls[0].target, calls[0].meta | node.meta
-        node.args, node.kwargs = fx.node.map_arg((calls[0].args, calls[0].kwargs), given.get)
 
 
 def _around(owner: Any, name: str, hook: Callable[..., Any]) -> Any:

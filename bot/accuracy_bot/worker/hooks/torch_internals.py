@@ -451,6 +451,17 @@ def only_views(operator: Any) -> bool:
     return bool(operator.is_view or is_in_place or operator_name(operator) == "_unsafe_view")
 
 
+def is_view_of(node: Any, other: Any) -> bool:
+    return bool(is_operator(node.target) and node.target.is_view and node.args[0] is other)
+
+
+def base_of(node: Any) -> Any:
+    """The node of a graph whose memory this one is a view of, or else itself."""
+    while is_operator(node.target) and node.target.is_view:
+        node = node.args[0]
+    return node
+
+
 def written_by(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
     """The arguments that it declares that it changes."""
     if not (is_operator(operator) and operator._schema.is_mutable):

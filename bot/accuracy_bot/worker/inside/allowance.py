@@ -32,6 +32,8 @@ class Allowance:
         stored, exact = _flat(stored), _flat(exact)
         limit = math.inf if self._is_whole else min(policy.HUGE_VALUE, torch.finfo(self._dtype).max)
         self._left_out = ~(exact.abs() < limit)
+        if self._dtype in (torch.int32, torch.int64):
+            self._left_out |= exact == float(torch.iinfo(self._dtype).max)
         self._exact = exact.masked_fill(self._left_out, 0)
         self._error = self._off(stored)
         self._radius = torch.zeros_like(self._exact)
@@ -88,6 +90,10 @@ class Allowance:
         slope = float((self._halves @ error.nan_to_num(0, 0, 0)).abs().max())
         spread = float(error.norm()) / size
         return spread if spread > 4 * float(self._radius.nan_to_num(0, 0).norm()) / size else slope
+
+    def is_slight(self) -> bool:
+        """Whether no element is as far off as one in another's place would be."""
+        return bool(self._error.abs().max() < policy.MOSTLY_ERROR * self._exact.abs().mean())
 
     def likeness(self, other: torch.Tensor) -> float:
         """How much of the error lies the way that `other` is off."""

@@ -21,7 +21,8 @@ from ...wire.links import MAX_DEPARTURES, Departure, LinkFigures
 from .. import device as devices
 from ..hooks import torch_internals
 from ..hooks.dynamo_hooks import GraphRun
-from ..hooks.inductor_hooks import FinalGraph, Inductor
+from ..hooks.final_graph import FinalGraph
+from ..hooks.inductor_hooks import Inductor
 from . import segment, wide
 from .allowance import Allowance, is_well_rounded
 from .place import name_of, place_of
@@ -30,6 +31,8 @@ from .segment import Disturbed, Segment, Unknown
 
 # A fault in one of these would show in every model, so they are blamed last.
 _EVERYDAY = ("mul", "add", "sub", "convert_element_type", "clone", "div")
+# These can put a value in the wrong place, but cannot make it a little wrong.
+_MOVERS = ("copy", "cat", "slice_scatter", "select_scatter", "index", "gather", "where")
 Changers = dict[fx.Node, fx.Node]
 
 
@@ -154,6 +157,7 @@ class _Audit:
         if is_librarys and _is_same(part.value(segment.as_eager, part.inputs), stored):
             return
         exact = part.value(segment.exactly, part.wide_inputs())
+        stored = part.where_written(stored, exact)
         if terms:
             # A lowering may divide before it sums.
             means = stored / terms, stored
@@ -245,7 +249,8 @@ def _likeliest(part: Segment, allowance: Allowance) -> fx.Node:
     }
     best = max(likeness.values(), default=0)
     likely = [node for node, each in likeness.items() if each >= 0.98 * best or best < 0.1]
-    unusual = [n for n in likely if torch_internals.operator_name(n.target) not in _EVERYDAY]
+    last = _EVERYDAY + _MOVERS * allowance.is_slight()
+    unusual = [n for n in likely if torch_internals.operator_name(n.target) not in last]
     return (unusual or likely or [part.end])[-1]
 
 
@@ -258,9 +263,7 @@ def _changed_behind_the_graph(graph: fx.Graph, order: dict[fx.Node, int]) -> tup
         is_draw = torch_internals.draws_for_a_checkpoint(node.target)
         if torch_internals.is_higher_order(node.target) and not is_draw:
             written = node.all_input_nodes
-        for base in written:
-            while torch_internals.is_operator(base.target) and base.target.is_view:
-                base = base.args[0]
+        for base in map(torch_internals.base_of, written):
             aliases = [base]
             for alias in aliases:
                 for user in alias.users:
@@ -268,7 +271,7 @@ def _changed_behind_the_graph(graph: fx.Graph, order: dict[fx.Node, int]) -> tup
                         results |= {alias: node} if alias.op != "placeholder" else {}
                     elif order[user] > order[node]:
                         readers[user] = node
-                    elif torch_internals.is_operator(user.target) and user.target.is_view:
+                    elif torch_internals.is_view_of(user, alias):
                         aliases.append(user)
     return readers, results
 

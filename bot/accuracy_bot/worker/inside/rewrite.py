@@ -21,7 +21,8 @@ from ...wire.links import Departure, LinkFigures
 from ..copies import snapshot
 from ..hooks import inductor_hooks, torch_internals
 from ..hooks.dynamo_hooks import GraphRun
-from ..hooks.inductor_hooks import FinalGraph, Inductor
+from ..hooks.final_graph import FinalGraph
+from ..hooks.inductor_hooks import Inductor
 from . import departure, wide
 from .chance import Chance, check_origin
 from .place import name_of

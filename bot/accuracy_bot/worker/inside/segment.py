@@ -31,6 +31,7 @@ _SUMS = {
 _UNREPEATABLE = ("as_strided", "resize", "inductor_rand", "inductor_seed", "inductor_lookup_seed")
 _SAVE_WORKSPACES = ("attention", "rnn", "ctc", "_bag", "cudnn")
 _POOL_MARGIN = 2**14
+_LEFTOVERS = (math.nan, math.inf, -math.inf)
 # Takes a node with its arguments, and gives its value.
 Arithmetic = Callable[[fx.Node, Any, dict[str, Any]], Any]
 
@@ -56,10 +57,11 @@ class Segment:
         if _is_given(source):
             raise Unknown
         for node in self.nodes:
-            if _is_given(node) or _is_unknown(node):
+            if (_is_given(node) and not _is_empty(node)) or _is_unknown(node):
                 raise Unknown(name_of(node.target))
 
-    def value(self, arithmetic: Arithmetic, inputs: Mapping[fx.Node, Any]) -> Any:
+    def value(self, arithmetic: Arithmetic, inputs: Mapping[fx.Node, Any], fill: float = 0) -> Any:
+        """`fill` is what new memory holds."""
         values = dict(inputs)
         last_use = {used: node for node in self.nodes for used in node.all_input_nodes}
         for node in self.nodes:
@@ -72,10 +74,20 @@ class Segment:
                 args = (args[0].new_empty_strided(*layout).copy_(args[0]), *args[1:])
             is_plain = not torch_internals.is_operator(node.target)
             values[node] = (as_eager if is_plain else arithmetic)(node, args, kwargs)
+            if _is_empty(node):
+                is_inexact = wide.is_inexact(values[node])
+                values[node].fill_(fill if is_inexact else fill != 0)
             for used in node.all_input_nodes:
                 if last_use[used] is node:
                     del values[used]
         return values[self.end]
+
+    def where_written(self, stored: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
+        """The buffer, made right wherever it depends on what `empty` happened to hold."""
+        for fill in _LEFTOVERS if any(map(_is_empty, self.nodes)) else ():
+            is_written = self.value(exactly, self.wide_inputs(), fill) == exact
+            stored = stored.where(is_written, exact.to(stored.dtype))
+        return stored
 
     def wide_inputs(self) -> dict[fx.Node, Any]:
         return {node: wide.widened(each) for node, each in self.inputs.items()}
@@ -94,7 +106,7 @@ def exactly(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
     except wide.NoFloat64:
         own = iter(dtypes)
         args, kwargs = torch_internals.map_tensors(lambda t: t.to(next(own)), (args, kwargs))
-        return wide.widened(target(*args, **kwargs))
+        return wide.widened(wide.run_narrow(target, args, kwargs))
 
 
 def with_rounded_numbers(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -225,8 +237,11 @@ def _is_given(node: fx.Node) -> bool:
         return "backward" not in whole and any(part in whole for part in _SAVE_WORKSPACES)
     if not torch_internals.is_operator(node.target):
         return torch_internals.draws_for_a_checkpoint(node.target)
-    is_empty = "empty" in torch_internals.operator_name(node.target)
-    return is_empty or wide.is_random(node.target, node.args, node.kwargs)
+    return _is_empty(node) or wide.is_random(node.target, node.args, node.kwargs)
+
+
+def _is_empty(node: fx.Node) -> bool:
+    return wide.only_allocates(node.target)
 
 
 def _passes_on(node: fx.Node) -> bool:

@@ -57,6 +57,17 @@ def writes_by_index(operator: Any) -> bool:
     return name.removeprefix("_unsafe_").rstrip("_") in _WRITE_BY_INDEX
 
 
+def only_allocates(operator: Any) -> bool:
+    is_torchs = torch_internals.is_torchs_operator(operator)
+    return is_torchs and "empty" in torch_internals.operator_name(operator)
+
+
+def run_narrow(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """In its own dtypes. Padding that it leaves unwritten holds NaN, or the largest integer."""
+    with torch_internals.deterministic():
+        return operator(*args, **kwargs)
+
+
 def run(operator: Any, args: Any, kwargs: dict[str, Any], dtype: torch.dtype | None) -> Any:
     """`args` are in float64, and the first of them was in `dtype`."""
     if not torch_internals.is_torchs_operator(operator):
@@ -82,10 +93,10 @@ def run(operator: Any, args: Any, kwargs: dict[str, Any], dtype: torch.dtype | N
         # Another thread would see this default, so it is set only where no argument decides.
         given = torch_internals.leaves_in((args, kwargs))
         is_decided = any(is_inexact(each) or each is torch.float64 for each in given)
-        may_race = writes_by_index(operator)
+        may_vary = writes_by_index(operator) or only_allocates(operator)
         with (
             contextlib.nullcontext() if is_decided else _float64_by_default(),
-            torch_internals.deterministic() if may_race else contextlib.nullcontext(),
+            torch_internals.deterministic() if may_vary else contextlib.nullcontext(),
         ):
             return operator(*args, **kwargs)
     except torch.OutOfMemoryError:

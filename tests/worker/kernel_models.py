@@ -1,0 +1,128 @@
+"""Models with kernels of their own, which lack float64 or leave memory unwritten."""
+
+import runpy
+from pathlib import Path
+
+import torch
+from torch import nn
+
+plant = runpy.run_path(f"{Path(__file__).parents[2]}/benchmarks/faults.py")["in_lowering"]
+ROWS = 256
+
+
+@torch.library.custom_op("kernel_models::halve", mutates_args=())
+def halve(x: torch.Tensor) -> torch.Tensor:
+    assert x.dtype == torch.bfloat16
+    return x / 2
+
+
+@torch.library.custom_op("kernel_models::halve_in_place", mutates_args=("x",))
+def halve_in_place(x: torch.Tensor) -> None:
+    assert x.dtype != torch.float64
+    x.div_(2)
+
+
+@torch.library.custom_op("kernel_models::padded", mutates_args=())
+def padded(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    rows, order = padded_shapes(x)
+    if not torch.are_deterministic_algorithms_enabled():
+        # Stands for what the allocator leaves, which is often zeros in a short test.
+        rows.fill_(next(LEFTOVERS))
+        order.fill_(next(LEFTOVERS))
+    rows[:ROWS], order[:ROWS] = x, torch.arange(ROWS).flip(0)
+    return rows, order
+
+
+@padded.register_fake
+def padded_shapes(x):
+    return x.new_empty(2 * ROWS, x.shape[1]), x.new_empty(2 * ROWS, dtype=torch.int32)
+
+
+LEFTOVERS = iter(range(1, 10**6))
+halve.register_fake(torch.empty_like)
+halve.register_autograd(lambda _, gradient: halve(gradient))
+
+
+class After(nn.Linear):
+    def __init__(self, function):
+        super().__init__(64, 64)
+        self.function = function
+
+    def forward(self, x):
+        return self.function(super().forward(x))
+
+
+def after(function):
+    return After(function), (torch.randn(ROWS, 64),)
+
+
+def _coarse_in_eager(y):
+    """Eager rounds the sum to whole numbers, and Inductor does not."""
+    return (halve(y) + 200 - 200).square()
+
+
+def unlike_eager():
+    model, inputs = after(_coarse_in_eager)
+    return {"model": model, "inputs": inputs, "loss": torch.sum}
+
+
+def wrong_and_unlike_eager():
+    return after(lambda y: _coarse_in_eager(y) + torch.compiler.is_compiling() * 3)
+
+
+def changed_in_place():
+    def change(y):
+        early, z = y.erf(), y.cos()
+        halve_in_place(z)
+        middle = z.sin()
+        halve_in_place(z[:, :8])
+        halve_in_place(y.t())
+        return early, middle, z.tanh(), y + 1, z
+
+    return after(change)
+
+
+def wrong_before_a_change():
+    plant("cos", 5e-3)
+    return changed_in_place()
+
+
+def wrong_between_changes():
+    plant("sin", 5e-3)
+    return changed_in_place()
+
+
+def wrong_after_changes():
+    plant("tanh", 5e-3)
+    return changed_in_place()
+
+
+def _interleave(y):
+    out = torch.empty_like(y)
+    out[:, ::2], out[:, 1::2] = y[:, ::2].sin(), y[:, 1::2].tanh()
+    return out
+
+
+def interleaved():
+    return after(_interleave)
+
+
+def wrongly_interleaved():
+    plant("tanh", 5e-3)
+    return interleaved()
+
+
+def partly_written():
+    def use_a_part(y):
+        cache = y.new_empty(ROWS, 128)
+        cache[:, :64] = y.sin()
+        positive, (rows, order) = cache.where(cache > 0, 0), padded(y)
+        torch._dynamo.graph_break()
+        return (positive + cache)[:, :64] + rows[order[:ROWS]].tanh()
+
+    return after(use_a_part)
+
+
+def wrong_and_partly_written():
+    plant("sin", 5e-3)
+    return partly_written()

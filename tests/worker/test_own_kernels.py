@@ -1,0 +1,67 @@
+"""Operators that lack float64, and memory that nothing has written, on real Inductor."""
+
+from pathlib import Path
+
+import pytest
+
+from accuracy_bot.judge.findings.error import ONLY_BY_COSINE
+from accuracy_bot.judge.summary import summarise
+from tests.worker.test_gpu import measure_on_device
+from tests.worker.test_links import HALF, judged, states
+
+FILE = Path(__file__).with_name("kernel_models.py")
+TRAINING = HALF | {"mode": "training", "optimizer": "none"}
+# What the check of the kernels leaves out.
+SOUND = {
+    "changed_in_place": ("kernel_models.halve_in_place",),
+    "interleaved": (),
+    "partly_written": (),
+}
+WRONG = {
+    "wrongly_interleaved": "aten.tanh",
+    "wrong_and_partly_written": "aten.sin",
+    "wrong_before_a_change": "aten.cos",
+    "wrong_between_changes": "aten.sin",
+    "wrong_after_changes": "aten.tanh",
+}
+
+
+@pytest.fixture(scope="module")
+def attempts(tmp_path_factory):
+    names = [*SOUND, *WRONG, "unlike_eager", "wrong_and_unlike_eager"]
+    cases = {name: (f"{FILE}:{name}", HALF) for name in names}
+    cases["trained"] = f"{FILE}:unlike_eager", TRAINING
+    return measure_on_device(tmp_path_factory.mktemp("kernels"), cases)
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_a_sound_compile_is_checked_throughout(attempts, name):
+    found = judged(attempts[name])
+    assert found.verdict == "pass", found.finding
+    assert [each.gaps for each in attempts[name].close_look.links] == [(), (), SOUND[name]]
+    assert set(states(found).values()) == {"holds"}
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_a_fault_in_a_kernel_beside_them_is_located(attempts, name):
+    found = judged(attempts[name])
+    assert (found.verdict, found.diagnosis.operator) == ("fail", WRONG[name])
+
+
+def test_the_reference_follows_an_operator_that_refuses_float64(attempts):
+    attempt = attempts["changed_in_place"]
+    output = attempt.close_look.tensors.find("output[1]")
+    assert attempt.no_reference
+    assert 0 < output.eager_rmse < 0.01 * output.reference_rms
+
+
+@pytest.mark.parametrize("name", ["unlike_eager", "trained"])
+def test_cosine_similarity_does_not_fail_what_is_as_good_as_eager(attempts, name):
+    for found in map(judged, (attempts[name], summarise(attempts[name]))):
+        assert (found.outcome.status, found.verdict) == ("fail_accuracy", "pass")
+        assert found.outcome.shown.excuse == ONLY_BY_COSINE
+
+
+def test_what_fails_against_our_reference_too_is_not_excused(attempts):
+    attempt = attempts["wrong_and_unlike_eager"]
+    assert [judged(each).verdict for each in (attempt, summarise(attempt))] == ["fail", "fail"]
