@@ -264,6 +264,15 @@ def wrong_behind_a_dropped_path():
     return dropped_path()
 
 
+def dropped_and_unused():
+    def drop(x):
+        first = functional.dropout(x.sin())
+        functional.dropout(x.erf())
+        return functional.dropout(functional.dropout(first @ x.T) @ x)
+
+    return drop, (torch.randn(64, 32, requires_grad=True),)
+
+
 def masked_sideways():
     def mask(x):
         x = x.mT.erf()

@@ -32,6 +32,7 @@ SOUND = {
     "divided_first": ("divided_first", HALF),
     "large_sums": ("large_sums", {"dtype": "float16"}),
     "dropped_path": ("dropped_path", HALF),
+    "dropped_and_unused": ("dropped_and_unused", {"mode": "training"}),
     "masked_sideways": ("masked_sideways", {}),
     "checkpointed": ("checkpointed", AMP),
     "normed_in_a_checkpoint": ("normed_in_nested_checkpoints", AMP),

@@ -95,7 +95,7 @@ class Figures(NamedTuple):
     # The place of the first that differs, counted through the flat tensor.
     first_differing: int | None = None
     # Of the first that differs in each row, the share whose compiled value rounding gives too.
-    # Where every link holds, also of what is misplaced, and as 0 or 1 of a mismatch.
+    # Where every link holds, also of what is misplaced, and as 0 or 1 of a mismatch or a jump.
     reached: float | None = None
     # None for an import.
     role: Role | None = None

@@ -104,7 +104,8 @@ def _is_only_rounded(tensor: Figures, here: Evidence) -> bool:
     if tensor.compiled_rmse is None or tensor.is_outright_wrong:
         return tensor.is_decided_by_rounding
     if tensor.envelope is None:
-        return here.sensitivity.steady_ratio(tensor) <= policy.RAISED_RATIO
+        is_slight = here.sensitivity.steady_ratio(tensor) <= policy.RAISED_RATIO
+        return is_slight or tensor.is_decided_by_rounding
     return here.excess(tensor) <= policy.MAX_ROUNDING_EXCESS
 
 
@@ -155,7 +156,9 @@ def _where(place: Place) -> str:
 def _difference(tensor: Figures) -> str:
     if tensor.differing:
         return f"differs from eager's, first at {_position(tensor)}"
-    return f"is {tensor.mismatch}" if tensor.mismatch else "is masked in other places than eager's"
+    if tensor.misplaced:
+        return "is masked in other places than eager's"
+    return f"is {tensor.mismatch or 'moved by a near-tie inside the model, such as a top-k'}"
 
 
 def _position(tensor: Figures) -> list[int]:

@@ -145,6 +145,7 @@ class CloseLook:
                     settling.try_further_inputs(name, examined, examined.call)
                 with self._trying("envelope", name):
                     settling.hold_against_rounding(name, examined, examined.call)
+                    settling.trace_jumps(name, examined, examined.call)
 
     @property
     def uncompared(self) -> list[str]:

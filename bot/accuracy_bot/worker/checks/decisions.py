@@ -107,11 +107,30 @@ class Mask(Elements):
         return int(self._view(value).sum()) if torch.is_tensor(value) else None
 
 
+class Jump:
+    """Floats behind a pick that the model keeps to itself, such as a router's choice of experts."""
+
+    def __init__(self, eager: torch.Tensor, compiled: torch.Tensor) -> None:
+        self._compiled = compiled.double()
+        self._gap = (self._compiled - eager).nan_to_num(0, 0, 0)
+        self.is_reached = self.is_settled = False
+
+    def see(self, disturbed: Any, roundings: int) -> None:
+        if torch.is_tensor(disturbed) and disturbed.shape == self._gap.shape:
+            # Weighted by the gap, since the noise moves other picks too.
+            left = ((self._compiled - disturbed) * self._gap)[self._gap != 0].square().sum()
+            if left < policy.MOSTLY_ERROR * self._gap.pow(4).sum():
+                self.is_reached = self.is_settled = True
+
+
 Decision = Elements | Form
 
 
 def trace(
-    case: PreparedCase, call: Call, decisions: Mapping[str, Decision], start: nn.Module | None
+    case: PreparedCase,
+    call: Call,
+    decisions: Mapping[str, Decision | Jump],
+    start: nn.Module | None,
 ) -> None:
     """Show each one the disturbed runs of eager that it needs."""
     for unit, group in envelope.by_unit(case, decisions):

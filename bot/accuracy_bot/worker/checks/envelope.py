@@ -30,10 +30,13 @@ from ..runs.trial import Call, Role
 _EXACT = {
     *("clone", "cat", "_to_copy", "_unsafe_view", "relu", "threshold_backward", "lift_fresh"),
     *("sign", "floor", "ceil", "round", "trunc", "abs", "neg"),
-    *("amax", "amin", "max", "min"),
+    *("amax", "amin", "max", "min", "histc"),
 }
 # These are exact on whole numbers. Noise there would be a whole step once it is cast to an integer.
-_KEEP_WHOLE = {"add", "sub", "clamp", "clamp_min", "clamp_max"}
+_KEEP_WHOLE = re.compile(
+    r"(add|r?sub|mul|(cum)?sum|clamp.*|minimum|maximum|.*scatter.*|index.*|gather|where|masked_fill"
+    r"|copy|fill|zero|stack|repeat|flip|roll|tri[lu]|constant_pad_nd)_?"
+)
 _SUMS = re.compile(r"(nan|cum)?(sum|prod)|mean|(var|std)(_mean)?|linalg_vector_norm|dot")
 _BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
 _BATCH_NORM_GRADIENTS = {f"{name}_backward" for name in _BATCH_NORMS}
@@ -103,8 +106,9 @@ class Noise:
         if name in _PICKS and given and given[0].numel():
             return self._pick(operator, args, kwargs)
         is_sum = bool(given and _SUMS.fullmatch(name) and args[0] is given[0])
+        may_be_exact = (not given or _KEEP_WHOLE.fullmatch(name)) and all(map(_is_whole, given))
         in_any_order = self._finer * _summation_error(operator, args, kwargs) if is_sum else 0.0
-        if in_any_order > abs(self._unit):
+        if in_any_order > abs(self._unit) and not may_be_exact:
             # Where terms cancel, the error goes by their size and not by the result's.
             args = (args[0].clone(), *args[1:])
             self.disturb(args[0], in_any_order)
@@ -115,8 +119,7 @@ class Noise:
             self._disturb_gradient_sums(name, args, *result)
         if name not in _EXACT and torch_internals.writes_values(operator):
             for tensor in torch_internals.tensors_in(result):
-                may_be_exact = not given or name in _KEEP_WHOLE
-                if not (may_be_exact and all(map(_is_whole, [*given, tensor]))):
+                if not (may_be_exact and _is_whole(tensor)):
                     self.disturb(tensor, in_any_order)
         return result
 

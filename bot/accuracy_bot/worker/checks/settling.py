@@ -86,6 +86,34 @@ class Settling:
             for key, moved in moves.items():
                 found[key] = found[key]._replace(envelope=moved)
 
+    def trace_jumps(self, name: CallName, examined: Examined, call: Call) -> None:
+        """A failure is a near-tie's doing if it repeats, and disturbed eager jumps the same way."""
+        found, limits = examined.found, self._recipe.sensitivity
+        floats = {k: e for k, e in found.items() if e.compiled_rmse and not e.misplaced}
+        failing = [key for key, each in floats.items() if might_fail(each, self._recipe.tolerance)]
+        # Noise could match a small tensor by chance. A flipped ReLU moves no output.
+        witnesses = [
+            key
+            for key, each in floats.items()
+            if each.role == "output"
+            and "float" in (each.dtype or "")
+            and (each.elements or 0) >= policy.LARGE_TENSOR
+            if limits.ratio(each) > limits.raised_ratio(each)
+        ]
+        if not (failing and witnesses and name == self._main_call and explain_flips(self._links)):
+            return
+        call = self._as_it_was(name, call)
+        result = self._calls.repeat(call)
+        start, eager = self._calls.follow()
+        jumps = {key: decisions.Jump(eager[key], result[key]) for key in witnesses}
+        decisions.trace(self._case, call, jumps, start)
+        if any(each.is_reached for each in jumps.values()):
+            for key, (again, *_) in measure_values(self._case, failing, {}, eager, result).items():
+                if (again.compiled_rmse or 0) > policy.MOSTLY_ERROR * (
+                    found[key].compiled_rmse or 0
+                ):
+                    found[key] = found[key]._replace(reached=1.0)
+
     def _no_flips(self, name: CallName, examined: Examined, call: Call) -> list[str]:
         """The raised gradients that a repeat gets right, from the very same forward pass."""
         limits, found = self._recipe.sensitivity, examined.found

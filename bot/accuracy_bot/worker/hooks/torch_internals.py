@@ -12,7 +12,6 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -25,10 +24,6 @@ import torch.utils._pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 _IN_PLACE_ARITHMETIC = {"add", "sub", "mul", "div", "addcmul", "addcdiv", "lerp", "index_add"}
-_DRAW_IN_PLACE = (
-    *("bernoulli_", "uniform_", "normal_", "random_"),
-    *("exponential_", "geometric_", "cauchy_", "log_normal_"),
-)
 _TEMPLATES = ("TritonTemplateCaller", "CppTemplateCaller", "DataProcessorChoiceCallerWrapper")
 _SLOW_IMPORTS = (
     "sympy.physics.units",
@@ -182,28 +177,6 @@ def reset() -> None:
 
 def draws_as_eager() -> bool:
     return bool(torch._inductor.config.fallback_random)
-
-
-@cache
-def draw_alike_in_any_layout() -> Any:
-    """Eager fills a tensor in the order of its memory, and a compiler may lay that out otherwise.
-
-    Either draw is valid, so from now on each is made as for a contiguous tensor. The result holds
-    the registrations. They come after tracing in the dispatcher, and so change no graph.
-    """
-    here = torch._C.DispatchKey.BackendSelect
-
-    def draw(operator: Any, keys: Any, tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
-        drawn = tensor.contiguous() if tensor.layout == torch.strided else tensor
-        operator.redispatch(keys.remove(here), drawn, *args, **kwargs)
-        return tensor if drawn is tensor else tensor.copy_(drawn)
-
-    library = torch.library.Library("aten", "IMPL")
-    for packet in (getattr(torch.ops.aten, name) for name in _DRAW_IN_PLACE):
-        for operator in (getattr(packet, name) for name in packet.overloads()):
-            kernel = partial(torch.compiler.disable(draw), operator)
-            library.impl(operator, kernel, here.name, with_keyset=True)
-    return library
 
 
 def has_cuda_graphs(device: torch.device) -> bool:

@@ -15,7 +15,7 @@ from .. import environment
 from ..copies import copying
 from ..copies.attributes import change_attributes
 from ..example import Example, Inputs
-from ..hooks import torch_internals
+from ..hooks import same_draws
 from ..sources import source_for
 from . import quantized
 
@@ -25,7 +25,8 @@ def build(recipe: Recipe) -> Example:
     environment.seed_everything(recipe.seed)
     example = source_for(recipe.model).build(recipe)
     # Only now, so that the weights are those that its maker gets.
-    torch_internals.draw_alike_in_any_layout()
+    same_draws.in_any_layout()
+    same_draws.in_order()
     model, inputs = example.model, example.inputs
     if dtype := recipe.dtype and getattr(torch, recipe.dtype):
         model, inputs = cast_model(model, dtype), cast_inputs(inputs, dtype)
