@@ -29,6 +29,28 @@ def _swap(name, other):
         lowering.lowerings[getattr(getattr(torch.ops.aten, name), overload)] = wrong
 
 
+def routed():
+    """The first token scores 1.003 and 1.002. Eager rounds both to 1, and Inductor the first."""
+
+    def route(x, y, router, experts):
+        chosen = (x[:, :2] @ router + y).argmax(-1)
+        return (experts[chosen] * x).erf()
+
+    x, y = torch.randn(64, 99), torch.tensor([0.0, 99.0]).repeat(64, 1)
+    x[0, :2], y[0] = torch.tensor([[1, 0.003], [0, 0.002]])
+    return route, (x, y, torch.tensor([[1.0, 1], [1, 0]]), torch.randn(2, 99))
+
+
+def routed_and_wrong_in_another_row():
+    route, inputs = routed()
+
+    def wrong(*given):
+        row = torch.arange(64, device=given[0].device)[:, None] == 9
+        return route(*given) + torch.compiler.is_compiling() * row
+
+    return wrong, inputs
+
+
 def picks():
     return _scored(lambda scores: (scores + 30).argmax(-1).tolist())
 

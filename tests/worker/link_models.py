@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy
 import torch
 from torch import nn
 from torch._inductor import lowering
@@ -271,6 +272,32 @@ def dropped_and_unused():
         return functional.dropout(functional.dropout(first @ x.T) @ x)
 
     return drop, (torch.randn(64, 32, requires_grad=True),)
+
+
+def scaled_by_a_folded_constant():
+    def scale(x):
+        root = torch.sqrt(torch.tensor(x.shape[-1], dtype=torch.float) * 3)
+        return x @ (x.T / root.to(x.dtype))
+
+    return scale, (torch.randn(64, 16),)
+
+
+def wrong_beside_a_folded_constant():
+    faults.in_pass("mm", "times", 3e-2)
+    return scaled_by_a_folded_constant()
+
+
+def masked_by_numpy():
+    def mask(x):
+        kept = torch.from_numpy(numpy.random.rand(64, 1) > 0.5).to(x.device)
+        return functional.gelu(x) * kept
+
+    return mask, (torch.randn(64, 32),)
+
+
+def wrong_behind_numpys_mask():
+    faults.in_decomposition("gelu", 1e-3)
+    return masked_by_numpy()
 
 
 def masked_sideways():

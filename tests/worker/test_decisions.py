@@ -11,11 +11,12 @@ from tests.worker.test_links import judged
 
 FILE = Path(__file__).with_name("decision_models.py")
 OF_ANOTHER_FORM = ("picks", "labels", "count", "kept_rows")
-DECIDED = (*OF_ANOTHER_FORM, "top_k", "in_top_k", "top_k_by_a_finite_mask")
+DECIDED = (*OF_ANOTHER_FORM, "top_k", "in_top_k", "top_k_by_a_finite_mask", "routed")
 SOUND = (*DECIDED, "filtered", "masked", "kept_roots", "trained_rows")
 WRONG = {
     "count_from_a_wrong_kernel": "link",
     "count_that_is_one_off": None,
+    "routed_and_wrong_in_another_row": None,
     "top_k_that_drops_the_last": "not_finite",
     "in_top_k_but_for_the_last": None,
     "top_k_with_nan": "not_finite",

@@ -34,6 +34,11 @@ def left_out(case: PreparedCase, unvaried: list[str], uncompared: list[str]) -> 
             "Random numbers were drawn as eager draws them for a contiguous tensor, so Inductor's "
             "own generator was not checked."
         )
+    if case.follows_numpy:
+        yield (
+            "NumPy's random numbers were drawn outside the graph, as in eager. Dynamo would "
+            "otherwise draw others, from torch."
+        )
     if case.updates_twice:
         yield (
             "Eager's checkpoint updates buffers a second time when it recomputes, and a compiled "

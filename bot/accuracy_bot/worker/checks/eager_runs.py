@@ -12,7 +12,7 @@ from .. import environment
 from ..copies import snapshot
 from ..copies.memory import Layout
 from ..event_log import Stop, some
-from ..hooks import torch_internals
+from ..hooks import same_draws, torch_internals
 from ..runs import figures, wiring
 from ..runs.prepared import PreparedCase
 from ..runs.trial import Call
@@ -23,6 +23,8 @@ def run_first(case: PreparedCase) -> None:
     with case.events.step("first_eager_run"):
         trial = case.trial("eager")
         case.eager = trial.run()
+        if case.subject.is_as_made and case.recipe.via == "compile" and not case.recipe.fullgraph:
+            case.follows_numpy = same_draws.follow_numpy(case.recipe.seed)
         case.has_own_compile, case.foreign_weights = trial.has_own_compile, trial.foreign_weights
         case.eager_layout, case.called_model = trial.layout, trial.model.cpu()
         case.eager_changed = trial.effects.changed

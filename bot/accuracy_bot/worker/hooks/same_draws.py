@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from functools import cache, partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -37,6 +38,15 @@ def in_any_layout() -> Any:
             kernel = partial(torch.compiler.disable(draw), operator)
             library.impl(operator, kernel, here.name, with_keyset=True)
     return library
+
+
+def follow_numpy(seed: int) -> bool:
+    """If the last run drew from NumPy, where Dynamo would draw from torch. It breaks the graph."""
+    if not (numpy := sys.modules.get("numpy")):
+        return False
+    if has_drawn := numpy.random.rand() != numpy.random.RandomState(seed).rand():
+        torch._dynamo.config.use_numpy_random_stream = True
+    return bool(has_drawn)
 
 
 @cache

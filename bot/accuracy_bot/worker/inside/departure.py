@@ -48,6 +48,10 @@ class Search:
         self._nodes[node] = list(map(_sums, torch_internals.tensors_in(value)[:1]))
         self._in_backward |= {node.graph} if in_backward else set()
 
+    def matches(self) -> int:
+        self._right.sort()
+        return sum(any(map(self._is_right, sums)) for sums in self._nodes.values())
+
     def place(self) -> Place:
         self._right.sort()
         ends = [n for n, sums in self._nodes.items() if any(_agree(s, self._wrong) for s in sums)]

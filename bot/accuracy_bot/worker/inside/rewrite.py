@@ -44,6 +44,7 @@ class _Side:
     narrow: set[str]
     unit: float
     drawn: set[Any]
+    has_constants: bool = False
 
 
 def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigures:
@@ -87,10 +88,13 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigure
         if _worst({k: v for k, v in moved.items() if "output" in k}) > policy.MAX_LINK_EXCESS:
             raise CannotFollow("a checkpoint that recomputes from a buffer that it has changed")
     error = median(float(gaps[name][0] / (sizes[name][0] + 1e-300)) for name in wrong)
-    search = departure.Search(wide.widened(after.exact.get(first)))
-    sides.dynamos(search=search)
-    sides.inductors(before.unit, note=search.note_node)
-    return replace(found, departures=(Departure(excess, error, search.place()),))
+    searches = [sides.search(before.unit, after.exact.get(first))]
+    if before.has_constants:
+        # One that was worked out ahead is rounded, and would be the first value that differs.
+        rounded = sides.inductors(before.unit, ()).exact.get(first)
+        searches.append(sides.search(before.unit, rounded, ()))
+    place = max(searches, key=departure.Search.matches).place()
+    return replace(found, departures=(Departure(excess, error, place),))
 
 
 def _with_unavoidable_roundings(
@@ -148,6 +152,14 @@ class _Sides:
         with self._inductor.running_with(interpret):
             return self._follow(self._run.compiled, twins)
 
+    def search(
+        self, unit: float, wrong: torch.Tensor | None, rounds: Collection[str] | None = None
+    ) -> departure.Search:
+        search = departure.Search(wide.widened(wrong))
+        self.dynamos(rounds, search)
+        self.inductors(unit, rounds, search.note_node)
+        return search
+
     def _follow(self, function: Any, twins: Twins) -> _Side:
         side = _Side({}, {}, twins.narrow, 0.0, set())
         with contextlib.ExitStack() as stack:
@@ -155,7 +167,7 @@ class _Sides:
                 self._chance.drawn, twins.draw_alike = side.drawn, ("bernoulli", "bernoulli_")
                 stack.enter_context(self._chance.deciding())
             values = replay(self._run, function, self._device, twins.following())
-        side.unit = twins.unit
+        side.unit, side.has_constants = twins.unit, twins.has_constants
         for name, real in snapshot.unwrapped(values.items()):
             exact, given = twins.of(real, only_to_read=True), self._given.get(name)
             if given is not None and exact.equal(given.to(exact)):

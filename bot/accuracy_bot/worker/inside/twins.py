@@ -44,6 +44,7 @@ class Twins:
         self._taken: WeakSet[Any] = WeakSet()
         # The operators that ran in their own dtypes, on rounded twins.
         self.narrow: set[str] = set()
+        self.has_constants = False
         # The coarsest rounding of any value, and the coarsest that a twin is spared.
         self.unit, self.spared_unit = 0.0, 1.0
         # Each comparison and index is its twin's, so that no flip adds to the real error.
@@ -93,6 +94,9 @@ class Twins:
     def _run(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         is_view = torch_internals.only_views(operator)
         result = operator(*args, **kwargs) if is_view else self._compute(operator, args, kwargs)
+        if torch_internals.operator_name(operator).startswith("lift_fresh"):
+            # This is how `torch.tensor` hands over the numbers that it was given.
+            self._entry(result).is_constant = True
         if self.watch:
             self.watch(
                 operator, [*map(self.of, torch_internals.tensors_in((args, kwargs, result)))]
@@ -124,6 +128,7 @@ class Twins:
         for real in torch_internals.tensors_in(result):
             self.unit = max(self.unit, wide.unit(real.dtype))
             self._entry(real).is_constant = is_constant and not is_random
+            self.has_constants |= is_constant and wide.is_inexact(real)
         for real in torch_internals.written_by(operator, args, kwargs):
             self._entry(real).is_constant &= is_constant
         return result

@@ -41,6 +41,8 @@ class PreparedCase:
     eager_changed: list[set[str]] = field(default_factory=list)
     # Whether a checkpoint changed the model's tensors again in eager's backward pass.
     updates_twice: bool = False
+    # Whether the compiled model is made to draw from NumPy, as eager does.
+    follows_numpy: bool = False
     # An eager copy that has had the protocol's calls.
     called_model: nn.Module | None = None
     has_own_compile: bool = False
