@@ -33,7 +33,7 @@ def routed():
     """The first token scores 1.003 and 1.002. Eager rounds both to 1, and Inductor the first."""
 
     def route(x, y, router, experts):
-        chosen = (x[:, :2] @ router + y).argmax(-1)
+        chosen = ((x[:, :2] @ router).abs() + y).argmax(-1)
         return (experts[chosen] * x).erf()
 
     x, y = torch.randn(64, 99), torch.tensor([0.0, 99.0]).repeat(64, 1)
