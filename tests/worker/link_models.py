@@ -300,6 +300,39 @@ def wrong_behind_numpys_mask():
     return masked_by_numpy()
 
 
+def weight_normed():
+    """Inductor lays the weights out channels last, which the norm's backward kernel refuses."""
+    normed = nn.utils.parametrizations.weight_norm(nn.Conv2d(8, 8, 3))
+    return nn.Sequential(nn.Conv2d(3, 8, 3), nn.GELU(), normed), (torch.randn(2, 3, 16, 16),)
+
+
+class LazyRegistry(dict):
+    def _load(self):
+        raise ImportError("an optional package is missing")
+
+    items = keys = __iter__ = _load
+
+
+REGISTRY = LazyRegistry(scale=2)
+
+
+def with_a_lazy_registry():
+    return lambda x: x.sin() if x.dim() else REGISTRY, (torch.randn(64, 32),)
+
+
+def wrong_after_a_buffer_that_cannot_be_compared():
+    from accuracy_bot.worker.inside import segment
+
+    def exactly(node, *arguments, original=segment.exactly):
+        if node.target is torch.ops.aten.sin.default:
+            raise MemoryError("too large")
+        return original(node, *arguments)
+
+    segment.exactly = exactly
+    faults.in_lowering("erf", 3e-3)
+    return lambda x: (x.sin() @ x.T / 32).erf(), (torch.randn(128, 32),)
+
+
 def masked_sideways():
     def mask(x):
         x = x.mT.erf()

@@ -35,6 +35,8 @@ SOUND = {
     "dropped_and_unused": ("dropped_and_unused", {"mode": "training"}),
     "folded_constant": ("scaled_by_a_folded_constant", HALF),
     "masked_by_numpy": ("masked_by_numpy", HALF),
+    "weight_normed": ("weight_normed", AMP),
+    "lazy_registry": ("with_a_lazy_registry", {}),
     "masked_sideways": ("masked_sideways", {}),
     "checkpointed": ("checkpointed", AMP),
     "normed_in_a_checkpoint": ("normed_in_nested_checkpoints", AMP),
@@ -63,6 +65,7 @@ OBSCURED = {
     "wrong_behind_a_dropped_path": (HALF, "aten.erf"),
     "wrong_beside_a_folded_constant": (HALF, "aten.mm"),
     "wrong_behind_numpys_mask": (HALF, "aten.gelu"),
+    "wrong_after_a_buffer_that_cannot_be_compared": (HALF, "aten.erf"),
     "wrong_beside_a_hook": (AMP, "aten.gelu_backward"),
     "wrong_in_a_checkpoint": (AMP, "aten.gelu_backward"),
     "wrong_beside_a_norm_in_a_checkpoint": (AMP, "aten.gelu_backward"),
@@ -265,6 +268,11 @@ def test_a_hook_that_breaks_is_reported_and_spoils_no_compile(attempts):
     found = judged(attempts["broken_hook"])
     assert (found.outcome.status, states(found)["kernels"]) == ("pass", None)
     assert "The check of the kernels did not run at all" in " ".join(notices.warnings(found))
+
+
+def test_a_buffer_that_cannot_be_compared_is_reported(attempts):
+    found = judged(attempts["wrong_after_a_buffer_that_cannot_be_compared"])
+    assert "too large" in " ".join(notices.warnings(found))
 
 
 def test_an_integer_that_no_rounding_gives_is_not_excused(attempts):

@@ -125,7 +125,8 @@ def parts_of(value: Any) -> dict[Any, Any]:
     if isinstance(value, partial):
         return {"function": value.func, "arguments": value.args, "keywords": value.keywords}
     if isinstance(value, dict):
-        return dict(value)
+        # A subclass's own methods may load anything, as those of a lazy registry do.
+        return dict(dict.items(value))
     if isinstance(value, list | tuple):
         return dict(enumerate(value))
     is_whole = isinstance(value, nn.Module | torch.Tensor | ModuleType | type)

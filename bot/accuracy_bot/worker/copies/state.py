@@ -76,7 +76,7 @@ def read(model: nn.Module) -> State:
 
 def _parts(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, list | tuple | deque | dict):
-        items = value.items() if isinstance(value, dict) else enumerate(value)
+        items = dict.items(value) if isinstance(value, dict) else enumerate(value)
         for number, (key, part) in enumerate(items):
             yield f"{path}[{key if isinstance(key, int | str) else number}]", part
     elif isinstance(value, type):

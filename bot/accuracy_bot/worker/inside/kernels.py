@@ -19,6 +19,7 @@ from torch import fx
 from ...wire import policy
 from ...wire.links import MAX_DEPARTURES, Departure, LinkFigures
 from .. import device as devices
+from ..event_log import opening_of
 from ..hooks import torch_internals
 from ..hooks.dynamo_hooks import GraphRun
 from ..hooks.final_graph import FinalGraph
@@ -147,12 +148,18 @@ class _Audit:
             part = Segment(node, self._known, self._order)
             if changer := next(filter(None, map(self._changed.get, part.nodes)), None):
                 raise Unknown(name_of(changer.target))
+            if _operators_in(part) not in self._wrong and len(self._wrong) < MAX_DEPARTURES:
+                self._hold_against_exact(part, stored, terms)
         except Unknown as unknown:
             self._leave_out(*unknown.args)
-            return
-        self._found = replace(self._found, compared=self._found.compared + is_counted)
-        if _operators_in(part) in self._wrong or len(self._wrong) >= MAX_DEPARTURES:
-            return
+        except Exception as error:
+            # The other buffers do not depend on this comparison.
+            self._found = replace(self._found, error=self._found.error or opening_of(error))
+        else:
+            self._found = replace(self._found, compared=self._found.compared + is_counted)
+
+    def _hold_against_exact(self, part: Segment, stored: torch.Tensor, terms: float | None) -> None:
+        node = part.end
         is_librarys = self._final.probed.get(node.name)
         if is_librarys and _is_same(part.value(segment.as_eager, part.inputs), stored):
             return

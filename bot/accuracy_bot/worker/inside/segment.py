@@ -73,7 +73,7 @@ class Segment:
                 layout = args[0].shape, node.args[0].meta["val"].stride()
                 args = (args[0].new_empty_strided(*layout).copy_(args[0]), *args[1:])
             is_plain = not torch_internals.is_operator(node.target)
-            values[node] = (as_eager if is_plain else arithmetic)(node, args, kwargs)
+            values[node] = _in_any_layout(as_eager if is_plain else arithmetic, node, args, kwargs)
             if _is_empty(node):
                 is_inexact = wide.is_inexact(values[node])
                 values[node].fill_(fill if is_inexact else fill != 0)
@@ -91,6 +91,16 @@ class Segment:
 
     def wide_inputs(self) -> dict[fx.Node, Any]:
         return {node: wide.widened(each) for node, each in self.inputs.items()}
+
+
+def _in_any_layout(arithmetic: Arithmetic, node: fx.Node, args: Any, kwargs: Any) -> Any:
+    """Inductor lays the arguments out anew for a kernel that takes only contiguous ones."""
+    try:
+        return arithmetic(node, args, kwargs)
+    except (RuntimeError, AssertionError):
+        if all(each.is_contiguous() for each in torch_internals.tensors_in((args, kwargs))):
+            raise
+    return arithmetic(node, *torch_internals.map_tensors(torch.Tensor.contiguous, (args, kwargs)))
 
 
 def as_eager(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
