@@ -6,7 +6,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
-plant = runpy.run_path(f"{Path(__file__).parents[2]}/benchmarks/faults.py")["in_lowering"]
+FAULTS = runpy.run_path(f"{Path(__file__).parents[2]}/benchmarks/faults.py")
+plant = FAULTS["in_lowering"]
 ROWS = 256
 
 
@@ -38,6 +39,13 @@ def padded_shapes(x):
     return x.new_empty(2 * ROWS, x.shape[1]), x.new_empty(2 * ROWS, dtype=torch.int32)
 
 
+@torch.library.custom_op("kernel_models::raw_copy", mutates_args=())
+def raw_copy(x: torch.Tensor) -> torch.Tensor:
+    """Reads memory as if it were contiguous, as a kernel that is given a pointer does."""
+    return x.as_strided((x.numel(),), (1,)).clone().view(x.shape)
+
+
+raw_copy.register_fake(lambda x: x.new_empty(x.shape))
 LEFTOVERS = iter(range(1, 10**6))
 halve.register_fake(torch.empty_like)
 halve.register_autograd(lambda _, gradient: halve(gradient))
@@ -126,3 +134,32 @@ def partly_written():
 def wrong_and_partly_written():
     plant("sin", 5e-3)
     return partly_written()
+
+
+class Attending(nn.Module):
+    """Its convolutions make Inductor lay every tensor of four dimensions out channels last."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Conv2d(3, 128, 3), nn.Conv2d(128, 128, 3)
+        self.query, self.last = nn.Linear(128, 32), nn.Conv2d(8, 128, 1)
+
+    def __getattr__(self, name):
+        """As in diffusers, which changes how Dynamo names a submodule."""
+        modules = self.__dict__["_modules"]
+        return modules[name] if name in modules else super().__getattr__(name)
+
+    def forward(self, x):
+        image = self.second(self.first(x))
+        heads = self.query(image.flatten(2).mT).view(2, -1, 8, 4).transpose(1, 2)
+        attended = nn.functional.scaled_dot_product_attention(heads, heads * 2, heads)
+        return self.last(attended), raw_copy(image.detach())
+
+
+def attending():
+    return Attending(), (torch.randn(2, 3, 12, 12),)
+
+
+def wrongly_attending():
+    FAULTS["in_pass"]("convolution", "times", 1e-2)
+    return attending()

@@ -7,7 +7,7 @@ import pytest
 from accuracy_bot.judge.findings.error import ONLY_BY_COSINE
 from accuracy_bot.judge.summary import summarise
 from tests.worker.test_gpu import measure_on_device
-from tests.worker.test_links import HALF, judged, states
+from tests.worker.test_links import AMP, HALF, judged, states
 
 FILE = Path(__file__).with_name("kernel_models.py")
 TRAINING = HALF | {"mode": "training", "optimizer": "none"}
@@ -31,6 +31,7 @@ def attempts(tmp_path_factory):
     names = [*SOUND, *WRONG, "unlike_eager", "wrong_and_unlike_eager"]
     cases = {name: (f"{FILE}:{name}", HALF) for name in names}
     cases["trained"] = f"{FILE}:unlike_eager", TRAINING
+    cases |= {name: (f"{FILE}:{name}", AMP) for name in ("attending", "wrongly_attending")}
     return measure_on_device(tmp_path_factory.mktemp("kernels"), cases)
 
 
@@ -65,3 +66,10 @@ def test_cosine_similarity_does_not_fail_what_is_as_good_as_eager(attempts, name
 def test_what_fails_against_our_reference_too_is_not_excused(attempts):
     attempt = attempts["wrong_and_unlike_eager"]
     assert [judged(each).verdict for each in (attempt, summarise(attempt))] == ["fail", "fail"]
+
+
+def test_a_kernel_that_assumes_a_layout_is_run_again_in_that_layout(attempts):
+    found = judged(attempts["attending"])
+    assert (found.verdict, set(states(found).values())) == ("pass", {"holds"}), found.finding
+    said = judged(attempts["wrongly_attending"]).diagnosis
+    assert (said.operator, said.module) == ("aten.convolution", "second")

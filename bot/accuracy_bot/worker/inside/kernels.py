@@ -161,7 +161,8 @@ class _Audit:
     def _hold_against_exact(self, part: Segment, stored: torch.Tensor, terms: float | None) -> None:
         node = part.end
         is_librarys = self._final.probed.get(node.name)
-        if is_librarys and _is_same(part.value(segment.as_eager, part.inputs), stored):
+        reruns = (segment.as_eager, segment.as_contiguous) if is_librarys else ()
+        if any(_is_same(part.value(each, part.inputs), stored) for each in reruns):
             return
         exact = part.value(segment.exactly, part.wide_inputs())
         stored = part.where_written(stored, exact)

@@ -15,6 +15,7 @@ from ...wire.links import Place
 from ...wire.watching import ROOT
 
 _FRAME = re.compile(r'File "(.+?)", line (\d+)')
+_SUBMODULE = re.compile(r"\.(?:_modules|__dict__\['_modules'\])\['([^']*)'\]")
 _NOT_THE_MODEL = (Path(torch.__file__).parent, Path(__file__).parent.parent)
 
 
@@ -51,7 +52,7 @@ def _module(node: fx.Node) -> str | None:
     stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
     if not stack:
         return None
-    path = re.sub(r"\._modules\['([^']*)'\]", r".\1", str(list(stack.values())[-1][0]))
+    path = _SUBMODULE.sub(r".\1", str(list(stack.values())[-1][0]))
     return re.sub(r"^\w\['\w+'\]\.?|_orig_mod\.?", "", path)[:500] or None
 
 

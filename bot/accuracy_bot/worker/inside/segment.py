@@ -95,17 +95,31 @@ class Segment:
 
 def _in_any_layout(arithmetic: Arithmetic, node: fx.Node, args: Any, kwargs: Any) -> Any:
     """Inductor lays the arguments out anew for a kernel that takes only contiguous ones."""
+    if "attention" in name_of(node.target):
+        # These assume it of the last dimension, and do not check.
+        args = torch_internals.map_tensors(
+            lambda each: each if each.stride()[-1:] in ((), (1,)) else each.contiguous(), args
+        )
     try:
         return arithmetic(node, args, kwargs)
     except (RuntimeError, AssertionError):
         if all(each.is_contiguous() for each in torch_internals.tensors_in((args, kwargs))):
             raise
-    return arithmetic(node, *torch_internals.map_tensors(torch.Tensor.contiguous, (args, kwargs)))
+    return arithmetic(node, *_contiguous((args, kwargs)))
 
 
 def as_eager(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
     target = aten.reshape.default if node.target is aten.view.default else node.target
     return target(*args, **kwargs)
+
+
+def as_contiguous(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
+    """A custom kernel may assume it, and be given a copy of a buffer that is not."""
+    return as_eager(node, *_contiguous((args, kwargs)))
+
+
+def _contiguous(tree: Any) -> Any:
+    return torch_internals.map_tensors(torch.Tensor.contiguous, tree)
 
 
 def exactly(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
