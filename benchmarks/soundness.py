@@ -12,6 +12,7 @@ from accuracy_bot.judge.compare import compare
 from accuracy_bot.records.results_file import load_results
 from accuracy_bot.report.notices import warnings
 from accuracy_bot.runner.plan import Task
+from benchmarks.architectures import TASKS
 from benchmarks.awkward_models import CASES
 from benchmarks.detection import ROOT, file_for, links_in, measure, task_for
 
@@ -46,6 +47,10 @@ GROUPS: dict[str, list[Task]] = {
         for dtype in ("bfloat16", "amp_bf16")
         for name, mode, usual in CASES
         if usual == "float32"
+    ],
+    "architectures": [
+        task_for(f"{ROOT}/benchmarks/architectures.py:{name}", "training", "bfloat16", {})
+        for name in TASKS
     ],
     "inference": [
         task_for(model, "inference", "float32", SMALL_BATCH) for model in PRESETS["pytorch"].models
