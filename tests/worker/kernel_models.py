@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 from torch import nn
+from torch._inductor import ir, lowering
 
 FAULTS = runpy.run_path(f"{Path(__file__).parents[2]}/benchmarks/faults.py")
 plant = FAULTS["in_lowering"]
@@ -15,6 +16,12 @@ ROWS = 256
 def halve(x: torch.Tensor) -> torch.Tensor:
     assert x.dtype == torch.bfloat16
     return x / 2
+
+
+@torch.library.custom_op("kernel_models::scale", mutates_args=())
+def scale(x: torch.Tensor, factors: torch.Tensor) -> torch.Tensor:
+    assert (x.dtype, factors.dtype) == (torch.bfloat16, torch.float32)
+    return (x * factors).to(x)
 
 
 @torch.library.custom_op("kernel_models::halve_in_place", mutates_args=("x",))
@@ -47,6 +54,7 @@ def raw_copy(x: torch.Tensor) -> torch.Tensor:
 
 raw_copy.register_fake(lambda x: x.new_empty(x.shape))
 LEFTOVERS = iter(range(1, 10**6))
+scale.register_fake(lambda x, _: torch.empty_like(x))
 halve.register_fake(torch.empty_like)
 halve.register_autograd(lambda _, gradient: halve(gradient))
 
@@ -105,6 +113,45 @@ def wrong_after_changes():
     return changed_in_place()
 
 
+def changed_in_part():
+    """Inductor gives the operator copies of the halves, so no buffer holds the whole."""
+
+    def change(y):
+        z = y.sin()
+        halve_in_place(z[:, :32])
+        return z + 0.1
+
+    return after(change)
+
+
+def wrong_before_a_change_of_a_part():
+    plant("sin", 2e-2)
+    return changed_in_part()
+
+
+def changed_in_a_row():
+    def change(y):
+        halve_in_place(y[:1])
+        return y + 1
+
+    return after(change)
+
+
+def changed_in_the_wrong_row():
+    def call_on_the_next_row(operator, *args, original=ir.FallbackKernel.create, **kwargs):
+        if operator is torch.ops.kernel_models.halve_in_place.default:
+            whole = args[0].data.data
+            args = (lowering.slice_(ir.TensorBox(whole), 0, 1, 2),)
+        return original(operator, *args, **kwargs)
+
+    ir.FallbackKernel.create = call_on_the_next_row
+    return changed_in_a_row()
+
+
+def scaled_in_mixed_dtypes():
+    return after(lambda y: (scale(y, y.new_ones(64).float() / 2) + 200 - 200).square())
+
+
 def _interleave(y):
     out = torch.empty_like(y)
     out[:, ::2], out[:, 1::2] = y[:, ::2].sin(), y[:, 1::2].tanh()
@@ -125,8 +172,9 @@ def partly_written():
         cache = y.new_empty(ROWS, 128)
         cache[:, :64] = y.sin()
         positive, (rows, order) = cache.where(cache > 0, 0), padded(y)
+        steps = (rows * 1e9).to(torch.int8), cache.to(torch.int8)
         torch._dynamo.graph_break()
-        return (positive + cache)[:, :64] + rows[order[:ROWS]].tanh()
+        return (positive + cache)[:, :64] + rows[order[:ROWS]].tanh() + len(steps)
 
     return after(use_a_part)
 

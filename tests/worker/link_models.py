@@ -269,6 +269,7 @@ def dropped_and_unused():
     def drop(x):
         first = functional.dropout(x.sin())
         functional.dropout(x.erf())
+        x.new_empty(64, 1).bernoulli_(0.8)
         return functional.dropout(functional.dropout(first @ x.T) @ x)
 
     return drop, (torch.randn(64, 32, requires_grad=True),)
@@ -283,7 +284,7 @@ def scaled_by_a_folded_constant():
 
 
 def wrong_beside_a_folded_constant():
-    faults.in_pass("mm", "times", 3e-2)
+    faults.in_pass("mm", "times", 1e-3)
     return scaled_by_a_folded_constant()
 
 

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -273,6 +274,14 @@ def test_a_hook_that_breaks_is_reported_and_spoils_no_compile(attempts):
 def test_a_buffer_that_cannot_be_compared_is_reported(attempts):
     found = judged(attempts["wrong_after_a_buffer_that_cannot_be_compared"])
     assert "too large" in " ".join(notices.warnings(found))
+
+
+def test_a_link_that_nearly_fails_proves_no_rounding(attempts):
+    look = attempts["near_ties"].close_look
+    nearly = [replace(e, excess=6.0) if e.link == "kernels" else e for e in look.links]
+    changed = {"close_look": look.model_copy(update={"links": tuple(nearly)})}
+    assert judged(attempts["near_ties"]).verdict == "pass"
+    assert judged(attempts["near_ties"].model_copy(update=changed)).verdict == "fail"
 
 
 def test_an_integer_that_no_rounding_gives_is_not_excused(attempts):

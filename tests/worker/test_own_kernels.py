@@ -11,24 +11,21 @@ from tests.worker.test_links import AMP, HALF, judged, states
 
 FILE = Path(__file__).with_name("kernel_models.py")
 TRAINING = HALF | {"mode": "training", "optimizer": "none"}
-# What the check of the kernels leaves out.
-SOUND = {
-    "changed_in_place": ("kernel_models.halve_in_place",),
-    "interleaved": (),
-    "partly_written": (),
-}
+SOUND = ["changed_in_place", "changed_in_part", "changed_in_a_row", "interleaved", "partly_written"]
 WRONG = {
     "wrongly_interleaved": "aten.tanh",
     "wrong_and_partly_written": "aten.sin",
     "wrong_before_a_change": "aten.cos",
     "wrong_between_changes": "aten.sin",
+    "wrong_before_a_change_of_a_part": "aten.sin",
+    "changed_in_the_wrong_row": "kernel_models.halve_in_place",
     "wrong_after_changes": "aten.tanh",
 }
 
 
 @pytest.fixture(scope="module")
 def attempts(tmp_path_factory):
-    names = [*SOUND, *WRONG, "unlike_eager", "wrong_and_unlike_eager"]
+    names = [*SOUND, *WRONG, "unlike_eager", "scaled_in_mixed_dtypes", "wrong_and_unlike_eager"]
     cases = {name: (f"{FILE}:{name}", HALF) for name in names}
     cases["trained"] = f"{FILE}:unlike_eager", TRAINING
     cases |= {name: (f"{FILE}:{name}", AMP) for name in ("attending", "wrongly_attending")}
@@ -39,8 +36,7 @@ def attempts(tmp_path_factory):
 def test_a_sound_compile_is_checked_throughout(attempts, name):
     found = judged(attempts[name])
     assert found.verdict == "pass", found.finding
-    assert [each.gaps for each in attempts[name].close_look.links] == [(), (), SOUND[name]]
-    assert set(states(found).values()) == {"holds"}
+    assert found.outcome.shown.evidence.holds_throughout("capture", "rewrite", "kernels")
 
 
 @pytest.mark.parametrize("name", WRONG)
@@ -56,7 +52,7 @@ def test_the_reference_follows_an_operator_that_refuses_float64(attempts):
     assert 0 < output.eager_rmse < 0.01 * output.reference_rms
 
 
-@pytest.mark.parametrize("name", ["unlike_eager", "trained"])
+@pytest.mark.parametrize("name", ["unlike_eager", "trained", "scaled_in_mixed_dtypes"])
 def test_cosine_similarity_does_not_fail_what_is_as_good_as_eager(attempts, name):
     for found in map(judged, (attempts[name], summarise(attempts[name]))):
         assert (found.outcome.status, found.verdict) == ("fail_accuracy", "pass")

@@ -73,7 +73,7 @@ class Evidence:
         return "holds" if found and found.compared else None
 
     def holds_throughout(self, *links: Link) -> bool:
-        return all(self.state_of(e) == "holds" and self.links[e].is_whole for e in links)
+        return all(each in self.links and self.links[each].leaves_no_doubt for each in links)
 
     @property
     def links_explain_flips(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from .figures import CallName
-from .policy import HUGE_VALUE, RAISED_RATIO
+from .policy import HUGE_VALUE, RAISED_RATIO, SETTLED_EXCESS
 
 Link = Literal["capture", "rewrite", "kernels"]
 LINKS: tuple[Link, ...] = ("capture", "rewrite", "kernels")
@@ -77,6 +77,11 @@ class LinkFigures:
     def is_whole(self) -> bool:
         return bool(self.compared) and not (self.gaps or self.error)
 
+    @property
+    def leaves_no_doubt(self) -> bool:
+        """Between the most that a sound compile reaches and a failure, nothing is proved."""
+        return self.is_whole and not self.departures and self.excess <= SETTLED_EXCESS
+
     def on_call(self, call: CallName) -> "LinkFigures":
         return replace(self, departures=tuple(replace(e, call=call) for e in self.departures))
 
@@ -99,7 +104,7 @@ def joined(parts: Sequence[LinkFigures]) -> LinkFigures:
 
 
 def all_hold(links: Collection[LinkFigures]) -> bool:
-    return len(LINKS) == sum(each.is_whole and not each.departures for each in links)
+    return len(LINKS) == sum(each.leaves_no_doubt for each in links)
 
 
 def explain_flips(links: Collection[LinkFigures]) -> bool:

@@ -76,7 +76,7 @@ SPECIAL_VALUE_SHARE = 0.5
 # A link's allowance is the largest of several made-up roundings, and a slope's is its standard
 # error. This leaves room above the largest sound excess in docs/benchmarks.md.
 MAX_LINK_EXCESS = 8.0
-# With an excess this small, no further roundings are made up.
+# With an excess this small, no further roundings are made up, and a link proves rounding.
 SETTLED_EXCESS = 2.5
 # Each pair is one draw and its mirror image, so that a flip either way is seen.
 DISTURBED_PAIRS = 6

@@ -10,7 +10,7 @@ from ...wire.events import NoReference
 from ..copies.attributes import plain_tensors
 from ..copies.snapshot import Snapshot
 from ..event_log import describe, is_out_of_memory
-from ..runs import draws, quantized
+from ..runs import draws, faithful, quantized
 from ..runs.prepared import PreparedCase
 from ..runs.trial import ITERATIONS, Call
 
@@ -49,8 +49,10 @@ def _run_faithfully(case: PreparedCase, call: Call) -> list[Snapshot]:
     except Exception as error:
         if is_out_of_memory(error):
             raise
-    own = case.recipe.autocast or case.recipe.sensitivity.dtype or "float32"
-    case.needs.narrowest = getattr(torch, own)
+    trial = case.trial("eager", stepping=False)
+    with faithful.recording_dtypes(case.needs):
+        trial.run(Call(case.subject.inputs))
+    del trial
     return case.trial("exact").run(call)
 
 

@@ -17,6 +17,7 @@ from torch import fx
 from . import torch_internals
 
 PROBE = "accuracy_bot_probe"
+_WRITER = "accuracy_bot_writer"
 _ALIAS = torch.ops.aten.alias.default
 # Takes each buffer that a kernel has just stored, after the name of the node that it holds.
 Probe = Callable[[list[tuple[str, Any]]], None]
@@ -33,7 +34,13 @@ class Change(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.node}_after_{self.writer}"
+        return _name_after(self.node, self.writer)
+
+
+def writer_of(node: fx.Node) -> fx.Node | None:
+    """The kernel whose change this node stands for, which no edge leads to."""
+    writer: fx.Node | None = node.meta.get(_WRITER)
+    return writer
 
 
 @dataclass
@@ -47,7 +54,7 @@ class FinalGraph:
     probed: dict[str, bool] = field(default_factory=dict)
     # By buffer: the mean or variance that is read from it, and the count that is divided by.
     sums: dict[str, tuple[str, float]] = field(default_factory=dict)
-    # By Inductor's name for each, in the graph's order.
+    # Those that are probed, by Inductor's name for each.
     changes: dict[str, Change] = field(default_factory=dict)
     # Of buffers that kernels write, including those that hold no one node.
     stored: int = 0
@@ -64,9 +71,14 @@ class FinalGraph:
                 _unwrap(node, getattr(self.lowered, node.args[1].target).graph)
             elif found := re.fullmatch(r"(_foreach_\w+)_\.(\w+)", name):
                 _write_back(node, getattr(getattr(torch.ops.aten, found[1]), found[2]))
-        latest: dict[str, fx.Node] = {}
-        for change in self.changes.values():
-            _show(change, graph, latest)
+        nodes, latest = {node.name: node for node in graph.nodes}, dict[fx.Node, fx.Node]()
+        for name, writer in nodes.items():
+            changed = [nodes[each.node] for each in self.changes.values() if each.writer == name]
+            if not torch_internals.is_torchs_operator(writer.target):
+                written = torch_internals.written_by(writer.target, writer.args, writer.kwargs)
+                changed += map(torch_internals.base_of, written)
+            for base in dict.fromkeys(changed):
+                latest[base] = _show(writer, latest.get(base, base), _name_after(base.name, name))
         return fx.GraphModule(self.lowered, graph)
 
     def run(self, inputs: list[Any], probe: Probe | None = None) -> Any:
@@ -81,22 +93,25 @@ class FinalGraph:
             del self.namespace[PROBE]
 
 
-def _show(change: Change, graph: fx.Graph, latest: dict[str, fx.Node]) -> None:
-    """What reads the buffer afterwards reads it through an alias, whose value can be probed."""
-    nodes = {node.name: node for node in graph.nodes}
-    writer, before = nodes[change.writer], latest.get(change.node, nodes[change.node])
-    views = [before]
+def _name_after(node: str, writer: str) -> str:
+    return f"{node}_after_{writer}"
+
+
+def _show(writer: fx.Node, before: fx.Node, name: str) -> fx.Node:
+    """What reads the buffer afterwards reads it through an alias, which has the new value."""
+    graph, views = writer.graph, [before]
     for view in views:
         views += [e for e in view.users if e < writer and torch_internals.is_view_of(e, view)]
     with graph.inserting_before(following := writer.next):
-        after = {before: graph.create_node("call_function", _ALIAS, (before,), name=change.name)}
-        after[before].meta["val"], latest[change.node] = before.meta["val"], after[before]
+        after = {before: graph.create_node("call_function", _ALIAS, (before,), name=name)}
+        after[before].meta = {"val": before.meta["val"], _WRITER: writer}
         for view in views[1:]:
             after[view] = graph.node_copy(view, lambda each: after.get(each, each))
     for view in reversed(views):
         view.replace_all_uses_with(after[view], lambda user: user >= following)
         if view is not before and not after[view].users:
             graph.erase_node(after[view])
+    return after[before]
 
 
 def _write_back(node: fx.Node, functional: Any) -> None:

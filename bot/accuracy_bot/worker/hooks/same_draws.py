@@ -51,7 +51,7 @@ def follow_numpy(seed: int) -> bool:
 
 @cache
 def in_order() -> None:
-    """Inductor lets a draw whose result is unused move to the end, which shifts all later ones."""
+    """Inductor drops a draw whose result is unused, or moves it, which shifts all later ones."""
     graph = importlib.import_module("torch._inductor.graph").GraphLowering
     original = graph.run_node
     last: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
@@ -67,6 +67,7 @@ def in_order() -> None:
                 if lowering in last:
                     lowering.additional_buffer_deps[each.get_operation_name()].add(last[lowering])
                 last[lowering] = each.get_name()
+                each.has_side_effects = lambda: True
         return value
 
     graph.run_node = lower

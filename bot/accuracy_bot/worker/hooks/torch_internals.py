@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import importlib
+import math
 import os
 import re
 import shutil
@@ -422,6 +423,14 @@ def is_torchs_operator(target: Any) -> bool:
 def only_views(operator: Any) -> bool:
     is_in_place = torch.Tag.inplace_view in operator.tags
     return bool(operator.is_view or is_in_place or operator_name(operator) == "_unsafe_view")
+
+
+def is_surely_contiguous(example: torch.Tensor) -> bool:
+    """Of a tensor whose sizes are symbols. It starts its memory, and no guard is added."""
+    is_true = importlib.import_module("torch.fx.experimental.symbolic_shapes").statically_known_true
+    strides = [math.prod(example.shape[axis + 1 :]) for axis in range(example.dim())]
+    pairs = zip((0, *strides), (example.storage_offset(), *example.stride()), strict=True)
+    return all(is_true(wanted == actual) for wanted, actual in pairs)
 
 
 def is_view_of(node: Any, other: Any) -> bool:

@@ -32,8 +32,6 @@ class Allowance:
         stored, exact = _flat(stored), _flat(exact)
         limit = math.inf if self._is_whole else min(policy.HUGE_VALUE, torch.finfo(self._dtype).max)
         self._left_out = ~(exact.abs() < limit)
-        if self._dtype in (torch.int32, torch.int64):
-            self._left_out |= exact == float(torch.iinfo(self._dtype).max)
         self._exact = exact.masked_fill(self._left_out, 0)
         self._error = self._off(stored)
         self._radius = torch.zeros_like(self._exact)

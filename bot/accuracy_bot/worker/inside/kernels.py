@@ -22,7 +22,7 @@ from .. import device as devices
 from ..event_log import opening_of
 from ..hooks import torch_internals
 from ..hooks.dynamo_hooks import GraphRun
-from ..hooks.final_graph import FinalGraph
+from ..hooks.final_graph import FinalGraph, writer_of
 from ..hooks.inductor_hooks import Inductor
 from . import segment, wide
 from .allowance import Allowance, is_well_rounded
@@ -166,6 +166,8 @@ class _Audit:
             return
         exact = part.value(segment.exactly, part.wide_inputs())
         stored = part.where_written(stored, exact)
+        if is_librarys and not wide.is_inexact(exact):
+            stored = stored.where(exact != wide.unwritten(exact.dtype), exact)
         if terms:
             # A lowering may divide before it sums.
             means = stored / terms, stored
@@ -243,10 +245,12 @@ def _operators_in(part: Segment) -> frozenset[Any]:
 
 def _likeliest(part: Segment, allowance: Allowance) -> fx.Node:
     """The node that, made a little too large, moves the buffer most nearly as it is off."""
+    # A custom operator would round a smaller step away.
+    step = 1.02 if part.writers else 1.001
 
     def with_one_off(which: fx.Node, node: fx.Node, args: Any, kwargs: Any) -> Any:
         value = segment.exactly(node, args, kwargs)
-        scale = lambda each: each * 1.001 if wide.is_inexact(each) else each  # noqa: E731
+        scale = lambda each: each * step if wide.is_inexact(each) else each  # noqa: E731
         return torch_internals.map_tensors(scale, value) if node is which else value
 
     inputs = part.wide_inputs()
@@ -278,7 +282,7 @@ def _changed_behind_the_graph(graph: fx.Graph, order: dict[fx.Node, int]) -> tup
                     if user.op == "output":
                         results |= {alias: node} if alias.op != "placeholder" else {}
                     elif order[user] > order[node]:
-                        readers[user] = node
+                        readers |= {} if writer_of(user) is node else {user: node}
                     elif torch_internals.is_view_of(user, alias):
                         aliases.append(user)
     return readers, results

@@ -66,7 +66,7 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigure
         if run.draws_as_eager and any("bernoulli" in e for e in before.narrow ^ after.narrow):
             # One side held its draws against rounded odds. Made-up draws need no rounding.
             return check(replace(run, draws_as_eager=False), inductor, device)
-        excesses = _excesses(gaps, _with_unavoidable_roundings(allowed, sides, before, after))
+        excesses = _beyond_unavoidable_roundings(allowed, sides, before, after)
         if before.narrow and at_first > policy.MAX_LINK_EXCESS >= _worst(excesses):
             repeated = _excesses(_gaps(before, sides.dynamos()), allowed)
             if _worst(repeated) > policy.MAX_LINK_EXCESS:
@@ -97,16 +97,29 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigure
     return replace(found, departures=(Departure(excess, error, place),))
 
 
-def _with_unavoidable_roundings(
+def _beyond_unavoidable_roundings(
     allowed: dict[str, Any], sides: _Sides, before: _Side, after: _Side
-) -> dict[str, Any]:
-    """A constant that was worked out ahead is rounded, as is an operator that has no float64."""
+) -> dict[str, float]:
+    """A constant that was worked out ahead is rounded, as is an operator that has no float64.
+
+    So the sides may agree only once both round their constants. Those that the final graph still
+    works out may be rounded in other places than Dynamo's.
+    """
     one_sided = before.narrow ^ after.narrow
-    moved = (
-        _gaps(before, sides.dynamos(one_sided)),
-        _gaps(after, sides.inductors(before.unit, one_sided)),
-    )
-    return {name: each + sum(m.get(name, 0) for m in moved) for name, each in allowed.items()}
+    rounded = sides.dynamos(()), sides.inductors(before.unit, ())
+    live = _gaps(after, rounded[1])
+    for name in live.keys() & before.exact.keys():
+        # What moves both sides alike cannot part them.
+        values: list[Any] = [side.exact.get(name) for side in (before, after, *rounded)]
+        if all(wide.is_inexact(each) and each.shape == values[0].shape for each in values):
+            live[name] = live[name].minimum(_sizes(values[0] - values[1] + values[3], values[2]))
+    moved = [live]
+    if one_sided:
+        moved.append(_gaps(rounded[0], sides.dynamos(one_sided)))
+        moved.append(_gaps(rounded[1], sides.inductors(before.unit, one_sided)))
+    allowed = {name: each + sum(m.get(name, 0) for m in moved) for name, each in allowed.items()}
+    found = [_excesses(_gaps(*pair), allowed) for pair in ((before, after), rounded)]
+    return {name: min(each.get(name, 0) for each in found) for name in allowed}
 
 
 class _Sides:

@@ -17,6 +17,7 @@ from torch import fx
 from ...wire import policy
 from .. import device as devices
 from ..hooks import inductor_hooks, torch_internals
+from ..hooks.final_graph import writer_of
 from . import wide
 from .place import name_of
 
@@ -31,7 +32,7 @@ _SUMS = {
 _UNREPEATABLE = ("as_strided", "resize", "inductor_rand", "inductor_seed", "inductor_lookup_seed")
 _SAVE_WORKSPACES = ("attention", "rnn", "ctc", "_bag", "cudnn")
 _POOL_MARGIN = 2**14
-_LEFTOVERS = (math.nan, math.inf, -math.inf)
+_LEFTOVERS = (math.nan, math.inf, -math.inf, 0.7, -77.0)
 # Takes a node with its arguments, and gives its value.
 Arithmetic = Callable[[fx.Node, Any, dict[str, Any]], Any]
 
@@ -43,8 +44,15 @@ class Unknown(Exception):
 class Segment:
     def __init__(self, end: fx.Node, known: Mapping[fx.Node, Any], order: Mapping[fx.Node, int]):
         self.end, self.inputs, found, waiting = end, {}, {end}, [end]
+        # The custom operators that are run for what they write in place.
+        self.writers: set[fx.Node] = set()
         while waiting:
-            for node in waiting.pop().all_input_nodes:
+            user = waiting.pop()
+            if (writer := writer_of(user)) and writer not in self.writers:
+                self.writers.add(writer)
+                found.add(writer)
+                waiting.append(writer)
+            for node in user.all_input_nodes:
                 if node in known:
                     self.inputs[node] = known[node]
                 elif node not in found:
@@ -62,18 +70,22 @@ class Segment:
 
     def value(self, arithmetic: Arithmetic, inputs: Mapping[fx.Node, Any], fill: float = 0) -> Any:
         """`fill` is what new memory holds."""
-        values = dict(inputs)
+        values = torch_internals.copies_of(dict(inputs)) if self.writers else dict(inputs)
         last_use = {used: node for node in self.nodes for used in node.all_input_nodes}
         for node in self.nodes:
             args, kwargs = fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
             written = {id(each) for each in torch_internals.written_by(node.target, args, kwargs)}
-            if written or not torch_internals.is_torchs_operator(node.target):
+            is_written_through = node in self.writers
+            if not is_written_through and (
+                written or not torch_internals.is_torchs_operator(node.target)
+            ):
                 args, kwargs = _with_copies(node, args, kwargs, written)
             if _is_restrided(node):
-                layout = args[0].shape, node.args[0].meta["val"].stride()
-                args = (args[0].new_empty_strided(*layout).copy_(args[0]), *args[1:])
+                args = (_laid_out_as(node.args[0].meta["val"], args[0]), *args[1:])
             is_plain = not torch_internals.is_operator(node.target)
             values[node] = _in_any_layout(as_eager if is_plain else arithmetic, node, args, kwargs)
+            if self.writers and _has_lost_its_base(node, values):
+                raise Unknown(name_of(next(iter(self.writers)).target))
             if _is_empty(node):
                 is_inexact = wide.is_inexact(values[node])
                 values[node].fill_(fill if is_inexact else fill != 0)
@@ -93,6 +105,23 @@ class Segment:
         return {node: wide.widened(each) for node, each in self.inputs.items()}
 
 
+def _laid_out_as(example: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    if not _is_static(example):
+        if value.storage_offset() or not value.is_contiguous():
+            raise Unknown("aten.as_strided")
+    elif value.storage_offset() or value.stride() != example.stride():
+        return value.new_empty_strided(value.shape, example.stride()).copy_(value)
+    return value
+
+
+def _has_lost_its_base(node: fx.Node, values: dict[fx.Node, Any]) -> bool:
+    """In another layout than the graph's, a view may take a copy, and what is written is lost."""
+    if not (node.args and torch_internals.is_view_of(node, node.args[0])):
+        return False
+    views = torch_internals.tensors_in(values[node])
+    return any(e.untyped_storage() is not values[node.args[0]].untyped_storage() for e in views)
+
+
 def _in_any_layout(arithmetic: Arithmetic, node: fx.Node, args: Any, kwargs: Any) -> Any:
     """Inductor lays the arguments out anew for a kernel that takes only contiguous ones."""
     if "attention" in name_of(node.target):
@@ -103,7 +132,9 @@ def _in_any_layout(arithmetic: Arithmetic, node: fx.Node, args: Any, kwargs: Any
     try:
         return arithmetic(node, args, kwargs)
     except (RuntimeError, AssertionError):
-        if all(each.is_contiguous() for each in torch_internals.tensors_in((args, kwargs))):
+        given = torch_internals.tensors_in((args, kwargs))
+        written = torch_internals.written_by(node.target, args, kwargs)
+        if all(e.is_contiguous() for e in given) or not all(e.is_contiguous() for e in written):
             raise
     return arithmetic(node, *_contiguous((args, kwargs)))
 
@@ -129,8 +160,12 @@ def exactly(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
         return wide.run(target, args, kwargs, dtypes[0] if dtypes else None)
     except wide.NoFloat64:
         own = iter(dtypes)
-        args, kwargs = torch_internals.map_tensors(lambda t: t.to(next(own)), (args, kwargs))
-        return wide.widened(wide.run_narrow(target, args, kwargs))
+        narrow = torch_internals.map_tensors(lambda t: t.to(next(own)), (args, kwargs))
+        result = wide.run_narrow(target, *narrow)
+        written = (torch_internals.written_by(target, *each) for each in ((args, kwargs), narrow))
+        for given, changed in zip(*written, strict=True):
+            given.copy_(changed)
+        return wide.widened(result)
 
 
 def with_rounded_numbers(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -163,8 +198,8 @@ class Disturbed:
             # Each term is taken from a mean that was rounded to float32.
             args = (args[0] * (1 + wide.unit(torch.float32) * self._noise(args[0])), *args[1:])
         result = exactly(node, args, kwargs)
-        if (raced := _written_twice(node, args, kwargs)) is not None:
-            return result.where(~raced, math.nan if wide.is_inexact(result) else result == 0)
+        if (free := _undefined(node, args, kwargs, result)) is not None:
+            return result.where(~free, math.nan if wide.is_inexact(result) else result == 0)
         if torch_internals.only_views(node.target):
             return result
         terms, sizes = _terms_summed(node, args, kwargs, result) if name in _SUMS else (0, None)
@@ -207,6 +242,14 @@ class Disturbed:
             self._pools[like.device] = pool
         strides = torch.empty_like(like, device="meta").stride()
         return pool.as_strided(like.shape, strides, self._starts.randint(0, _POOL_MARGIN))
+
+
+def _undefined(node: fx.Node, args: Any, kwargs: Any, result: Any) -> torch.Tensor | None:
+    """The elements that may hold any value. One cast to an integer that cannot hold it does."""
+    is_cast = name_of(node.target) == "prims.convert_element_type" and wide.is_inexact(args[0])
+    if is_cast and not (wide.is_inexact(result) or result.dtype == torch.bool):
+        return args[0].trunc() != result
+    return _written_twice(node, args, kwargs)
 
 
 def _written_twice(node: fx.Node, args: Any, kwargs: Any) -> torch.Tensor | None:
@@ -279,8 +322,13 @@ def _is_restrided(node: fx.Node) -> bool:
     if node.target is not aten.as_strided.default:
         return False
     example = node.args[0].meta["val"]
-    is_static = all(isinstance(each, int) for each in (*example.shape, *example.stride()))
-    return is_static and example.untyped_storage().nbytes() == example.numel() * example.itemsize
+    if not _is_static(example):
+        return torch_internals.is_surely_contiguous(example)
+    return bool(example.untyped_storage().nbytes() == example.numel() * example.itemsize)
+
+
+def _is_static(example: torch.Tensor) -> bool:
+    return all(isinstance(each, int) for each in (*example.shape, *example.stride()))
 
 
 def _is_unknown(node: fx.Node) -> bool:

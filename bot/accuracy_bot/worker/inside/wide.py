@@ -63,9 +63,13 @@ def only_allocates(operator: Any) -> bool:
 
 
 def run_narrow(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """In its own dtypes. Padding that it leaves unwritten holds NaN, or the largest integer."""
+    """In its own dtypes. Padding that it leaves unwritten holds NaN, or else `unwritten`."""
     with torch_internals.deterministic():
         return operator(*args, **kwargs)
+
+
+def unwritten(dtype: torch.dtype) -> int:
+    return True if dtype == torch.bool else int(torch.iinfo(dtype).max)
 
 
 def run(operator: Any, args: Any, kwargs: dict[str, Any], dtype: torch.dtype | None) -> Any:

@@ -59,13 +59,13 @@ def repeating(draws: Draws) -> Any:
 
 def _in_dtype(dtype: torch.dtype, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     drawn = operator(
-        *cast(args, dtype), **kwargs | ({"dtype": dtype} if kwargs.get("dtype") else {})
+        *_cast(args, dtype), **kwargs | ({"dtype": dtype} if kwargs.get("dtype") else {})
     )
     if torch_internals.operator_name(operator).endswith("_"):
         return args[0].copy_(drawn)
     if operator is torch.ops.aten.native_dropout.default:
         return dropped(args, drawn[1])
-    return cast(drawn, torch.float64)
+    return _cast(drawn, torch.float64)
 
 
 def _as_attention_does(attention: Any, blank: dict[str, Any], _: Any, args: Any, __: Any) -> Any:
@@ -90,7 +90,7 @@ def _zeros_laid_out_as(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.new_empty_strided(tensor.shape, tensor.stride()).zero_()
 
 
-def cast(tree: Any, dtype: torch.dtype) -> Any:
+def _cast(tree: Any, dtype: torch.dtype) -> Any:
     return torch_internals.map_tensors(lambda t: t.to(dtype) if t.is_floating_point() else t, tree)
 
 

@@ -26,8 +26,17 @@ from . import draws
 @dataclass
 class Needs:
     draws: draws.Draws = field(default_factory=dict)
-    # Eager's dtype, if the model has an operator that refuses float64.
-    narrowest: torch.dtype | None = None
+    # If the model has an operator that refuses float64: the floats that eager gave each one.
+    dtypes: dict[Any, list[torch.dtype]] = field(default_factory=dict)
+
+
+def recording_dtypes(needs: Needs) -> Any:
+    def record(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        dtypes = [each.dtype for each in _floats_in((args, kwargs))]
+        needs.dtypes[operator, len(dtypes)] = dtypes
+        return operator(*args, **kwargs)
+
+    return torch_internals.around_operators(record)
 
 
 def widen_attributes(model: nn.Module) -> None:
@@ -37,31 +46,34 @@ def widen_attributes(model: nn.Module) -> None:
 @contextlib.contextmanager
 def running(needs: Needs) -> Iterator[None]:
     # Only where needed, since `cond` and its like refuse to have their operators watched.
-    narrowing = torch_internals.around_operators(partial(_as_wide_as_it_goes, needs.narrowest))
+    narrowing = torch_internals.around_operators(partial(_as_wide_as_it_goes, needs))
     with (
         _WideningOnDemand(),
-        narrowing if needs.narrowest else contextlib.nullcontext(),
+        narrowing if needs.dtypes else contextlib.nullcontext(),
         draws.repeating(needs.draws) if needs.draws else contextlib.nullcontext(),
     ):
         yield
 
 
-def _as_wide_as_it_goes(own: torch.dtype, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def _as_wide_as_it_goes(needs: Needs, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """A grouped product or a custom kernel may refuse float64. It alone then runs in fewer bits."""
     try:
         return operator(*args, **kwargs)
     except Exception as error:
-        given = [e for e in torch_internals.tensors_in((args, kwargs)) if e.is_floating_point()]
-        if is_out_of_memory(error) or not given or any(map(_is_narrow, given)):
+        given = _floats_in((args, kwargs))
+        if is_out_of_memory(error) or not given:
             raise
-        for dtype in dict.fromkeys((torch.float32, own)):
+        alike = ([dtype] * len(given) for dtype in (torch.float64, torch.float32))
+        for dtypes in (*alike, needs.dtypes.get((operator, len(given)))):
             with contextlib.suppress(Exception):
-                return _run_in(dtype, operator, args, kwargs)
+                return _run_in(iter(dtypes or ()), operator, args, kwargs)
         raise
 
 
-def _run_in(dtype: torch.dtype, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    narrow = draws.cast((args, kwargs), dtype)
+def _run_in(dtypes: Iterator[torch.dtype], operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    narrow = torch_internals.map_tensors(
+        lambda each: each.to(next(dtypes)) if each.is_floating_point() else each, (args, kwargs)
+    )
     result = operator(*narrow[0], **narrow[1])
     written = (torch_internals.written_by(operator, *each) for each in ((args, kwargs), narrow))
     changed = {id(copy): wide.copy_(copy) for wide, copy in zip(*written, strict=True)}
@@ -80,6 +92,10 @@ class _WideningOnDemand(torch.overrides.TorchFunctionMode):  # type: ignore[misc
                 raise
         args, kwargs = torch_internals.map_tensors(_widened, (args, kwargs or {}))
         return function(*args, **kwargs)
+
+
+def _floats_in(tree: Any) -> list[torch.Tensor]:
+    return [each for each in torch_internals.tensors_in(tree) if each.is_floating_point()]
 
 
 def _is_narrow(tensor: torch.Tensor) -> bool:
