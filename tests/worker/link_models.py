@@ -322,14 +322,14 @@ def with_a_lazy_registry():
 
 
 def wrong_after_a_buffer_that_cannot_be_compared():
-    from accuracy_bot.worker.inside import segment
+    from accuracy_bot.worker.inside import arithmetic
 
-    def exactly(node, *arguments, original=segment.exactly):
+    def exactly(node, *arguments, original=arithmetic.exactly):
         if node.target is torch.ops.aten.sin.default:
             raise MemoryError("too large")
         return original(node, *arguments)
 
-    segment.exactly = exactly
+    arithmetic.exactly = exactly
     faults.in_lowering("erf", 3e-3)
     return lambda x: (x.sin() @ x.T / 32).erf(), (torch.randn(128, 32),)
 

@@ -24,11 +24,12 @@ from ..hooks import torch_internals
 from ..hooks.dynamo_hooks import GraphRun
 from ..hooks.final_graph import FinalGraph, writer_of
 from ..hooks.inductor_hooks import Inductor
-from . import segment, wide
+from . import arithmetic, wide
 from .allowance import Allowance, is_well_rounded
+from .arithmetic import Disturbed
 from .place import name_of, place_of
 from .replay import replay
-from .segment import Disturbed, Segment, Unknown
+from .segment import Segment, Unknown
 
 # A fault in one of these would show in every model, so they are blamed last.
 _EVERYDAY = ("mul", "add", "sub", "convert_element_type", "clone", "div")
@@ -161,12 +162,12 @@ class _Audit:
     def _hold_against_exact(self, part: Segment, stored: torch.Tensor, terms: float | None) -> None:
         node = part.end
         is_librarys = self._final.probed.get(node.name)
-        reruns = (segment.as_eager, segment.as_contiguous) if is_librarys else ()
+        reruns = (arithmetic.as_eager, arithmetic.as_contiguous) if is_librarys else ()
         if any(_is_same(part.value(each, part.inputs), stored) for each in reruns):
             return
-        exact = part.value(segment.exactly, part.wide_inputs())
+        exact = part.value(arithmetic.exactly, part.wide_inputs())
         stored = part.where_written(stored, exact)
-        if is_librarys and not wide.is_inexact(exact):
+        if is_librarys and part.has_custom_operator and not wide.is_inexact(exact):
             stored = stored.where(exact != wide.unwritten(exact.dtype), exact)
         if terms:
             # A lowering may divide before it sums.
@@ -199,11 +200,11 @@ class _Audit:
 
     def _sound_values(self, part: Segment) -> Iterator[tuple[torch.Tensor, bool]]:
         """Each with whether its roundings are drawn at random."""
-        yield part.value(segment.as_eager, part.inputs), False
+        yield part.value(arithmetic.as_eager, part.inputs), False
         inputs = part.wide_inputs()
         if unrounded := {k: self._unrounded[k].double() for k in inputs if k in self._unrounded}:
-            yield part.value(segment.exactly, inputs | unrounded), False
-        yield part.value(segment.with_rounded_numbers, inputs), False
+            yield part.value(arithmetic.exactly, inputs | unrounded), False
+        yield part.value(arithmetic.with_rounded_numbers, inputs), False
         generated = [each for each in inputs if self._final.probed.get(each.name) is False]
         for seed in range(policy.DISTURBED_PAIRS):
             for sign in (1, -1):
@@ -246,10 +247,10 @@ def _operators_in(part: Segment) -> frozenset[Any]:
 def _likeliest(part: Segment, allowance: Allowance) -> fx.Node:
     """The node that, made a little too large, moves the buffer most nearly as it is off."""
     # A custom operator would round a smaller step away.
-    step = 1.02 if part.writers else 1.001
+    step = 1.02 if part.has_custom_operator else 1.001
 
     def with_one_off(which: fx.Node, node: fx.Node, args: Any, kwargs: Any) -> Any:
-        value = segment.exactly(node, args, kwargs)
+        value = arithmetic.exactly(node, args, kwargs)
         scale = lambda each: each * step if wide.is_inexact(each) else each  # noqa: E731
         return torch_internals.map_tensors(scale, value) if node is which else value
 
