@@ -43,6 +43,8 @@ def attempts(tmp_path_factory):
         for name in (*SOUND, *WRONG, *ONLY_ON_OTHER_VALUES)
         for mode in ["training" if name.startswith("trained") else "inference"]
     }
+    residual = f"{FILE.parents[2]}/benchmarks/awkward_models.py:dropped_bfloat16_residual"
+    cases["dropped_cast"] = residual, {}
     return measure_on_device(tmp_path_factory.mktemp("decisions"), cases)
 
 
@@ -73,3 +75,8 @@ def test_the_links_are_checked_on_a_further_call_with_near_ties(attempts, name):
     for found in map(judged, (attempts[name], summarise(attempts[name]))):
         assert (found.verdict, found.diagnosis.stage) == ("fail", ONLY_ON_OTHER_VALUES[name])
         assert found.finding.message.endswith("That is on a call with other values.")
+
+
+def test_a_difference_on_every_input_is_not_taken_for_a_near_tie(attempts):
+    found = judged(attempts["dropped_cast"])
+    assert (found.outcome.status, found.outcome.shown.excuse) == ("fail_accuracy", None)

@@ -98,7 +98,8 @@ class Settling:
             if each.role == "output"
             and "float" in (each.dtype or "")
             and (each.elements or 0) >= policy.LARGE_TENSOR
-            if limits.ratio(each) > limits.raised_ratio(each)
+            # Only an error that lasts through further inputs has an envelope, and no tie does.
+            if limits.ratio(each) > limits.raised_ratio(each) and each.envelope is None
         ]
         if not (failing and witnesses and name == self._main_call and explain_flips(self._links)):
             return
