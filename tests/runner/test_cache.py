@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -73,7 +75,7 @@ def test_a_damaged_cache_changes_no_figure(run):
 def use(root, scope, write=None, limit=10**6, toolchain="t"):
     """Open a cache, write a file in it, close it, and return the files that it had."""
     cache = Cache(root, scope, toolchain, limit)
-    found = {path.name for path in cache.folder.glob("*.so")}
+    found = {path.name for path in cache.folder.iterdir() if path.suffix != ".json"}
     if write:
         (cache.folder / write).write_bytes(b"x" * 1000)
     cache.close()
@@ -101,6 +103,29 @@ def test_the_least_recently_used_folder_goes_first(tmp_path):
         use(tmp_path, scope, "kernel.so", limit=2500)
         time.sleep(0.02)
     assert [use(tmp_path, scope) for scope in "abc"] == [{"kernel.so"}, set(), {"kernel.so"}]
+
+
+def test_a_header_that_was_cut_off_is_not_kept(tmp_path):
+    cache = Cache(tmp_path, "main", "t", 10**6)
+    for name, start in {"whole": b"gpch+014", "begun": b"gpcWrite", "opened": b""}.items():
+        (cache.folder / f"{name}.h.gch").write_bytes(start * 100)
+    cache.close()
+    assert use(tmp_path, "main") == {"whole.h.gch"}
+
+
+@pytest.mark.slow
+def test_the_header_that_is_built_ahead_is_the_one_that_a_plain_compile_needs(tmp_path):
+    ahead = "from accuracy_bot.worker import jobs; jobs.warm_up('cpu'); import os; os.wait()"
+    plain = (
+        "import torch; from accuracy_bot.worker.hooks import torch_internals;"
+        "torch_internals.keep_headers_in_cache(); torch.compile(torch.sin)(torch.randn(64))"
+    )
+    env, built = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}, []
+    for script in (ahead, plain):
+        subprocess.run([sys.executable, "-c", script], env=env, check=True)
+        built.append({each: each.stat().st_mtime for each in tmp_path.glob("headers/*.gch")})
+    assert len(built[0]) == 1
+    assert built[1] == built[0]
 
 
 def test_what_was_written_as_a_worker_died_is_not_kept(tmp_path):

@@ -71,6 +71,8 @@ class Cache:
             written = path.stat().st_mtime
             if name in self._verified and written < self._opened:
                 manifest[name] = self._verified[name]
+            elif _is_unfinished_header(path):
+                continue
             elif not any(abs(written - death) < SUSPECT_SECONDS for death in self._deaths):
                 manifest[name] = _checksum(path)
         return manifest
@@ -96,6 +98,17 @@ def _try_lock(folder: Path) -> IO[bytes] | None:
         lock.close()
         return None
     return lock
+
+
+def _is_unfinished_header(path: Path) -> bool:
+    """g++ opens a precompiled header long before it fills it, and signs it last.
+
+    Inductor would never build it again, and every kernel would take five times as long.
+    """
+    if path.suffix != ".gch":
+        return False
+    with path.open("rb") as file:
+        return file.read(8) in (b"", b"gpcWrite")
 
 
 def _drop_damaged(folder: Path) -> Manifest:

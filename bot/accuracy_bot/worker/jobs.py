@@ -13,7 +13,7 @@ from ..wire.events import Done
 from ..wire.sources import SOURCES
 from . import command, device, preflight, protocol
 from .event_log import EventLog, Stop
-from .hooks import torch_internals
+from .hooks import head_start
 from .locate.kernel import cut_out_kernel
 from .locate.module import bisect, find_module
 from .locate.operator import find_operator
@@ -40,16 +40,16 @@ def run(job: jobs.Job, events_file: str) -> None:
 
 def preload() -> None:
     """Nothing here may start a device or a thread pool: neither survives a fork."""
-    torch_internals.preload()
+    head_start.import_compiler()
 
 
 def warm_up(what: str) -> None:
     # A failure is left for the jobs to meet, where it becomes a status.
     with contextlib.suppress(Exception):
-        if what in ("cpu", *device.ACCELERATORS):
-            torch_internals.warm_up_inductor()
         if what == "cpu":
-            torch_internals.warm_up_cpu()
+            head_start.for_the_cpu()
+        if what in ("cpu", *device.ACCELERATORS):
+            head_start.for_any_device()
         for source in SOURCES:
             if source.name == what and source.preload:
                 importlib.import_module(source.preload)

@@ -12,7 +12,6 @@ import shutil
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -26,22 +25,6 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 
 _IN_PLACE_ARITHMETIC = {"add", "sub", "mul", "div", "addcmul", "addcdiv", "lerp", "index_add"}
 _TEMPLATES = ("TritonTemplateCaller", "CppTemplateCaller", "DataProcessorChoiceCallerWrapper")
-_SLOW_IMPORTS = (
-    "sympy.physics.units",
-    "sympy.tensor.tensor",
-    "torch._dynamo.backends.inductor",
-    "torch._dynamo.repro.after_dynamo",
-    "torch._inductor.compile_fx",
-    "torch._inductor.choices",
-    "torch._inductor.codegen.cpp",
-    "torch._inductor.codegen.cpp_wrapper_cpu",
-    "torch._inductor.codegen.cuda_combined_scheduling",
-    "torch._inductor.codegen.triton",
-    "torch._inductor.codegen.wrapper_fxir",
-    "torch._inductor.scheduler",
-    "torch.distributed.tensor.experimental",
-    "torch.export._trace",
-)
 # These caches are keyed by the graph and torch's own files, so they would serve old code after
 # a patch or a change to an out-of-tree backend. Generated kernels are keyed by their source.
 _UNSAFE_CACHES = {
@@ -70,32 +53,6 @@ _GRAPH_CACHES = (
 )
 
 
-def preload() -> None:
-    for name in _SLOW_IMPORTS:
-        with contextlib.suppress(Exception):
-            importlib.import_module(name)
-
-
-def warm_up_inductor() -> None:
-    """On any device it hashes all of Triton, which takes seconds, and remembers the answer."""
-    with contextlib.suppress(Exception):
-        importlib.import_module("torch._inductor.codecache").triton_key()
-    # The code generator simplifies the same index again and again, for up to 0.2 s each time.
-    sympy: Any = importlib.import_module("sympy")
-    sympy.simplify = sympy.cacheit(sympy.simplify)
-
-
-def warm_up_cpu() -> None:
-    """Inductor tests each vector instruction set by compiling and loading a program."""
-    _keep_headers_in_cache()
-    sets = importlib.import_module("torch._inductor.cpu_vec_isa")
-    offered = set(sets.x86_isa_checker())
-    # It would take them one by one, while no worker can start. Each remembers its answer.
-    with ThreadPoolExecutor() as pool:
-        pool.map(bool, [s for s in sets.supported_vec_isa_list if offered >= set(str(s).split())])
-    sets.valid_vec_isa_list()
-
-
 def inductor_option_names() -> list[str]:
     return list(torch._inductor.config.get_config_copy())
 
@@ -118,7 +75,7 @@ def make_compiles_trustworthy() -> None:
                 if getattr(config, name):
                     raise RuntimeError(f"{name} would hide regressions, and something forces it on")
     torch._dynamo.config.suppress_errors = False
-    _keep_headers_in_cache()
+    keep_headers_in_cache()
 
 
 def hide_no_graph() -> None:
@@ -509,7 +466,7 @@ def bisect(
     return (found.subsystem, found.debug_info) if found else (None, None)
 
 
-def _keep_headers_in_cache() -> None:
+def keep_headers_in_cache() -> None:
     # By default precompiled headers go under TMPDIR, where every PR's run could write main's.
     codecache: Any = importlib.import_module("torch._inductor.codecache")
     if shutil.which("openssl") is None:
