@@ -46,10 +46,8 @@ def preload() -> None:
 def warm_up(what: str) -> None:
     # A failure is left for the jobs to meet, where it becomes a status.
     with contextlib.suppress(Exception):
-        if what == "cpu":
-            head_start.for_the_cpu()
         if what in ("cpu", *device.ACCELERATORS):
-            head_start.for_any_device()
+            head_start.prepare_inductor(is_for_cpu=what == "cpu")
         for source in SOURCES:
             if source.name == what and source.preload:
                 importlib.import_module(source.preload)

@@ -23,4 +23,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    # Python keeps frames in blocks of 16 KiB, and maps a new one at each call that crosses a
+    # block's end, which tracing does all the time. A frame this large gets a block twice its size,
+    # and every later frame fits in the rest.
+    main.__code__ = main.__code__.replace(co_stacksize=2**18)
     main()

@@ -5,6 +5,9 @@ from __future__ import annotations
 import contextlib
 import importlib
 import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,37 +39,44 @@ def import_compiler() -> None:
             importlib.import_module(name)
 
 
-def for_any_device() -> None:
-    """Inductor hashes all of Triton, which takes seconds, and remembers the answer."""
-    with contextlib.suppress(Exception):
-        importlib.import_module("torch._inductor.codecache").triton_key()
+def prepare_inductor(is_for_cpu: bool) -> None:
+    """Inductor remembers the answer to each of these, and a fork inherits it."""
+    codecache: Any = importlib.import_module("torch._inductor.codecache")
     # The code generator simplifies the same index again and again, for up to 0.2 s each time.
     sympy: Any = importlib.import_module("sympy")
     sympy.simplify = sympy.cacheit(sympy.simplify)
-
-
-def for_the_cpu() -> None:
-    """Inductor tests each vector instruction set by compiling and loading a program."""
     torch_internals.keep_headers_in_cache()
-    _start_building_header()
+    # This builds the precompiled header, or else finds it by hashing what it includes.
+    get_header = partial(codecache.CppPythonBindingsCodeCache.load_async, "")
+    has_header = Path(codecache._HEADER_DIR).exists()
+    if is_for_cpu and not has_header:
+        _start_building(get_header)
+    with ThreadPoolExecutor() as pool:
+        # On any device it hashes all of Triton.
+        pool.submit(lambda: codecache.triton_key())
+        if is_for_cpu:
+            _test_instruction_sets()
+            if has_header:
+                get_header()
+
+
+def _test_instruction_sets() -> None:
+    """Inductor would compile and load a program for each. The widest includes the others."""
     sets = importlib.import_module("torch._inductor.cpu_vec_isa")
     offered = set(sets.x86_isa_checker())
     known = [each for each in sets.supported_vec_isa_list if offered >= set(str(each).split())]
-    # The first is the widest, and includes the others. Each remembers its answer.
     with torch._inductor.config.patch({"cpp.vec_isa_ok": True} if any(known[:1]) else {}):
         sets.valid_vec_isa_list()
 
 
-def _start_building_header() -> None:
-    """Every kernel waits for the precompiled header, so it is built while the models are traced.
+def _start_building(get_header: Callable[[], Any]) -> None:
+    """Every kernel waits for the header, so a child builds it while the models are traced.
 
     A job that needs it sooner waits on Inductor's lock. One with other flags builds its own.
     """
-    codecache: Any = importlib.import_module("torch._inductor.codecache")
-    if Path(codecache._HEADER_DIR).exists() or os.fork():
-        return
-    try:
-        torch._inductor.config.cpp.vec_isa_ok = True
-        codecache.CppPythonBindingsCodeCache.load_async("")
-    finally:
-        os._exit(0)
+    if os.fork() == 0:
+        try:
+            torch._inductor.config.cpp.vec_isa_ok = True
+            get_header()
+        finally:
+            os._exit(0)
