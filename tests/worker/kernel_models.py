@@ -184,6 +184,33 @@ def wrong_and_partly_written():
     return partly_written()
 
 
+class Caching(nn.Linear):
+    def __init__(self):
+        super().__init__(64, 64)
+        self.register_buffer("keys", torch.randn(2, 2 * ROWS, 64))
+        self.register_buffer("values", torch.randn(2, 2 * ROWS, 64))
+
+    def forward(self, x):
+        y = super().forward(x)
+        self.keys[0, 8 : 8 + ROWS] = y.sin()
+        self.values[1, :ROWS] = y.erf()
+        return self.keys[0].tanh() @ y.t()
+
+
+def cached():
+    return Caching(), (torch.randn(ROWS, 64),)
+
+
+def wrong_from_a_cache():
+    plant("tanh", 5e-3)
+    return cached()
+
+
+def wrong_into_a_cache():
+    plant("erf", 1e-2)
+    return cached()
+
+
 class Attending(nn.Module):
     """Its convolutions make Inductor lay every tensor of four dimensions out channels last."""
 

@@ -1,4 +1,4 @@
-"""Operators that lack float64, and memory that nothing has written, on real Inductor."""
+"""Operators that lack float64, writes in place and unwritten memory, on real Inductor."""
 
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from tests.worker.test_links import AMP, HALF, judged, states
 FILE = Path(__file__).with_name("kernel_models.py")
 TRAINING = HALF | {"mode": "training", "optimizer": "none"}
 SOUND = ["changed_in_place", "changed_in_part", "changed_in_a_row", "interleaved", "partly_written"]
+SOUND += ["cached"]
 WRONG = {
     "wrongly_interleaved": "aten.tanh",
     "wrong_and_partly_written": "aten.sin",
@@ -20,6 +21,8 @@ WRONG = {
     "wrong_before_a_change_of_a_part": "aten.sin",
     "changed_in_the_wrong_row": "kernel_models.halve_in_place",
     "wrong_after_changes": "aten.tanh",
+    "wrong_from_a_cache": "aten.tanh",
+    "wrong_into_a_cache": "aten.erf",
 }
 
 

@@ -53,5 +53,5 @@ def unchecked(evidence: Evidence) -> Iterator[str]:
 def errors(attempt: Attempt) -> Iterator[str]:
     for found in (attempt.close_look and attempt.close_look.links) or ():
         if found.error:
-            extent = "on every graph" if found.compared else "at all"
+            extent = "in full" if found.compared else "at all"
             yield f"The check of the {found.link} did not run {extent}: {found.error}"

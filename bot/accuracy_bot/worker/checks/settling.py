@@ -88,6 +88,8 @@ class Settling:
 
     def trace_jumps(self, name: CallName, examined: Examined, call: Call) -> None:
         """A failure is a near-tie's doing if it repeats, and disturbed eager jumps the same way."""
+        if name != self._main_call or not explain_flips(self._links):
+            return
         found, limits = examined.found, self._recipe.sensitivity
         floats = {k: e for k, e in found.items() if e.compiled_rmse and not e.misplaced}
         failing = [key for key, each in floats.items() if might_fail(each, self._recipe.tolerance)]
@@ -101,7 +103,7 @@ class Settling:
             # Only an error that lasts through further inputs has an envelope, and no tie does.
             if limits.ratio(each) > limits.raised_ratio(each) and each.envelope is None
         ]
-        if not (failing and witnesses and name == self._main_call and explain_flips(self._links)):
+        if not (failing and witnesses):
             return
         call = self._as_it_was(name, call)
         result = self._calls.repeat(call)

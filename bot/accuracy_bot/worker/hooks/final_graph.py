@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import re
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -72,11 +73,14 @@ class FinalGraph:
             elif found := re.fullmatch(r"(_foreach_\w+)_\.(\w+)", name):
                 _write_back(node, getattr(getattr(torch.ops.aten, found[1]), found[2]))
         nodes, latest = {node.name: node for node in graph.nodes}, dict[fx.Node, fx.Node]()
+        probed = defaultdict(list)
+        for each in self.changes.values():
+            probed[each.writer].append(nodes[each.node])
         for name, writer in nodes.items():
-            changed = [nodes[each.node] for each in self.changes.values() if each.writer == name]
-            if not torch_internals.is_torchs_operator(writer.target):
-                written = torch_internals.written_by(writer.target, writer.args, writer.kwargs)
-                changed += map(torch_internals.base_of, written)
+            written = torch_internals.written_by(writer.target, writer.args, writer.kwargs)
+            changed = [*probed[name], *map(torch_internals.base_of, written)]
+            if torch_internals.is_torchs_operator(writer.target):
+                changed = [each for each in changed if _is_unshown(writer, each)]
             for base in dict.fromkeys(changed):
                 latest[base] = _show(writer, latest.get(base, base), _name_after(base.name, name))
         return fx.GraphModule(self.lowered, graph)
@@ -97,11 +101,22 @@ def _name_after(node: str, writer: str) -> str:
     return f"{node}_after_{writer}"
 
 
-def _show(writer: fx.Node, before: fx.Node, name: str) -> fx.Node:
-    """What reads the buffer afterwards reads it through an alias, which has the new value."""
-    graph, views = writer.graph, [before]
+def _views_before(writer: fx.Node, base: fx.Node) -> list[fx.Node]:
+    views = [base]
     for view in views:
         views += [e for e in view.users if e < writer and torch_internals.is_view_of(e, view)]
+    return views
+
+
+def _is_unshown(writer: fx.Node, base: fx.Node) -> bool:
+    """Whether one of torch's own writes needs an alias, as an assignment to a slice does."""
+    is_read = any(user > writer for view in _views_before(writer, base) for user in view.users)
+    return not writer.users and (is_read or base not in writer.all_input_nodes)
+
+
+def _show(writer: fx.Node, before: fx.Node, name: str) -> fx.Node:
+    """What reads the buffer afterwards reads it through an alias, which has the new value."""
+    graph, views = writer.graph, _views_before(writer, before)
     with graph.inserting_before(following := writer.next):
         after = {before: graph.create_node("call_function", _ALIAS, (before,), name=name)}
         after[before].meta = {"val": before.meta["val"], _WRITER: writer}

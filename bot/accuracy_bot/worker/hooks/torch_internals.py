@@ -410,6 +410,15 @@ def written_by(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
     return [each for each in leaves_in([named.get(name) for name in changed]) if each is not None]
 
 
+def run_on_copies(operator: Any, args: Any, kwargs: Any, convert: Callable[..., Any]) -> Any:
+    """What it writes to a converted tensor goes back to the given one, which it then returns."""
+    copies = map_tensors(convert, (args, kwargs))
+    result = operator(*copies[0], **copies[1])
+    written = written_by(operator, args, kwargs), written_by(operator, *copies)
+    changed = {id(copied): given.copy_(copied) for given, copied in zip(*written, strict=True)}
+    return map_tensors(lambda each: changed.get(id(each), each), result)
+
+
 def as_traced() -> Any:
     """A context in which composite operators fall into the pieces that the compiler sees."""
     return importlib.import_module("torch._dispatch.python").enable_python_dispatcher()

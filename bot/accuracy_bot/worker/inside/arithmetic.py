@@ -66,11 +66,8 @@ def exactly(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
         return wide.run(target, args, kwargs, dtypes[0] if dtypes else None)
     except wide.NoFloat64:
         own = iter(dtypes)
-        narrow = torch_internals.map_tensors(lambda t: t.to(next(own)), (args, kwargs))
-        result = wide.run_narrow(target, *narrow)
-        written = (torch_internals.written_by(target, *each) for each in ((args, kwargs), narrow))
-        for given, changed in zip(*written, strict=True):
-            given.copy_(changed)
+        with torch_internals.deterministic():
+            result = torch_internals.run_on_copies(target, args, kwargs, lambda t: t.to(next(own)))
         return wide.widened(result)
 
 

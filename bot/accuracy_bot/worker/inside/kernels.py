@@ -22,9 +22,9 @@ from .. import device as devices
 from ..event_log import opening_of
 from ..hooks import torch_internals
 from ..hooks.dynamo_hooks import GraphRun
-from ..hooks.final_graph import FinalGraph, writer_of
+from ..hooks.final_graph import FinalGraph
 from ..hooks.inductor_hooks import Inductor
-from . import arithmetic, wide
+from . import arithmetic, wide, writes
 from .allowance import Allowance, is_well_rounded
 from .arithmetic import Disturbed
 from .place import name_of, place_of
@@ -35,7 +35,6 @@ from .segment import Segment, Unknown
 _EVERYDAY = ("mul", "add", "sub", "convert_element_type", "clone", "div")
 # These can put a value in the wrong place, but cannot make it a little wrong.
 _MOVERS = ("copy", "cat", "slice_scatter", "select_scatter", "index", "gather", "where")
-Changers = dict[fx.Node, fx.Node]
 
 
 class WrongKernel(NamedTuple):
@@ -83,7 +82,7 @@ class _Audit:
         self._unrounded: dict[fx.Node, torch.Tensor] = {}
         self.first_wrong: WrongKernel | None = None
         self._done: set[fx.Node] = set()
-        self._changed, self._changed_results = _changed_behind_the_graph(graph, self._order)
+        self._changed, self._changed_results = writes.behind_the_graph(graph)
         self._found = LinkFigures("kernels", total=final.stored)
         # The operators of each kernel that was wrong. Others like it are not compared again.
         self._wrong: set[frozenset[Any]] = set()
@@ -109,13 +108,7 @@ class _Audit:
         graph = self._final.graph.graph
         given = dict(zip(self._placeholders, inputs, strict=True))
         results = list(zip(graph.output_node().args[0], outputs, strict=True))
-        last_writers = {
-            node.args[0]: node
-            for node in graph.nodes
-            if torch_internals.written_by(node.target, node.args, node.kwargs)
-            == list(node.args[:1])
-            if node.args and isinstance(node.args[0], fx.Node) and node.args[0] in given
-        }
+        last_writers = writes.last_values(graph)
         results += [(node, given[changed]) for changed, node in last_writers.items()]
         with self._aside():
             for node, value in results:
@@ -265,28 +258,6 @@ def _likeliest(part: Segment, allowance: Allowance) -> fx.Node:
     last = _EVERYDAY + _MOVERS * allowance.is_slight()
     unusual = [n for n in likely if torch_internals.operator_name(n.target) not in last]
     return (unusual or likely or [part.end])[-1]
-
-
-def _changed_behind_the_graph(graph: fx.Graph, order: dict[fx.Node, int]) -> tuple[Changers, ...]:
-    """The nodes that read memory, or are returned, after a change that no edge shows."""
-    readers: Changers = {}
-    results: Changers = {}
-    for node in graph.nodes:
-        written = torch_internals.written_by(node.target, node.args, node.kwargs)
-        is_draw = torch_internals.draws_for_a_checkpoint(node.target)
-        if torch_internals.is_higher_order(node.target) and not is_draw:
-            written = node.all_input_nodes
-        for base in map(torch_internals.base_of, written):
-            aliases = [base]
-            for alias in aliases:
-                for user in alias.users:
-                    if user.op == "output":
-                        results |= {alias: node} if alias.op != "placeholder" else {}
-                    elif order[user] > order[node]:
-                        readers |= {} if writer_of(user) is node else {user: node}
-                    elif torch_internals.is_view_of(user, alias):
-                        aliases.append(user)
-    return readers, results
 
 
 def _fits(value: Any, node: fx.Node) -> bool:

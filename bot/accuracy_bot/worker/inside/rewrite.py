@@ -66,7 +66,8 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigure
         if run.draws_as_eager and any("bernoulli" in e for e in before.narrow ^ after.narrow):
             # One side held its draws against rounded odds. Made-up draws need no rounding.
             return check(replace(run, draws_as_eager=False), inductor, device)
-        excesses = _beyond_unavoidable_roundings(allowed, sides, before, after)
+        rounded = sides.dynamos(()), sides.inductors(before.unit, ())
+        excesses = _beyond_unavoidable_roundings(allowed, sides, before, after, rounded)
         if before.narrow and at_first > policy.MAX_LINK_EXCESS >= _worst(excesses):
             repeated = _excesses(_gaps(before, sides.dynamos()), allowed)
             if _worst(repeated) > policy.MAX_LINK_EXCESS:
@@ -91,14 +92,17 @@ def check(run: GraphRun, inductor: Inductor, device: torch.device) -> LinkFigure
     searches = [sides.search(before.unit, after.exact.get(first))]
     if before.has_constants:
         # One that was worked out ahead is rounded, and would be the first value that differs.
-        rounded = sides.inductors(before.unit, ()).exact.get(first)
-        searches.append(sides.search(before.unit, rounded, ()))
+        searches.append(sides.search(before.unit, rounded[1].exact.get(first), ()))
     place = max(searches, key=departure.Search.matches).place()
     return replace(found, departures=(Departure(excess, error, place),))
 
 
 def _beyond_unavoidable_roundings(
-    allowed: dict[str, Any], sides: _Sides, before: _Side, after: _Side
+    allowed: dict[str, Any],
+    sides: _Sides,
+    before: _Side,
+    after: _Side,
+    rounded: tuple[_Side, _Side],
 ) -> dict[str, float]:
     """A constant that was worked out ahead is rounded, as is an operator that has no float64.
 
@@ -106,7 +110,6 @@ def _beyond_unavoidable_roundings(
     works out may be rounded in other places than Dynamo's.
     """
     one_sided = before.narrow ^ after.narrow
-    rounded = sides.dynamos(()), sides.inductors(before.unit, ())
     live = _gaps(after, rounded[1])
     for name in live.keys() & before.exact.keys():
         # What moves both sides alike cannot part them.

@@ -30,7 +30,7 @@ class Unknown(Exception):
 class Segment:
     def __init__(self, end: fx.Node, known: Mapping[fx.Node, Any], order: Mapping[fx.Node, int]):
         self.end, self.inputs, found, waiting = end, {}, {end}, [end]
-        # The custom operators that are run for what they write in place.
+        # The operators that are run for what they write in place.
         self.writers: set[fx.Node] = set()
         while waiting:
             user = waiting.pop()
@@ -51,7 +51,7 @@ class Segment:
         if _is_given(source):
             raise Unknown
         for node in self.nodes:
-            if (_is_given(node) and not _is_empty(node)) or _is_unknown(node):
+            if (_is_given(node) and not wide.only_allocates(node.target)) or _is_unknown(node):
                 raise Unknown(name_of(node.target))
 
     @property
@@ -75,7 +75,7 @@ class Segment:
             values[node] = in_any_layout(as_eager if is_plain else arithmetic, node, args, kwargs)
             if self.writers and _has_lost_its_base(node, values):
                 raise Unknown(name_of(next(iter(self.writers)).target))
-            if _is_empty(node):
+            if wide.only_allocates(node.target):
                 is_inexact = wide.is_inexact(values[node])
                 values[node].fill_(fill if is_inexact else fill != 0)
             for used in node.all_input_nodes:
@@ -85,7 +85,7 @@ class Segment:
 
     def where_written(self, stored: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
         """The buffer, made right wherever it depends on what `empty` happened to hold."""
-        for fill in _LEFTOVERS if any(map(_is_empty, self.nodes)) else ():
+        for fill in _LEFTOVERS if any(wide.only_allocates(e.target) for e in self.nodes) else ():
             is_written = self.value(exactly, self.wide_inputs(), fill) == exact
             stored = stored.where(is_written, exact.to(stored.dtype))
         return stored
@@ -127,17 +127,13 @@ def _is_given(node: fx.Node) -> bool:
         return "backward" not in whole and any(part in whole for part in _SAVE_WORKSPACES)
     if not torch_internals.is_operator(node.target):
         return torch_internals.draws_for_a_checkpoint(node.target)
-    return _is_empty(node) or wide.is_random(node.target, node.args, node.kwargs)
-
-
-def _is_empty(node: fx.Node) -> bool:
-    return wide.only_allocates(node.target)
+    return wide.only_allocates(node.target) or wide.is_random(node.target, node.args, node.kwargs)
 
 
 def _passes_on(node: fx.Node) -> bool:
     """Whether its values are those of its first argument."""
     is_view = torch_internals.is_operator(node.target) and torch_internals.only_views(node.target)
-    return is_view or node.target in (getitem, aten.clone.default)
+    return (is_view and not writer_of(node)) or node.target in (getitem, aten.clone.default)
 
 
 def _is_restrided(node: fx.Node) -> bool:

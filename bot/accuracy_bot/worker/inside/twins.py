@@ -159,7 +159,8 @@ class Twins:
             return rounded.setdefault(id(real), laid_out)
 
         own_args, own_kwargs = torch_internals.map_tensors(round_twin, (args, kwargs))
-        result = wide.run_narrow(operator, own_args, own_kwargs)
+        with torch_internals.deterministic():
+            result = operator(*own_args, **own_kwargs)
         if not is_constant:
             self.narrow.add(str(operator))
         off = self._a_rounding_off if str(operator) in (self._rounds or ()) else wide.widened

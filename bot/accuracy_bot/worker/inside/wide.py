@@ -62,13 +62,8 @@ def only_allocates(operator: Any) -> bool:
     return is_torchs and "empty" in torch_internals.operator_name(operator)
 
 
-def run_narrow(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """In its own dtypes. Padding that it leaves unwritten holds NaN, or else `unwritten`."""
-    with torch_internals.deterministic():
-        return operator(*args, **kwargs)
-
-
 def unwritten(dtype: torch.dtype) -> int:
+    """What deterministic algorithms put in padding that nothing writes. For a float it is NaN."""
     return True if dtype == torch.bool else int(torch.iinfo(dtype).max)
 
 

@@ -71,13 +71,10 @@ def _as_wide_as_it_goes(needs: Needs, operator: Any, args: Any, kwargs: dict[str
 
 
 def _run_in(dtypes: Iterator[torch.dtype], operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    narrow = torch_internals.map_tensors(
-        lambda each: each.to(next(dtypes)) if each.is_floating_point() else each, (args, kwargs)
+    result = torch_internals.run_on_copies(
+        operator, args, kwargs, lambda t: t.to(next(dtypes)) if t.is_floating_point() else t
     )
-    result = operator(*narrow[0], **narrow[1])
-    written = (torch_internals.written_by(operator, *each) for each in ((args, kwargs), narrow))
-    changed = {id(copy): wide.copy_(copy) for wide, copy in zip(*written, strict=True)}
-    return torch_internals.map_tensors(lambda t: changed.get(id(t), _widened(t)), result)
+    return torch_internals.map_tensors(_widened, result)
 
 
 class _WideningOnDemand(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
