@@ -68,7 +68,9 @@ class FinalGraph:
         graph = copy.deepcopy(self.lowered.graph)
         for node in list(graph.nodes):
             name = getattr(node.target, "__name__", "")
-            if name == "control_deps":
+            if getattr(node.target, "overloads", list)() == ["default"]:
+                node.target = node.target.default
+            elif name == "control_deps":
                 _unwrap(node, getattr(self.lowered, node.args[1].target).graph)
             elif found := re.fullmatch(r"(_foreach_\w+)_\.(\w+)", name):
                 _write_back(node, getattr(getattr(torch.ops.aten, found[1]), found[2]))

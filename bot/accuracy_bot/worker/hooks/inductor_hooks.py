@@ -12,8 +12,8 @@ import importlib
 import inspect
 import itertools
 import threading
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from operator import getitem
 from typing import Any
 from unittest.mock import patch
@@ -31,20 +31,28 @@ _NUMBERS = itertools.count()
 Runner = Callable[[FinalGraph, list[Any]], Any]
 
 
+@dataclass
+class _Notes:
+    """What is learnt while one graph is lowered. Buffers go by their names."""
+
+    final: FinalGraph
+    # The lowering lets go of a node's value once its views are made.
+    values: dict[fx.Node, Any] = field(default_factory=dict)
+    # The node that each copy, mask or reshaped result holds, and the view that reshapes it.
+    unlabelled: dict[str, fx.Node] = field(default_factory=dict)
+    views: dict[tuple[str, str], Any] = field(default_factory=dict)
+    # Since the last probe.
+    written: dict[str, Any] = field(default_factory=dict)
+    is_compiling: bool = False
+
+
 class Inductor:
     def __init__(self) -> None:
         self._compiled: dict[str, FinalGraph] = {}
         self.compiles = 0
         # Why the hooks did not work. The compile goes on without them.
         self.problem: str | None = None
-        self._lowering: dict[int, FinalGraph] = {}
-        self._written: dict[int, dict[str, Any]] = defaultdict(dict)
-        # By graph, the node that each copy or mask holds.
-        self._unlabelled: WeakKeyDictionary[Any, dict[str, fx.Node]] = WeakKeyDictionary()
-        self._sums: WeakKeyDictionary[Any, dict[str, tuple[str, float]]] = WeakKeyDictionary()
-        # The lowering lets go of a node's value once its views are made.
-        self._values: WeakKeyDictionary[Any, dict[fx.Node, Any]] = WeakKeyDictionary()
-        self._changes: WeakKeyDictionary[Any, dict[str, Change]] = WeakKeyDictionary()
+        self._notes: WeakKeyDictionary[Any, _Notes] = WeakKeyDictionary()
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -79,20 +87,22 @@ class Inductor:
         output = importlib.import_module("torch._inductor.output_code")
         return _around(output.CompiledFxGraph, "__call__", call)
 
-    def _compile(self, original: Any, lowering: Any) -> Any:
-        self.compiles += 1
-        self._values.pop(lowering, None)
-        with self._harmless():
+    def _notes_on(self, lowering: Any) -> _Notes:
+        if lowering not in self._notes:
             is_python = not (lowering.cpp_wrapper or getattr(lowering, "fx_wrapper", False))
             final = FinalGraph(lowering.module, lowering.is_backward, is_python)
-            final.sums = self._sums.pop(lowering, {})
-            final.changes = self._changes.pop(lowering, {})
-            self._lowering[id(lowering)] = final
+            self._notes[lowering] = _Notes(final)
+        return self._notes[lowering]
+
+    def _compile(self, original: Any, lowering: Any) -> Any:
+        self.compiles += 1
+        with self._harmless():
+            notes = self._notes_on(lowering)
+            final, notes.values, notes.is_compiling = notes.final, {}, True
         try:
             module = original(lowering)
         finally:
-            self._lowering.pop(id(lowering), None)
-            self._written.pop(id(lowering), None)
+            self._notes.pop(lowering, None)
         with self._harmless():
             # CUDA graphs will replace the parts that a runner holds.
             runner = getattr(module, "runner", None)
@@ -107,12 +117,14 @@ class Inductor:
             earlier = len(lowering.buffers)
         value = original(lowering, node)
         with self._harmless():
-            for each in filter(_draws_in_place, lowering.buffers[earlier:]):
-                self._unlabelled.setdefault(lowering, {})[each.get_name()] = node
-            (values := self._values.setdefault(lowering, {}))[node] = value
+            notes, made = self._notes_on(lowering), lowering.buffers[earlier:]
+            notes.values[node] = value
+            notes.unlabelled |= {each.get_name(): node for each in made if _draws_in_place(each)}
             if not torch_internals.is_torchs_operator(node.target):
-                changes = _changes(lowering, node, earlier, values)
-                self._changes.setdefault(lowering, {}).update(changes)
+                notes.final.changes.update(_changes(lowering, node, made, notes.values))
+                if reshaped := _reshaped_result(value, made):
+                    notes.unlabelled[reshaped] = node
+                    notes.views[node.name, reshaped] = value.data
             # A mean or a variance is stored as a sum, which each kernel that reads it divides.
             whole = node.args[0] if node.target is getitem else node
             count = _count_divided_by(whole, node)
@@ -121,7 +133,7 @@ class Inductor:
                 buffer = lowering.name_to_buffer.get(read[0])
                 is_sum = getattr(getattr(buffer, "data", None), "reduction_type", None)
                 if is_sum and whole in buffer.origins:
-                    self._sums.setdefault(lowering, {})[read[0]] = node.name, count
+                    notes.final.sums[read[0]] = node.name, count
         return value
 
     def _copy(self, original: Any, *args: Any, **kwargs: Any) -> Any:
@@ -132,21 +144,20 @@ class Inductor:
             for node in getattr(lowering.current_node, "all_input_nodes", ()):
                 # Another user may work the value out for itself, with other roundings.
                 if lowering.env.get(node) is args[0] and len(node.users) == 1:
-                    self._unlabelled.setdefault(lowering, {})[copied.get_name()] = node
+                    self._notes_on(lowering).unlabelled[copied.get_name()] = node
         return copied
 
     def _mark_run(self, original: Any, node: Any) -> None:
         original(node)
         with self._harmless():
-            if id(lowering := _current_lowering()) in self._lowering:
-                self._written[id(lowering)] |= {b.get_name(): b for b in node.get_outputs()}
+            if (notes := self._notes.get(_current_lowering())) and notes.is_compiling:
+                notes.written |= {each.get_name(): each for each in node.get_outputs()}
 
     def _free_buffers(self, original: Any, scheduler: Any) -> None:
         with self._harmless():
             lowering = _current_lowering()
-            final, written = self._lowering.get(id(lowering)), self._written.pop(id(lowering), {})
-            if final and final.has_python_wrapper:
-                _add_probe(final, lowering, written.values(), self._unlabelled.get(lowering, {}))
+            if (notes := self._notes.get(lowering)) and notes.final.has_python_wrapper:
+                _add_probe(notes, lowering)
         original(scheduler)
 
     @contextlib.contextmanager
@@ -157,9 +168,9 @@ class Inductor:
             self.problem = f"a hook does not fit this torch ({type(error).__name__}: {error})"[:300]
 
 
-def _add_probe(
-    final: FinalGraph, lowering: Any, written: Collection[Any], unlabelled: dict[str, fx.Node]
-) -> None:
+def _add_probe(notes: _Notes, lowering: Any) -> None:
+    final, unlabelled = notes.final, notes.unlabelled
+    written, notes.written = notes.written.values(), {}
     stored = [each for each in written if _outlives_its_kernel(each, lowering)]
     final.stored += len(stored)
     sums, nodes = [], []
@@ -167,7 +178,8 @@ def _add_probe(
     for each in stored:
         buffer = each.get_name()
         if name := unchanged.get(buffer) or _node_in(each, lowering, unlabelled):
-            nodes.append((name, buffer))
+            view = notes.views.get((name, buffer))
+            nodes.append((name, buffer if view is None else view.codegen_reference()))
             # A later buffer of the same node is a copy.
             final.probed.setdefault(name, bool(each.defining_op.is_extern()))
         elif buffer in final.sums:
@@ -187,10 +199,9 @@ def _add_probe(
 
 
 def _changes(
-    lowering: Any, writer: fx.Node, earlier: int, values: dict[fx.Node, Any]
+    lowering: Any, writer: fx.Node, made: list[Any], values: dict[fx.Node, Any]
 ) -> Iterator[tuple[str, Change]]:
     """One that is made to a copy in another layout, and copied back, is not among them."""
-    made = lowering.buffers[earlier:]
     marks = [each for each in made if type(each).__name__ == "MutationOutput"]
     given = map(torch_internals.base_of, writer.all_input_nodes) if marks else ()
     for node in dict.fromkeys(given):
@@ -200,6 +211,13 @@ def _changes(
         changes = [each for each in lowering.buffers if buffer in each.get_mutation_names()]
         if changes and any(changes[-1] is each for each in marks):
             yield changes[-1].get_name(), Change(writer.name, node.name, buffer, not changes[1:])
+
+
+def _reshaped_result(value: Any, made: list[Any]) -> str | None:
+    """oneDNN's products flatten the batch, so that their node is only a view of their buffer."""
+    is_view = type(getattr(value, "data", None)).__name__ == "ReinterpretView"
+    unnamed = [each for each in made if is_view and each.get_origin_node() is None]
+    return next((each.get_name() for each in unnamed if each.get_name() == value.get_name()), None)
 
 
 def _draws_in_place(kernel: Any) -> bool:

@@ -51,6 +51,8 @@ class Segment:
         if _is_given(source):
             raise Unknown
         for node in self.nodes:
+            if inductor_hooks.is_lowering(node.target):
+                raise Unknown("a library's kernel that Inductor has fused with its neighbours")
             if (_is_given(node) and not wide.only_allocates(node.target)) or _is_unknown(node):
                 raise Unknown(name_of(node.target))
 
@@ -115,7 +117,8 @@ def _with_copies(node: fx.Node, args: Any, kwargs: Any, written: set[int]) -> An
     """Of what it may change. A custom operator may change more than it declares."""
     is_custom = torch_internals.is_operator(node.target) and not written
     return torch_internals.map_tensors(
-        lambda each: each.clone() if is_custom or id(each) in written else each, (args, kwargs)
+        lambda t: t.clone() if (is_custom and not t.is_mkldnn) or id(t) in written else t,
+        (args, kwargs),
     )
 
 
@@ -154,7 +157,4 @@ def _is_unknown(node: fx.Node) -> bool:
     target = node.target
     if torch_internals.is_operator(target) and not _is_restrided(node):
         return any(part in torch_internals.operator_name(target) for part in _UNREPEATABLE)
-    is_call = node.op == "call_function"
-    return (
-        not is_call or torch_internals.is_higher_order(target) or inductor_hooks.is_lowering(target)
-    )
+    return node.op != "call_function" or torch_internals.is_higher_order(target)

@@ -34,7 +34,8 @@ def widest(dtype: torch.dtype) -> torch.dtype:
 
 
 def widened(tree: Any) -> Any:
-    return torch_internals.map_tensors(lambda each: each.to(widest(each.dtype)), tree)
+    """A weight that oneDNN has packed is only for its kernels, which have no float64."""
+    return torch_internals.map_tensors(lambda t: t if t.is_mkldnn else t.to(widest(t.dtype)), tree)
 
 
 def unit(dtype: torch.dtype) -> float:
