@@ -211,6 +211,46 @@ def wrong_into_a_cache():
     return cached()
 
 
+class CachingByIndex(Caching):
+    """As a static cache does. Only a later call would read the rows that this one writes."""
+
+    def forward(self, x):
+        y = nn.Linear.forward(self, x)
+        rows = torch.arange(ROWS) + ROWS
+        keys = self.keys.index_copy_(1, rows, y.erf().expand(2, -1, -1))
+        return keys[0, :ROWS].tanh() @ self.weight
+
+
+def cached_by_index():
+    return CachingByIndex(), (torch.randn(ROWS, 64),)
+
+
+def wrongly_cached_by_index():
+    plant("erf", 3e-3)
+    return cached_by_index()
+
+
+class Frozen(nn.Module):
+    """Freezing packs these weights for oneDNN, and fuses the convolution with its ReLU."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem, self.up, self.down = nn.Conv2d(3, 32, 3), nn.Linear(32, 64), nn.Linear(64, 64)
+
+    def forward(self, x):
+        tokens = self.stem(x).relu().flatten(2).mT
+        return self.down(self.up(tokens).cos()).sin()
+
+
+def frozen():
+    return Frozen(), (torch.randn(2, 3, 18, 18),)
+
+
+def wrongly_frozen():
+    plant("cos", 5e-3)
+    return frozen()
+
+
 class Attending(nn.Module):
     """Its convolutions make Inductor lay every tensor of four dimensions out channels last."""
 

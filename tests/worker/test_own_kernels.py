@@ -12,7 +12,8 @@ from tests.worker.test_links import AMP, HALF, judged, states
 FILE = Path(__file__).with_name("kernel_models.py")
 TRAINING = HALF | {"mode": "training", "optimizer": "none"}
 SOUND = ["changed_in_place", "changed_in_part", "changed_in_a_row", "interleaved", "partly_written"]
-SOUND += ["cached"]
+SOUND += ["cached", "cached_by_index"]
+FROZEN_DTYPES = ["bfloat16", "float32"]
 WRONG = {
     "wrongly_interleaved": "aten.tanh",
     "wrong_and_partly_written": "aten.sin",
@@ -23,6 +24,7 @@ WRONG = {
     "wrong_after_changes": "aten.tanh",
     "wrong_from_a_cache": "aten.tanh",
     "wrong_into_a_cache": "aten.erf",
+    "wrongly_cached_by_index": "aten.erf",
 }
 
 
@@ -32,6 +34,9 @@ def attempts(tmp_path_factory):
     cases = {name: (f"{FILE}:{name}", HALF) for name in names}
     cases["trained"] = f"{FILE}:unlike_eager", TRAINING
     cases |= {name: (f"{FILE}:{name}", AMP) for name in ("attending", "wrongly_attending")}
+    for dtype in FROZEN_DTYPES:
+        settings = HALF | {"dtype": dtype, "freezing": True}
+        cases |= {f"{n}-{dtype}": (f"{FILE}:{n}", settings) for n in ("frozen", "wrongly_frozen")}
     return measure_on_device(tmp_path_factory.mktemp("kernels"), cases)
 
 
@@ -72,3 +77,13 @@ def test_a_kernel_that_assumes_a_layout_is_run_again_in_that_layout(attempts):
     assert (found.verdict, set(states(found).values())) == ("pass", {"holds"}), found.finding
     said = judged(attempts["wrongly_attending"]).diagnosis
     assert (said.operator, said.module) == ("aten.convolution", "second")
+
+
+@pytest.mark.parametrize("dtype", FROZEN_DTYPES)
+def test_the_kernels_between_packed_weights_are_checked(attempts, dtype):
+    found = judged(attempts[f"frozen-{dtype}"])
+    kernels = found.outcome.shown.evidence.links["kernels"]
+    assert (found.verdict, kernels.error) == ("pass", None), found.finding
+    assert kernels.compared > kernels.total / 2
+    said = judged(attempts[f"wrongly_frozen-{dtype}"]).diagnosis
+    assert (said.stage, said.operator) == ("kernels", "aten.cos")

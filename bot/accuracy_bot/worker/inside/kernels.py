@@ -83,6 +83,8 @@ class _Audit:
         self.first_wrong: WrongKernel | None = None
         self._done: set[fx.Node] = set()
         self._changed, self._changed_results = writes.behind_the_graph(graph)
+        # These are compared at the end, so what they are made from is kept until then.
+        self._last_values = writes.last_values(graph)
         self._found = LinkFigures("kernels", total=final.stored)
         # The operators of each kernel that was wrong. Others like it are not compared again.
         self._wrong: set[frozenset[Any]] = set()
@@ -108,8 +110,7 @@ class _Audit:
         graph = self._final.graph.graph
         given = dict(zip(self._placeholders, inputs, strict=True))
         results = list(zip(graph.output_node().args[0], outputs, strict=True))
-        last_writers = writes.last_values(graph)
-        results += [(node, given[changed]) for changed, node in last_writers.items()]
+        results += [(node, given[changed]) for node, changed in self._last_values.items()]
         with self._aside():
             for node, value in results:
                 if not (isinstance(node, fx.Node) and _fits(value, node)):
@@ -118,7 +119,7 @@ class _Audit:
                     self._leave_out(name_of(changer.target))
                 elif node not in self._known:
                     # A buffer that overwrites an input is not among those that were stored.
-                    is_counted = node in last_writers.values()
+                    is_counted = node in self._last_values
                     self._found = replace(self._found, total=self._found.total + is_counted)
                     self._compare(node, value, is_counted)
                 elif node.op != "placeholder":
@@ -225,7 +226,7 @@ class _Audit:
         waiting = list(stored.all_input_nodes)
         while waiting:
             node = waiting.pop()
-            if all(user in self._done for user in node.users):
+            if node not in self._last_values and all(user in self._done for user in node.users):
                 self._known.pop(node, None)
                 self._unrounded.pop(node, None)
                 if node not in self._done and node.name not in self._final.probed:

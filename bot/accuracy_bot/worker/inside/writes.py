@@ -29,7 +29,7 @@ def behind_the_graph(graph: fx.Graph) -> tuple[Changers, Changers]:
 
 
 def last_values(graph: fx.Graph) -> dict[fx.Node, fx.Node]:
-    """For each input that is changed, the node that has its value at the end, if one has."""
+    """The nodes that have the value that a changed input ends with, each with that input."""
     whole_of = {each: each for each in graph.find_nodes(op="placeholder")}
     last: dict[fx.Node, fx.Node] = {}
     for node in graph.nodes:
@@ -40,7 +40,7 @@ def last_values(graph: fx.Graph) -> dict[fx.Node, fx.Node]:
         if (is_in_place or writer_of(node)) and node.args[0] in whole_of:
             whole_of[node] = whole_of[node.args[0]]
             last[whole_of[node]] = node
-    return last
+    return {node: changed for changed, node in last.items()}
 
 
 def _bases_written_by(node: fx.Node) -> list[fx.Node]:
