@@ -42,6 +42,10 @@ def inf_mask():
     return banded(-math.inf)
 
 
+def nan_mask():
+    return banded(math.nan)
+
+
 def large_mask():
     return banded(-3e38)
 
@@ -336,6 +340,7 @@ on_each("tenth_off", lambda t: t * 1.1 if t.abs().max() < 1e30 else t.where(t < 
 on_each("spares_masks", lambda t: t.where(t < -1e4, t / 2))
 on_each("far_too_large", lambda t: t * 64)
 on_each("leaks_nan", lambda t: t.where(t.abs() > 0.02, math.nan))
+on_each("drops_nan", lambda t: t.nan_to_num(0))
 on_each("drops_mask", lambda t: t.where(t > -1e30, 0))
 on_each("next_position", lambda t: t if t.is_floating_point() else t + 1)
 on_each("transposes_memory", lambda t: t.t().contiguous().t())

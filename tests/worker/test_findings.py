@@ -27,6 +27,10 @@ FAULTS = {
     "wrong_once": ("plain", "bad_replay", {}, "error", "other values"),
     "output_in_training": ("with_predictions", "next_position", TRAINING, "integers", "output[1]"),
     "nan_beside_inf": ("inf_mask", "leaks_nan", BF16, "not_finite", "NaN"),
+    "beside_nan": ("nan_mask", "slightly_off", {}, "error", "error in output"),
+    "nan_beside_nan": ("nan_mask", "leaks_nan", {}, "not_finite", "NaN"),
+    "lost_nan": ("nan_mask", "drops_nan", {}, "not_finite", "lost eager's NaN"),
+    "lost_nan_in_16_bits": ("nan_mask", "drops_nan", BF16, "not_finite", "lost eager's NaN"),
     "lost_mask": ("inf_mask", "drops_mask", {}, "not_finite", "inf or mask"),
     "under_noise": ("jittered", "tenth_off", {}, "error", "error in output"),
     "under_noise_in_16_bits": ("jittered", "tenth_off", BF16, "error", "error in output"),
@@ -68,6 +72,7 @@ FAULTS = {
 NOT_CHECKED = {
     "empty": ("nothing_left", "eager", {}, "no_values"),
     "nan": ("all_nan", "eager", BF16, "no_values"),
+    "nan_in_float32": ("all_nan", "eager", {}, "no_values"),
     "only_our_loss": ("uncompiled", "aot_eager", TRAINING, "not_compiled"),
     "only_the_optimiser": ("uncompiled", "eager", ADAM, "not_compiled"),
     "suppressed": ("suppressing", "refuses_erf", {}, "suppressed_error"),
@@ -96,12 +101,14 @@ SOUND = {
 
 @pytest.fixture(scope="module")
 def attempts(tmp_path_factory):
-    cases = {
-        name: (f"{FILE}:{model}", {"setup": FILE, "backend": backend} | settings)
-        for name, (model, backend, settings, *_) in (FAULTS | NOT_CHECKED | OTHERS | SOUND).items()
-    }
-    folder = tmp_path_factory.mktemp("findings")
-    measured = measure(folder, cases, "--device", "cpu", env=os.environ | {"FAULT": "1"})
+    folder, measured = tmp_path_factory.mktemp("findings"), {}
+    # A config has at most 100 profiles.
+    for group in (FAULTS | NOT_CHECKED, OTHERS | SOUND):
+        cases = {
+            name: (f"{FILE}:{model}", {"setup": FILE, "backend": backend} | settings)
+            for name, (model, backend, settings, *_) in group.items()
+        }
+        measured |= measure(folder, cases, "--device", "cpu", env=os.environ | {"FAULT": "1"})
     return {name: attempt for name, (attempt,) in measured.items()}
 
 

@@ -9,6 +9,7 @@ from accuracy_bot.records.settings import Limits
 from accuracy_bot.wire import policy
 from accuracy_bot.wire.figures import Figures
 from accuracy_bot.wire.sensitivity import Sensitivity
+from accuracy_bot.wire.sources import source_of
 
 HALF_PRECISION = ("float16", "bfloat16")
 
@@ -30,6 +31,8 @@ class Rule:
     equal_nan: bool = False
     cosine: bool = False
     iou: bool = False
+    # A factory may give NaN by design, as for a row that is all masked, in float32 too.
+    allows_eagers_nan: bool = False
 
     @classmethod
     def for_attempt(cls, attempt: Attempt, limits: Limits) -> "Rule":
@@ -41,6 +44,7 @@ class Rule:
             equal_nan=Sensitivity(dtype).nan_is_equal,
             cosine=limits.cosine or attempt.no_reference,
             iou=limits.iou,
+            allows_eagers_nan=source_of(attempt.case.model).is_users,
         )
 
     def check(self, tensor: Figures) -> Check:
@@ -53,7 +57,8 @@ class Rule:
         if self.cosine:
             return self._by_cosine(tensor)
         has_nan = tensor.eager_nans or tensor.compiled_nans
-        close = HOPELESS if has_nan and not self.equal_nan else self._allclose(tensor.close_at)
+        equal_nan = self.equal_nan or (self.allows_eagers_nan and tensor.eager_nans)
+        close = HOPELESS if has_nan and not equal_nan else self._allclose(tensor.close_at)
         compiled, eager = tensor.compiled_rmse, tensor.eager_rmse
         if compiled is None or eager is None:
             return close
@@ -64,7 +69,7 @@ class Rule:
         if compiled <= allowed:
             return Check(True, min(load, 1.0))
         both_nan = math.isnan(compiled) and math.isnan(eager)
-        if tensor.better_than_eager or (both_nan and self.equal_nan):
+        if tensor.better_than_eager or (both_nan and equal_nan):
             return Check(True, 1.0)
         return Check(False, load)
 

@@ -16,7 +16,7 @@ class NotFinite(WrongElements):
         for tensor in here.tensors:
             if tensor.misplaced and stays_wrong(tensor):
                 where = f"{tensor.misplaced:,} of the elements of {tensor.name[:200]}"
-                what = "have a NaN or inf that eager has not, or have lost eager's inf or mask"
+                what = "have a NaN or inf that eager has not, or have lost eager's NaN, inf or mask"
                 yield cls.about(tensor, here, f"{where} {what}")
 
     def was_right(self, before: Figures) -> bool:

@@ -90,6 +90,7 @@ def _apart_from_special_values(
     is_alike = is_huge & (compiled.sign() == eager.sign())
     gained = is_finite & ~compiled.isfinite() & ~is_alike
     lost = eager.isinf() & (eager == exact) & ~is_alike & has_exact
+    lost |= eager.isnan() & exact.isnan() & compiled.isfinite() & has_exact
     is_mask = is_large & (eager.abs() >= size * share)
     is_mask &= exact * eager.sign() >= size * policy.MASK_SHARE_IN_REFERENCE
     unmasked = is_mask & ~(compiled * eager.sign() >= policy.LARGE_VALUE * share)

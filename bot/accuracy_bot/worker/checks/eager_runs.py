@@ -8,6 +8,7 @@ from typing import Any
 
 from ...wire.events import EagerDiffers
 from ...wire.paths import PATHS
+from ...wire.sources import source_of
 from .. import environment
 from ..copies import snapshot
 from ..copies.memory import Layout
@@ -57,7 +58,7 @@ def run_second(case: PreparedCase) -> None:
         if _distance(first.get(name), second.get(name)) > tolerance
     ]
     error = f"Two eager runs differ in {some(differing)}." if differing else None
-    if not error and not case.recipe.sensitivity.nan_is_equal:
+    if not (error or case.recipe.sensitivity.nan_is_equal or source_of(case.recipe.model).is_users):
         with_nan = [name for name, leaf in first.items() if _has_new_nan(leaf, name, case)]
         error = f"Eager gives NaN in {some(with_nan)}." if with_nan else None
     if error:
