@@ -230,6 +230,59 @@ def wrongly_cached_by_index():
     return cached_by_index()
 
 
+class Remembering(nn.Linear):
+    def __init__(self, function, memory):
+        super().__init__(64, 64)
+        self.function = function
+        self.register_buffer("memory", memory)
+
+    def forward(self, x):
+        return self.function(super().forward(x), self.memory)
+
+
+def few_rows_of_many():
+    def write(y, memory):
+        return y @ memory.index_copy_(0, torch.arange(8) + 100, y[:8].sin()).t()
+
+    return Remembering(write, torch.randn(4096, 64)), (torch.randn(ROWS, 64),)
+
+
+def wrong_in_few_rows_of_many():
+    plant("sin", 8e-3)
+    return few_rows_of_many()
+
+
+def wrong_on_the_way_to_a_product():
+    def write(y, memory):
+        memory[4 : 4 + ROWS] = y.erf()
+        return y @ memory.t()
+
+    plant("erf", 1e-2)
+    return Remembering(write, torch.zeros(2 * ROWS, 64)), (torch.randn(ROWS, 64),)
+
+
+def viewed_across_a_break():
+    def write(y, memory):
+        rows = memory[1, 4 : 4 + ROWS]
+        torch._dynamo.graph_break()
+        rows[:, :32] += y[:, 32:].erf()
+        return memory.sum(0)
+
+    return Remembering(write, torch.randn(2, 2 * ROWS, 64)), (torch.randn(ROWS, 64),)
+
+
+def stored_as_bits():
+    def write(y, memory):
+        memory.view(y.dtype)[4 : 4 + ROWS] = y
+        return y @ memory.view(y.dtype).t()
+
+    return Remembering(write, torch.zeros(2 * ROWS, 64).short()), (torch.randn(ROWS, 64),)
+
+
+def small_erf():
+    return after(lambda y: (y * 0.1).erf())
+
+
 class Frozen(nn.Module):
     """Freezing packs these weights for oneDNN, and fuses the convolution with its ReLU."""
 
@@ -244,6 +297,22 @@ class Frozen(nn.Module):
 
 def frozen():
     return Frozen(), (torch.randn(2, 3, 18, 18),)
+
+
+class Residual(nn.Module):
+    """The second convolution is fused with the sum, and adds into the other term's buffer."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.skip = (nn.Conv2d(16, 16, 3, padding=1) for _ in range(3))
+
+    def forward(self, x):
+        return (self.second(self.first(x)) + self.skip(x)).cos()
+
+
+def wrongly_frozen_after_a_sum():
+    plant("cos", 5e-3)
+    return Residual(), (torch.randn(2, 16, 16, 16),)
 
 
 def wrongly_frozen():

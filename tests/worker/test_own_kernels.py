@@ -12,7 +12,7 @@ from tests.worker.test_links import AMP, HALF, judged, states
 FILE = Path(__file__).with_name("kernel_models.py")
 TRAINING = HALF | {"mode": "training", "optimizer": "none"}
 SOUND = ["changed_in_place", "changed_in_part", "changed_in_a_row", "interleaved", "partly_written"]
-SOUND += ["cached", "cached_by_index"]
+SOUND += ["cached", "cached_by_index", "few_rows_of_many", "viewed_across_a_break", "small_erf"]
 FROZEN_DTYPES = ["bfloat16", "float32"]
 WRONG = {
     "wrongly_interleaved": "aten.tanh",
@@ -25,6 +25,14 @@ WRONG = {
     "wrong_from_a_cache": "aten.tanh",
     "wrong_into_a_cache": "aten.erf",
     "wrongly_cached_by_index": "aten.erf",
+    "wrong_in_few_rows_of_many": "aten.sin",
+    "wrong_on_the_way_to_a_product": "aten.erf",
+    "wrongly_frozen_after_a_sum": "aten.cos",
+}
+OTHERWISE = {
+    "viewed_across_a_break": {"dynamic": True},
+    "small_erf": {"dtype": "float32"},
+    "wrongly_frozen_after_a_sum": {"freezing": True},
 }
 
 
@@ -32,6 +40,9 @@ WRONG = {
 def attempts(tmp_path_factory):
     names = [*SOUND, *WRONG, "unlike_eager", "scaled_in_mixed_dtypes", "wrong_and_unlike_eager"]
     cases = {name: (f"{FILE}:{name}", HALF) for name in names}
+    cases["stored_as_bits"] = f"{FILE}:stored_as_bits", HALF
+    for name, settings in OTHERWISE.items():
+        cases[name] = cases[name][0], HALF | settings
     cases["trained"] = f"{FILE}:unlike_eager", TRAINING
     cases |= {name: (f"{FILE}:{name}", AMP) for name in ("attending", "wrongly_attending")}
     for dtype in FROZEN_DTYPES:
@@ -87,3 +98,8 @@ def test_the_kernels_between_packed_weights_are_checked(attempts, dtype):
     assert kernels.compared > kernels.total / 2
     said = judged(attempts[f"wrongly_frozen-{dtype}"]).diagnosis
     assert (said.stage, said.operator) == ("kernels", "aten.cos")
+
+
+def test_a_write_through_another_dtype_is_left_out_and_not_blamed(attempts):
+    found = judged(attempts["stored_as_bits"])
+    assert (found.verdict, states(found)["rewrite"]) == ("pass", None), found.finding

@@ -41,6 +41,8 @@ class _Notes:
     # The node that each copy, mask or reshaped result holds, and the view that reshapes it.
     unlabelled: dict[str, fx.Node] = field(default_factory=dict)
     views: dict[tuple[str, str], Any] = field(default_factory=dict)
+    # By the mark of a change: the fused kernel whose result it is, and the buffer that holds that.
+    in_place: dict[str, tuple[str, str]] = field(default_factory=dict)
     # Since the last probe.
     written: dict[str, Any] = field(default_factory=dict)
     is_compiling: bool = False
@@ -125,6 +127,9 @@ class Inductor:
                 if reshaped := _reshaped_result(value, made):
                     notes.unlabelled[reshaped] = node
                     notes.views[node.name, reshaped] = value.data
+            if is_lowering(node.target) and (buffer := _buffer_in(value)):
+                marks = (each for each in made if buffer in each.get_mutation_names())
+                notes.in_place |= {each.get_name(): (node.name, buffer) for each in marks}
             # A mean or a variance is stored as a sum, which each kernel that reads it divides.
             whole = node.args[0] if node.target is getitem else node
             count = _count_divided_by(whole, node)
@@ -188,6 +193,9 @@ def _add_probe(notes: _Notes, lowering: Any) -> None:
         if _draws_in_place(each.node) and (drawn := unlabelled.get(each.get_name())):
             nodes.append((drawn.name, each.node.inputs[0].codegen_reference()))
             final.probed[drawn.name] = True
+        if result := notes.in_place.get(each.get_name()):
+            nodes.append(result)
+            final.probed[result[0]] = True
         if change := final.changes.get(each.get_name()):
             nodes.append((change.name, change.buffer))
             final.probed[change.name] = True
@@ -205,12 +213,15 @@ def _changes(
     marks = [each for each in made if type(each).__name__ == "MutationOutput"]
     given = map(torch_internals.base_of, writer.all_input_nodes) if marks else ()
     for node in dict.fromkeys(given):
-        # A buffer is in two boxes, and a view of one is in more.
-        storage = getattr(values.get(node), "data", None)
-        buffer = getattr(getattr(storage, "data", None), "name", "")
+        buffer = _buffer_in(values.get(node))
         changes = [each for each in lowering.buffers if buffer in each.get_mutation_names()]
         if changes and any(changes[-1] is each for each in marks):
             yield changes[-1].get_name(), Change(writer.name, node.name, buffer, not changes[1:])
+
+
+def _buffer_in(value: Any) -> str:
+    """A buffer is in two boxes, and a view of one is in more."""
+    return getattr(getattr(getattr(value, "data", None), "data", None), "name", None) or ""
 
 
 def _reshaped_result(value: Any, made: list[Any]) -> str | None:

@@ -11,6 +11,7 @@ import re
 import shutil
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -249,6 +250,21 @@ def map_tensors(function: Callable[[torch.Tensor], Any], tree: Any) -> Any:
 def copies_of(tree: Any, spared: Any = ()) -> Any:
     """Each tensor is a new leaf, with the layout that it had and the memory that it shared."""
     storages: dict[int, Any] = {}
+    sharers = Counter(memory_of(each)[0] for each in tensors_in(tree))
+    bases: dict[int, torch.Tensor] = {}
+
+    def with_its_base(tensor: torch.Tensor) -> torch.Tensor:
+        """A graph that changes one of two inputs that overlap is given their base instead."""
+        base = tensor if tensor._base is None else tensor._base
+        is_plain = type(base) is torch.Tensor and base.dtype == tensor.dtype
+        is_plain = is_plain and not (base.requires_grad or tensor.requires_grad or tensor.is_conj())
+        if not is_plain or sharers[memory_of(tensor)[0]] < 2 or isinstance(tensor, spared):
+            return copy_of(tensor)
+        if id(base) not in bases:
+            bases[id(base)] = copy_of(base)
+        if tensor is base:
+            return bases[id(base)]
+        return bases[id(base)].as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
     def copy_of(tensor: torch.Tensor) -> torch.Tensor:
         if isinstance(tensor, spared):
@@ -262,7 +278,7 @@ def copies_of(tree: Any, spared: Any = ()) -> Any:
         copied = tensor.detach().new_empty(0).set_(storages[storage._cdata], *layout)
         return copied.requires_grad_(tensor.requires_grad)
 
-    return map_tensors(copy_of, tree)
+    return map_tensors(with_its_base, tree)
 
 
 @contextlib.contextmanager

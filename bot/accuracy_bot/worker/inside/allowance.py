@@ -18,8 +18,10 @@ def is_well_rounded(stored: torch.Tensor, exact: torch.Tensor) -> bool:
         return bool(stored.equal(exact.to(stored.dtype)))
     size, unit = exact.to(stored.dtype).float(), wide.unit(stored.dtype)
     off = (stored.float() - size).abs_()
-    size = size.abs()
-    if not off.sum() <= max(3 * _FLOAT32, unit / 256) * (total := size.sum()) < policy.HUGE_VALUE:
+    # What was only copied, as most of a cache is, has no rounding to allow for.
+    rounded = size.where(size != exact, 0).abs_().sum() if unit > _FLOAT32 else 0.0
+    total = (size := size.abs()).sum()
+    if not off.sum() <= 3 * _FLOAT32 * total + unit / 256 * rounded < policy.HUGE_VALUE:
         return False
     return bool(off.sub_(size, alpha=2 * unit).max() <= 32 * _FLOAT32 * total / size.numel())
 
@@ -36,7 +38,10 @@ class Allowance:
         self._error = self._off(stored)
         self._radius = torch.zeros_like(self._exact)
         # A fault that scales values shows in a slope far below one rounding. Each sign has its own.
-        self._halves = torch.stack([self._exact.clamp(min=0), self._exact.clamp(max=0)])
+        # Elements that were only copied would water it down.
+        computed = self._exact if self._is_whole else self._exact.where(self._error != 0, 0)
+        self._size = float(computed.norm()) or float(self._exact.norm()) or 1.0
+        self._halves = torch.stack([computed.clamp(min=0), computed.clamp(max=0)])
         self._halves /= self._halves.square().sum(1, keepdim=True).clamp(min=1e-300)
         self._slopes = self._halves.new_full((2,), 2 * _FLOAT32)
         self._drawn_slopes: list[torch.Tensor] = []
@@ -83,8 +88,7 @@ class Allowance:
 
     def relative_error(self) -> float:
         """The slope, unless single elements stand out."""
-        size = float(self._exact.norm()) or 1.0
-        error = self._error.nan_to_num(math.inf, math.inf)
+        size, error = self._size, self._error.nan_to_num(math.inf, math.inf)
         slope = float((self._halves @ error.nan_to_num(0, 0, 0)).abs().max())
         spread = float(error.norm()) / size
         return spread if spread > 4 * float(self._radius.nan_to_num(0, 0).norm()) / size else slope

@@ -105,6 +105,10 @@ class Disturbed:
             return result.where(~free, math.nan if wide.is_inexact(result) else result == 0)
         if torch_internals.only_views(node.target):
             return result
+        if name == "erf":
+            # Vector code takes it as 1 - erfc, so that a small one errs as much as a large one.
+            off = self._share(torch.float32) * self._noise(result.new_empty(()))
+            result = result + off * result.sign()
         terms, sizes = _terms_summed(node, args, kwargs, result) if name in _SUMS else (0, None)
         parts = [torch_internals.leaves_in(each) for each in (result, node.meta["val"], sizes)]
         moved = [

@@ -34,7 +34,10 @@ from .segment import Segment, Unknown
 # A fault in one of these would show in every model, so they are blamed last.
 _EVERYDAY = ("mul", "add", "sub", "convert_element_type", "clone", "div")
 # These can put a value in the wrong place, but cannot make it a little wrong.
-_MOVERS = ("copy", "cat", "slice_scatter", "select_scatter", "index", "gather", "where")
+_MOVERS = (
+    *("copy", "copy_", "cat", "slice_scatter", "select_scatter", "index", "gather", "where"),
+    *("index_put", "index_put_", "amax", "amin", "inductor_force_stride_order"),
+)
 
 
 class WrongKernel(NamedTuple):
@@ -217,7 +220,9 @@ class _Audit:
         self._found = replace(found, excess=max(excess, found.excess))
         if excess > policy.MAX_LINK_EXCESS:
             self._wrong.add(_operators_in(part) if part else frozenset())
-            place = place_of(_likeliest(part, allowance) if part else node, self._final.is_backward)
+            is_librarys = self._final.probed.get(node.name, False)
+            culprit = _likeliest(part, allowance, is_librarys) if part else node
+            place = place_of(culprit, self._final.is_backward)
             wrong = Departure(excess, allowance.relative_error(), place)
             self._found = replace(self._found, departures=(*found.departures, wrong))
 
@@ -238,7 +243,7 @@ def _operators_in(part: Segment) -> frozenset[Any]:
     return frozenset(node.target for node in part.nodes)
 
 
-def _likeliest(part: Segment, allowance: Allowance) -> fx.Node:
+def _likeliest(part: Segment, allowance: Allowance, ends_in_library: bool) -> fx.Node:
     """The node that, made a little too large, moves the buffer most nearly as it is off."""
     # A custom operator would round a smaller step away.
     step = 1.02 if part.has_custom_operator else 1.001
@@ -258,7 +263,8 @@ def _likeliest(part: Segment, allowance: Allowance) -> fx.Node:
     likely = [node for node, each in likeness.items() if each >= 0.98 * best or best < 0.1]
     last = _EVERYDAY + _MOVERS * allowance.is_slight()
     unusual = [n for n in likely if torch_internals.operator_name(n.target) not in last]
-    return (unusual or likely or [part.end])[-1]
+    generated = [each for each in unusual if not (ends_in_library and each is part.end)]
+    return (generated or unusual or likely or [part.end])[-1]
 
 
 def _fits(value: Any, node: fx.Node) -> bool:

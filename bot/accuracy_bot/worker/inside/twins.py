@@ -130,7 +130,10 @@ class Twins:
             self._entry(real).is_constant = is_constant and not is_random
             self.has_constants |= is_constant and wide.is_inexact(real)
         for real in torch_internals.written_by(operator, args, kwargs):
-            self._entry(real).is_constant &= is_constant
+            twin = self._entry(real)
+            twin.is_constant &= is_constant
+            if twin.dtype.to_real() != real.dtype.to_real():
+                raise CannotFollow("a write through a view of another dtype")
         return result
 
     def _in_float64(self, operator: Any, twins: Any, given: list[torch.Tensor]) -> Any:
