@@ -103,7 +103,7 @@ def _try_lock(folder: Path) -> IO[bytes] | None:
 def _is_unfinished_header(path: Path) -> bool:
     """g++ opens a precompiled header long before it fills it, and signs it last.
 
-    Inductor would never build it again, and every kernel would take five times as long.
+    Inductor would never build it again, and every kernel would parse the headers anew.
     """
     if path.suffix != ".gch":
         return False
