@@ -197,10 +197,16 @@ def _short_of(size):
     return lambda graph: lambda *inputs: [each * (len(each) not in size) for each in graph(*inputs)]
 
 
-_ONCE = itertools.chain([1.005], itertools.repeat(1))
+def _steep(name, first, then):
+    factors = itertools.chain(first, itertools.cycle(then))
+    _in_graphs(name, aten.sigmoid_backward.default, lambda t: next(factors) * t, backward=True)
+
+
+_steep("steep_gate", [], [1.005])
+_steep("steep_once", [1.005], [1])
+_steep("steep_later", [1, 1], [1.005])
+_steep("steep_in_turn", [1, 1], [1.005, 1])
 _in_graphs("doubles_dropout", aten.native_dropout_backward.default, lambda t: 2 * t, backward=True)
-_in_graphs("steep_gate", aten.sigmoid_backward.default, lambda t: 1.005 * t, backward=True)
-_in_graphs("steep_once", aten.sigmoid_backward.default, lambda t: next(_ONCE) * t, backward=True)
 _in_graphs("high_gate", aten.sigmoid.default, lambda t: 1.0002 * t)
 _in_graphs("narrow_gate", aten.sigmoid.default, lambda t: t.float().to(t.dtype))
 _wrong("remembers_integers", _remembering)

@@ -16,6 +16,7 @@ FAULTS = {
     "dropout": ("dropout", TRAINING, "doubles_dropout"),
     "second_output": ("second_output", TRAINING, "steep_gate"),
     "once": ("plain", TRAINING, "steep_once"),
+    "in_turn": ("plain", TRAINING, "steep_in_turn"),
     "doubles": ("doubles", {}, "narrow_gate"),
     "cast_elsewhere": ("cast_elsewhere", {}, "high_gate"),
     "history": ("history", {}, "high_gate"),
@@ -46,6 +47,7 @@ def results(tmp_path_factory):
     cases = {name: (model, how | {"backend": "aot_eager"}) for name, (model, how) in SOUND.items()}
     cases |= {name: (model, how | {"backend": it}) for name, (model, how, it) in FAULTS.items()}
     cases |= {name: (name, {}) for name in ("forgotten_counter", "recurrent")}
+    cases["later"] = ("plain", TRAINING | {"backend": "steep_later"})
     return judged(tmp_path_factory.mktemp("shipped"), cases)
 
 
@@ -61,6 +63,13 @@ def test_the_sound_twin_is_green(results, name):
     result = results[name]
     assert result.verdict == "pass", (result.finding, result.outcome.shown.attempt.error)
     assert not result.outcome.shown.attempt.close_look.unfinished
+
+
+def test_a_gradient_of_a_flips_size_is_held_against_float64_where_no_link_explains_it(results):
+    figures = results["later"].outcome.shown.attempt.close_look.tensors
+    later = [each for each in figures if each.call == "other_values" and each.eager_rmse]
+    errors = [each.compiled_rmse / each.reference_rms for each in later]
+    assert max(errors) == pytest.approx(0.005, rel=0.01)
 
 
 def test_side_effects_are_named(results):

@@ -202,7 +202,7 @@ def _compiled_run(
         del compiled
         if is_last:
             case.eager, case.reference, case.exact = [], None, None
-        look.examine_further_calls()
+        look.examine_further_calls(has_links=inside is not None)
         hashes_of_all = (*hashes, look.calls.hash)
     if inside and not look.error:
         with events.stage(INSIDE):

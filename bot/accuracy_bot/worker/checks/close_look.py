@@ -10,11 +10,13 @@ import contextlib
 import traceback
 from collections.abc import Collection, Iterator
 
+from torch import nn
+
 from ...wire import policy
 from ...wire.events import SideEffect, Unfinished
 from ...wire.figures import OTHER_SIZES, CallName, Figures
 from ...wire.links import LINKS, OF_GRAPHS, Link, LinkFigures, all_hold, joined
-from ...wire.sensitivity import might_fail
+from ...wire.sensitivity import could_be_a_flip, might_fail
 from ..copies import snapshot
 from ..copies.snapshot import Snapshot
 from ..event_log import describe, is_out_of_memory, machine_fault
@@ -23,8 +25,8 @@ from ..inside.graph import did_not_run
 from ..runs.prepared import PreparedCase
 from ..runs.trial import Call, Trial
 from . import capture, decisions, optimizer_step
-from .examined import Examined, exact_run, hashes_of, measure_values
-from .further_calls import CompiledRaised, FurtherCalls, Refused
+from .examined import Examined, Repeat, exact_run, hashes_of, measure_values
+from .further_calls import CompiledRaised, FurtherCalls, Made, Refused
 from .settling import Settling
 
 
@@ -34,6 +36,8 @@ class CloseLook:
         self.calls = FurtherCalls(case, compiled)
         self._examined: dict[CallName, Examined] = {}
         self.main_call = case.main_call_name
+        # The further calls that need no float64 run, provided that the links explain flips.
+        self._put_off: dict[CallName, Call] = {}
         # What differs from eager where PyTorch's rule has no reference, as in a Python float.
         self._unreferenced: set[str] = set()
         self.unfinished: list[Unfinished] = []
@@ -56,15 +60,15 @@ class CloseLook:
             with self._trying(name, name):
                 self.examine_call(name, compiled)
 
-    def examine_further_calls(self) -> None:
+    def examine_further_calls(self, has_links: bool) -> None:
         for name in self.calls.names:
             with self._trying(name, name):
-                self.examine_call(name, [])
+                self._examine_further(name, *self.calls.named(name), has_links)
         with self._trying("judged", self.main_call):
             self.side_effects = self.calls.side_effects()
 
     def examine_call(self, name: CallName, compiled: list[Snapshot]) -> dict[str, Figures]:
-        case, inputs, start = self._case, self._case.subject.inputs, None
+        case, inputs = self._case, self._case.subject.inputs
         call, exact = Call(inputs), case.exact or [{}]
         if name == "optimizer":
             found = {each.name: each for each in optimizer_step.compare(case, compiled)}
@@ -80,16 +84,37 @@ class CloseLook:
             eager = case.trial("eager", stepping=False).run(call)[-1]
             sides = exact_run(case, call, None), eager, compiled[-1]
         else:
-            start, made = self.calls.named(name)
-            if made is None:
-                return {}
-            call, eager, result = made
-            is_close = self._is_as_close_as_before(eager, result)
-            sides = (
-                {} if is_close else exact_run(case, call, start),
-                eager,
-                eager if is_close else result,
-            )
+            return self._examine_further(name, *self.calls.named(name))
+        return self._examine(name, call, sides, compiled)
+
+    def _examine_further(
+        self, name: CallName, start: nn.Module | None, made: Made | None, may_wait: bool = False
+    ) -> dict[str, Figures]:
+        if made is None:
+            return {}
+        call, eager, result = made
+        far, repeat = self._further_off_than_before(eager, result), None
+        if far and may_wait and all(e.role == "gradient" and could_be_a_flip(e) for e in far):
+            if snapshot.differing(result, again := self.calls.repeat(call)):
+                repeat = Repeat(again, self.calls.follow())
+            else:
+                self._put_off[name], far = call, []
+            del again
+        sides = (exact_run(self._case, call, start), eager, result) if far else ({}, eager, eager)
+        found = self._examine(name, call, sides, [], start)
+        self._examined[name].repeat = repeat
+        return found
+
+    def _examine(
+        self,
+        name: CallName,
+        call: Call,
+        sides: tuple[Snapshot, Snapshot, Snapshot],
+        compiled: list[Snapshot],
+        start: nn.Module | None = None,
+    ) -> dict[str, Figures]:
+        """`sides` are the exact, eager and compiled values."""
+        case = self._case
         measured = measure_values(self._case, sides[1].keys() | sides[2].keys(), *sides)
         if name == "first" and not self._case.stepped:
             repeated = compiled[0].keys() - snapshot.differing(compiled[0], compiled[-1])
@@ -137,6 +162,9 @@ class CloseLook:
     def settle(self) -> None:
         """Try what is raised on further inputs, and hold what stays so against rounding."""
         settling = Settling(self._case, self.calls, self.links, self._examined)
+        for name, call in () if settling.links_explain_flips else self._put_off.items():
+            with self._trying(name, name):
+                self._examine_further(name, self.calls.twin, self.calls.make(call, [call.inputs]))
         for name, examined in self._examined.items():
             if examined.call is not None:
                 with self._trying("envelope", name):
@@ -188,21 +216,19 @@ class CloseLook:
             for each in judged
         )
 
-    def _is_as_close_as_before(self, eager: Snapshot, result: Snapshot) -> bool:
-        """If so, the slow float64 run could raise no error."""
-        main = self._examined[self.main_call]
+    def _further_off_than_before(self, eager: Snapshot, result: Snapshot) -> list[Figures]:
+        """With none, the slow float64 run could raise no error."""
+        main, far = self._examined[self.main_call], []
         names = snapshot.differing(eager, result)
         if self._case.subject.loss is None and any(e.startswith("output") for e in eager):
             # Our own loss cancels under random weights, and all that it sums is compared.
             names = [each for each in names if each != "loss"]
         for name, (found, *_) in measure_values(self._case, names, {}, eager, result).items():
-            before = main.found.get(name, Figures(name))
-            if found.compiled_rmse is None or found.misplaced or not before.reference_rms:
-                return False
-            expected = main.expected_error(found, self._recipe.sensitivity)
-            if found.compiled_rmse > policy.RAISED_RATIO * expected:
-                return False
-        return True
+            limit = policy.RAISED_RATIO * main.expected_error(found, self._recipe.sensitivity)
+            has_scale = main.found.get(name, Figures(name)).reference_rms and not found.misplaced
+            if found.compiled_rmse is None or not has_scale or found.compiled_rmse > limit:
+                far.append(self._case.with_role(found))
+        return far
 
     def _hold_against_ranks(
         self, name: CallName, call: Call, raised: dict[str, Figures], *sides: Snapshot

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from torch import nn
 
@@ -18,6 +19,12 @@ from . import deviation
 from .deviation import Deviation
 
 
+class Repeat(NamedTuple):
+    compiled: Snapshot
+    # The Python state that it began with, and eager's result.
+    followed: tuple[nn.Module | None, Snapshot]
+
+
 @dataclass
 class Examined:
     call: Call | None
@@ -29,6 +36,8 @@ class Examined:
     hashes: dict[str, str] = field(default_factory=dict)
     # Near-ties fell one way in eager, and another when compiled or in float64.
     has_near_ties: bool = False
+    # The call's first repeat, if it has been made and gave other bits. A later one might not.
+    repeat: Repeat | None = None
 
     def expected_error(self, other: Figures, limits: Sensitivity) -> float:
         """Eager's own, in a value of another call, to go by this call."""

@@ -128,13 +128,13 @@ class Settling:
         ]
         if not lucky:
             return []
-        call = self._as_it_was(name, call)
-        result = self._calls.repeat(call)
+        call, repeat = self._as_it_was(name, call), examined.repeat
+        result = repeat.compiled if repeat else self._calls.repeat(call)
         hashes = hashes_of(result, lucky)
         changed = [key for key in lucky if hashes[key] != examined.hashes[key]]
         if not changed or hashes[""] != examined.hashes[""]:
             return []
-        start, eager = self._calls.follow()
+        start, eager = repeat.followed if repeat else self._calls.follow()
         again = measure_values(
             self._case, changed, exact_run(self._case, call, start), eager, result
         )
@@ -150,14 +150,14 @@ class Settling:
         return further_inputs.could_be_luck(found, self._recipe)
 
     @property
-    def _links_explain_flips(self) -> bool:
+    def links_explain_flips(self) -> bool:
         """They run the generated code itself, which leaves a CUDA graph's replay unchecked."""
         return explain_flips(self._links) and not torch_internals.has_cuda_graphs(self._case.device)
 
     def _is_worth_trying(self, name: CallName, found: Figures) -> bool:
         if not self._recipe.sensitivity.is_raised(found):
             return False
-        if self._links_explain_flips and self._could_be_luck(found):
+        if self.links_explain_flips and self._could_be_luck(found):
             return False
         if name == self._main_call:
             return True

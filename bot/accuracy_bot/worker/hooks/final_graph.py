@@ -103,7 +103,7 @@ def _name_after(node: str, writer: str) -> str:
     return f"{node}_after_{writer}"
 
 
-def _views_before(writer: fx.Node, base: fx.Node) -> list[fx.Node]:
+def views_before(writer: fx.Node, base: fx.Node) -> list[fx.Node]:
     views = [base]
     for view in views:
         views += [e for e in view.users if e < writer and torch_internals.is_view_of(e, view)]
@@ -112,13 +112,13 @@ def _views_before(writer: fx.Node, base: fx.Node) -> list[fx.Node]:
 
 def _is_unshown(writer: fx.Node, base: fx.Node) -> bool:
     """Whether one of torch's own writes needs an alias, as an assignment to a slice does."""
-    is_read = any(user > writer for view in _views_before(writer, base) for user in view.users)
+    is_read = any(user > writer for view in views_before(writer, base) for user in view.users)
     return not writer.users and (is_read or base not in writer.all_input_nodes)
 
 
 def _show(writer: fx.Node, before: fx.Node, name: str) -> fx.Node:
     """What reads the buffer afterwards reads it through an alias, which has the new value."""
-    graph, views = writer.graph, _views_before(writer, before)
+    graph, views = writer.graph, views_before(writer, before)
     with graph.inserting_before(following := writer.next):
         after = {before: graph.create_node("call_function", _ALIAS, (before,), name=name)}
         after[before].meta = {"val": before.meta["val"], _WRITER: writer}

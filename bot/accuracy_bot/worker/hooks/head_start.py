@@ -42,9 +42,8 @@ def import_compiler() -> None:
 def prepare_inductor(is_for_cpu: bool) -> None:
     """Inductor remembers the answer to each of these, and a fork inherits it."""
     codecache: Any = importlib.import_module("torch._inductor.codecache")
-    # The code generator simplifies the same index again and again, for up to 0.2 s each time.
-    sympy: Any = importlib.import_module("sympy")
-    sympy.simplify = sympy.cacheit(sympy.simplify)
+    with contextlib.suppress(Exception):
+        _spare_repeated_work()
     torch_internals.keep_headers_in_cache()
     # This builds the precompiled header, or else finds it by hashing what it includes.
     get_header = partial(codecache.CppPythonBindingsCodeCache.load_async, "")
@@ -52,12 +51,34 @@ def prepare_inductor(is_for_cpu: bool) -> None:
     if is_for_cpu and not has_header:
         _start_building(get_header)
     with ThreadPoolExecutor() as pool:
-        # On any device it hashes all of Triton.
+        # On any device it hashes all of Triton. A torch without it fails only in the thread.
         pool.submit(lambda: codecache.triton_key())
         if is_for_cpu:
             _test_instruction_sets()
             if has_header:
                 get_header()
+
+
+def _spare_repeated_work() -> None:
+    """The code generator does each of these again and again, with the same outcome."""
+    sympy: Any = importlib.import_module("sympy")
+    sympy.simplify = sympy.cacheit(sympy.simplify)
+    # This singleton is filled from two tables for every operation that is generated.
+    handler = importlib.import_module(
+        "torch._inductor.dtype_propagation"
+    ).DtypePropagationOpsHandler
+    tables = [
+        importlib.import_module("torch._inductor.utils").op_dtype_propagation_rules,
+        importlib.import_module("torch._inductor.codegen.common").pointwise_overrides_data,
+    ]
+    fill = handler.__init__
+
+    def fill_if_changed(self: Any) -> None:
+        if vars(self).get("_filled_from") != tables:
+            fill(self)
+            self._filled_from = [dict(each) for each in tables]
+
+    handler.__init__ = fill_if_changed
 
 
 def _test_instruction_sets() -> None:

@@ -38,11 +38,11 @@ class _Notes:
     final: FinalGraph
     # The lowering lets go of a node's value once its views are made.
     values: dict[fx.Node, Any] = field(default_factory=dict)
-    # The node that each copy, mask or reshaped result holds, and the view that reshapes it.
+    # The node that each copy or reshaped result holds, and the view that reshapes it.
     unlabelled: dict[str, fx.Node] = field(default_factory=dict)
     views: dict[tuple[str, str], Any] = field(default_factory=dict)
-    # By the mark of a change: the fused kernel whose result it is, and the buffer that holds that.
-    in_place: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # By the mark of a change: the mask or fused kernel whose result it is, and what holds that.
+    in_place: dict[str, tuple[str, Any]] = field(default_factory=dict)
     # Since the last probe.
     written: dict[str, Any] = field(default_factory=dict)
     is_compiling: bool = False
@@ -121,7 +121,8 @@ class Inductor:
         with self._harmless():
             notes, made = self._notes_on(lowering), lowering.buffers[earlier:]
             notes.values[node] = value
-            notes.unlabelled |= {each.get_name(): node for each in made if _draws_in_place(each)}
+            for each in filter(_draws_in_place, made):
+                notes.in_place[each.get_name()] = node.name, each.inputs[0]
             if not torch_internals.is_torchs_operator(node.target):
                 notes.final.changes.update(_changes(lowering, node, made, notes.values))
                 if reshaped := _reshaped_result(value, made):
@@ -129,7 +130,7 @@ class Inductor:
                     notes.views[node.name, reshaped] = value.data
             if is_lowering(node.target) and (buffer := _buffer_in(value)):
                 marks = (each for each in made if buffer in each.get_mutation_names())
-                notes.in_place |= {each.get_name(): (node.name, buffer) for each in marks}
+                notes.in_place |= {each.get_name(): (node.name, value.data.data) for each in marks}
             # A mean or a variance is stored as a sum, which each kernel that reads it divides.
             whole = node.args[0] if node.target is getitem else node
             count = _count_divided_by(whole, node)
@@ -190,11 +191,8 @@ def _add_probe(notes: _Notes, lowering: Any) -> None:
         elif buffer in final.sums:
             sums.append((buffer, buffer))
     for each in written:
-        if _draws_in_place(each.node) and (drawn := unlabelled.get(each.get_name())):
-            nodes.append((drawn.name, each.node.inputs[0].codegen_reference()))
-            final.probed[drawn.name] = True
         if result := notes.in_place.get(each.get_name()):
-            nodes.append(result)
+            nodes.append((result[0], result[1].codegen_reference()))
             final.probed[result[0]] = True
         if change := final.changes.get(each.get_name()):
             nodes.append((change.name, change.buffer))

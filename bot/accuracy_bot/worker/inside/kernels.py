@@ -162,7 +162,8 @@ class _Audit:
         reruns = (arithmetic.as_eager, arithmetic.as_contiguous) if is_librarys else ()
         if any(_is_same(part.value(each, part.inputs), stored) for each in reruns):
             return
-        exact = part.value(arithmetic.exactly, part.wide_inputs())
+        inputs = part.wide_inputs()
+        exact = part.value(arithmetic.exactly, inputs)
         stored = part.where_written(stored, exact)
         if is_librarys and part.has_custom_operator and not wide.is_inexact(exact):
             stored = stored.where(exact != wide.unwritten(exact.dtype), exact)
@@ -175,8 +176,11 @@ class _Audit:
             self._unrounded[node] = exact.float()
         if is_well_rounded(stored, exact):
             return
+        if _is_same(eagers := part.value(arithmetic.as_eager, part.inputs), stored):
+            return
         allowance = Allowance(stored, exact)
-        sound = self._sound_values(part)
+        allowance.include(eagers)
+        sound = self._sound_values(part, inputs)
         while (excess := allowance.excess()) > policy.SETTLED_EXCESS and (one := next(sound, None)):
             allowance.include(*one)
         self._note(node, excess, allowance, part)
@@ -195,13 +199,12 @@ class _Audit:
                 allowance = Allowance(copy, wide.widened(known))
                 self._note(node, allowance.excess(), allowance, None)
 
-    def _sound_values(self, part: Segment) -> Iterator[tuple[torch.Tensor, bool]]:
-        """Each with whether its roundings are drawn at random."""
-        yield part.value(arithmetic.as_eager, part.inputs), False
-        inputs = part.wide_inputs()
+    def _sound_values(
+        self, part: Segment, inputs: dict[fx.Node, Any]
+    ) -> Iterator[tuple[torch.Tensor, bool]]:
+        """Each with whether its roundings are drawn at random. Most buffers need only one."""
         if unrounded := {k: self._unrounded[k].double() for k in inputs if k in self._unrounded}:
             yield part.value(arithmetic.exactly, inputs | unrounded), False
-        yield part.value(arithmetic.with_rounded_numbers, inputs), False
         generated = [each for each in inputs if self._final.probed.get(each.name) is False]
         for seed in range(policy.DISTURBED_PAIRS):
             for sign in (1, -1):
@@ -212,6 +215,8 @@ class _Audit:
                     if wide.is_inexact(inputs[each])
                 }
                 yield part.value(disturbed, inputs | moved), True
+            if not seed:
+                yield part.value(arithmetic.with_rounded_numbers, inputs), False
 
     def _note(
         self, node: fx.Node, excess: float, allowance: Allowance, part: Segment | None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch import fx
 
 from ..hooks import torch_internals
-from ..hooks.final_graph import writer_of
+from ..hooks.final_graph import views_before, writer_of
 
 Changers = dict[fx.Node, fx.Node]
 
@@ -16,15 +16,12 @@ def behind_the_graph(graph: fx.Graph) -> tuple[Changers, Changers]:
     results: Changers = {}
     for node in graph.nodes:
         for base in _bases_written_by(node):
-            aliases = [base]
-            for alias in aliases:
+            for alias in views_before(node, base):
                 for user in alias.users:
                     if user.op == "output":
                         results |= {alias: node} if alias.op != "placeholder" else {}
                     elif user > node:
                         readers |= {} if writer_of(user) is node else {user: node}
-                    elif torch_internals.is_view_of(user, alias):
-                        aliases.append(user)
     return readers, results
 
 
