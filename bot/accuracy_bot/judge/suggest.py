@@ -103,7 +103,7 @@ def advise(
         return None
     if isinstance(finding, Raises) and _breaks_cuda_graphs(outcome.shown.attempt):
         return CUDA_GRAPHS
-    is_noisy = outcome.shown.limits.non_deterministic and finding.kind != "link"
+    is_noisy = outcome.shown.limits.non_deterministic and not finding.is_seen_inside
     return BUG if diagnosis and diagnosis.cause == "bug" and not is_noisy else FINDING
 
 

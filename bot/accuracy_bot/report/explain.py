@@ -3,7 +3,6 @@
 from itertools import groupby, pairwise
 from operator import itemgetter
 
-from accuracy_bot.judge.findings.finding import times
 from accuracy_bot.judge.result import CaseResult
 from accuracy_bot.records.results import Diagnosis
 from accuracy_bot.report.escape import Markdown, code, fill, joined, one_line, text
@@ -18,17 +17,14 @@ def problem(result: CaseResult, *, shows_ratio: bool) -> Markdown:
     finding, diagnosis = result.finding, result.diagnosis
     attempt = result.outcome.shown.attempt if result.outcome else None
     if finding:
-        opening, size, _ = finding.message.rpartition(f" is {times(finding.size)} ")
-        is_sized = shows_ratio and finding.kind == "error" and size
-        words = f"{opening} is more than rounding can explain." if is_sized else finding.message
-        said = _with_code(words, diagnosis)
+        said = _with_code(finding.without_size if shows_ratio else finding.message, diagnosis)
     elif attempt and attempt.error:
         said = fill("{}.", code(attempt.error.strip().partition("\n")[0].rstrip(".")))
     elif diagnosis and diagnosis.cause == "bug" and not _place(diagnosis):
         said = text("The diagnosis shows a bug in the compile, but not where.")
     else:
         said = text("")
-    return said if finding and finding.kind == "link" else joined([said, _place(diagnosis)], " ")
+    return said if finding and finding.is_seen_inside else joined([said, _place(diagnosis)], " ")
 
 
 def both_ends(error: str) -> str:

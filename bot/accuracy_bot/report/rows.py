@@ -105,13 +105,14 @@ class Row:
 
 def figures_here(result: CaseResult) -> Figures | None:
     """The tensor that stands for a case: a finding's, the one that grew most, or the worst."""
-    if result.finding and result.finding.kind == "plan":
+    if result.finding and result.finding.explains_failure:
         return result.finding.tensor
     if result.finding and result.outcome and result.outcome.passed:
+        if not result.finding.is_seen_inside:
+            return result.finding.tensor
+        # The table shows what it did to the results.
         traces = (each.tensor for each in result.outcome.shown.findings if each.tensor)
-        # A link has no tensor, so the table shows what it did to the results.
-        is_link = result.finding.kind == "link"
-        return next(traces, result.outcome.shown.worst) if is_link else result.finding.tensor
+        return next(traces, result.outcome.shown.worst)
     if result.growth:
         return result.growth.tensor
     return result.outcome.shown.worst if result.outcome else None

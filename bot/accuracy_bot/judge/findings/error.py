@@ -30,6 +30,11 @@ _COSINE_RELATIVE_ERROR = math.sqrt(2 * (1 - policy.MIN_SIMILARITY))
 class Error(Finding):
     kind = "error"
 
+    @property
+    def without_size(self) -> str:
+        opening, size, _ = self.message.rpartition(f" is {times(self.size)} ")
+        return f"{opening} is more than rounding can explain." if size else self.message
+
     @classmethod
     def find(cls, here: Evidence) -> Iterator[Finding]:
         for tensor, excess in _beyond_rounding(here):

@@ -24,12 +24,21 @@ _WHEN: dict[CallName | None, str] = {
 @dataclass(frozen=True)
 class Finding(ABC):
     kind: ClassVar[str]
+    # It has a place and no tensor, and no noise in the model's results could cause it.
+    is_seen_inside: ClassVar[bool] = False
+    # Its tensor says more of a case that fails than the worst one does.
+    explains_failure: ClassVar[bool] = False
     message: str
     tensor: Figures | None = None
     # Of two findings, the larger is shown.
     size: float = math.inf
     # The call that shows it, which a diagnosis makes again.
     call: CallName | None = None
+
+    @property
+    def without_size(self) -> str:
+        """The message, for use beside a table that gives the size of the error."""
+        return self.message
 
     @classmethod
     def find(cls, here: Evidence) -> Iterator["Finding"]:

@@ -24,6 +24,7 @@ _WHAT = {
 @dataclass(frozen=True, kw_only=True)
 class BrokenLink(Finding):
     kind = "link"
+    is_seen_inside = True
     link: Link
     departure: Departure
 

@@ -10,6 +10,7 @@ from accuracy_bot.records.results import Diagnosis
 
 class WrongPlan(Finding):
     kind = "plan"
+    explains_failure = True
 
     @classmethod
     def find(cls, here: Evidence) -> Iterator[Finding]:
