@@ -51,6 +51,46 @@ def wrong_early_pass():
     return block()
 
 
+class Applied(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.first, self.function = nn.Linear(64, 64), function
+
+    def forward(self, x):
+        return self.function(self.first(x))
+
+
+def few_means():
+    return Applied(lambda y: y.mean(0)), (torch.randn(32, 64),)
+
+
+def wrong_in_few_means():
+    faults.in_lowering("mean", 0.015)
+    return few_means()
+
+
+def scaled_branch():
+    return Applied(lambda y: 0.1 * y.sin()), (torch.randn(30, 64),)
+
+
+def wrong_behind_the_mean_loss():
+    faults.in_lowering("cos", 0.02)
+    return scaled_branch()
+
+
+def rescaled():
+    # In bfloat16, 1/0.9 is 0.16% off.
+    return Applied(lambda y: functional.dropout(y, 0.1).float()), (torch.randn(64, 64),)
+
+
+def wrongly_rescaled():
+    mul = lowering.lowerings[torch.ops.aten.mul.Tensor]
+    lowering.lowerings[torch.ops.aten.mul.Tensor] = lambda x, by: mul(
+        x, 1.01 * by if isinstance(by, float) else by
+    )
+    return rescaled()
+
+
 def wrong_kernel():
     faults.in_lowering("erf", 3e-3)
     return block()

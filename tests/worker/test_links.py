@@ -45,6 +45,9 @@ SOUND = {
     "compiled_inside_a_checkpoint": ("compiled_inside_a_checkpoint", AMP),
     "hooked": ("hooked", AMP),
     "sampled": ("sampled", AMP),
+    "few_means": ("few_means", HALF),
+    "scaled_branch": ("scaled_branch", HALF | {"mode": "training"}),
+    "rescaled": ("rescaled", HALF | {"mode": "training"}),
     "nan_by_design": ("nan_by_design", {"mode": "training"}),
 }
 FAULTS = {
@@ -61,6 +64,9 @@ OBSCURED = {
     "wrong_behind_a_softmax": (AMP, "aten.gelu_backward"),
     "wrong_before_a_norm": (AMP, "aten.convolution"),
     "wrong_in_a_small_buffer": (HALF, "aten.sigmoid"),
+    "wrong_in_few_means": (HALF, "aten.mean"),
+    "wrong_behind_the_mean_loss": (HALF | {"mode": "training"}, "aten.cos"),
+    "wrongly_rescaled": (HALF | {"mode": "training"}, "aten.mul"),
     "wrong_in_a_sum": (HALF, "aten.var_mean"),
     "wrongly_tossed": (HALF, "aten.gelu"),
     "wrong_behind_a_dropped_path": (HALF, "aten.erf"),

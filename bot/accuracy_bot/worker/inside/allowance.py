@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Literal
 
 import torch
 
@@ -10,6 +11,9 @@ from ...wire import policy
 from . import wide
 
 _FLOAT32 = wide.unit(torch.float32)
+# An example's slope gives the scale of a sound one, and those drawn at random its standard error.
+# A known rounding is either made or not, so its slope is taken off, and gets no margin.
+Rounding = Literal["example", "drawn", "known"]
 
 
 def is_well_rounded(stored: torch.Tensor, exact: torch.Tensor) -> bool:
@@ -43,7 +47,7 @@ class Allowance:
         self._size = float(computed.norm()) or float(self._exact.norm()) or 1.0
         self._halves = torch.stack([computed.clamp(min=0), computed.clamp(max=0)])
         self._halves /= self._halves.square().sum(1, keepdim=True).clamp(min=1e-300)
-        self._slopes = self._halves.new_full((2,), 2 * _FLOAT32)
+        self._slopes, self._offsets = self._halves.new_zeros(2, 2)
         self._drawn_slopes: list[torch.Tensor] = []
         if not self._is_whole:
             size, limits = self._exact.abs(), torch.finfo(self._dtype)
@@ -52,15 +56,16 @@ class Allowance:
             self._least = size.mul_(wide.unit(self._dtype) + 4 * _FLOAT32).add_(least)
             self.include(exact.to(self._dtype.to_real()))
 
-    def include(self, sound: torch.Tensor, is_drawn: bool = False) -> None:
-        """Roundings that are drawn at random tell a slope's standard error, and set no bound."""
+    def include(self, sound: torch.Tensor, kind: Rounding = "example") -> None:
         off = self._off(_flat(sound))
         self._radius.clamp_(min=off.abs())
         if self._is_whole:
             return
         slopes = (self._halves @ off.nan_to_num_(0, 0, 0)).abs()
-        if is_drawn:
+        if kind == "drawn":
             self._drawn_slopes.append(slopes)
+        elif kind == "known":
+            self._offsets += slopes
         else:
             self._slopes = self._slopes.maximum(slopes)
 
@@ -79,11 +84,17 @@ class Allowance:
         escaped = int((radius > policy.FLIP_FACTOR * usual).count_nonzero()) // policy.FLIP_FACTOR
         ratios = torch.div(error, usual.add_(radius), out=usual).abs_()
         worst = ratios.topk(escaped + 1).values[-1] if escaped else ratios.max()
+        slopes = self._halves @ error
+        if wide.unit(self._dtype) > _FLOAT32:
+            # Where no single element shows a slope, it must not pass for scatter among a few.
+            fitted = slopes / self._halves.square().sum(1).clamp(min=1e-300)
+            error = error.addmv(self._halves.T, fitted, alpha=-1)
         chance = torch.stack([torch.mul(each, error, out=usual).norm() for each in self._halves])
         if self._drawn_slopes:
             # Elements that share a rounded value err together, which `chance` does not know.
             chance = chance.maximum(torch.stack(self._drawn_slopes).square().mean(0).sqrt())
-        slopes = (self._halves @ error).abs() / chance.maximum(self._slopes)
+        scale = (self._slopes - self._offsets).maximum(chance).clamp(min=2 * _FLOAT32)
+        slopes = (slopes.abs() - self._offsets) / scale
         return float(worst.maximum(slopes.max()))
 
     def relative_error(self) -> float:

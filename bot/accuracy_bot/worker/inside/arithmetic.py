@@ -71,8 +71,10 @@ def exactly(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
         return wide.widened(result)
 
 
-def with_rounded_numbers(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
-    """A Python number that meets a 16-bit tensor may be rounded first."""
+def with_rounded_numbers(which: fx.Node, node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
+    """A Python number that meets a 16-bit tensor may be rounded first. Here, only in one node."""
+    if node is not which:
+        return exactly(node, args, kwargs)
     dtypes = [
         each.dtype for each in torch_internals.tensors_in([_examples(node), node.meta["val"]])
     ]
@@ -109,6 +111,11 @@ class Disturbed:
             # Vector code takes it as 1 - erfc, so that a small one errs as much as a large one.
             off = self._share(torch.float32) * self._noise(result.new_empty(()))
             result = result + off * result.sign()
+        if name not in _SUMS and _is_narrow_scalar(example := node.meta["val"]):
+            # All that it goes into shares its error, so a made-up one would hide a wrong scale.
+            near = self.moved(result, torch.float32)
+            is_rounded = self._starts.choice((1, -1)) == self._sign
+            return wide.widened(near.to(example.dtype)) if is_rounded else near
         terms, sizes = _terms_summed(node, args, kwargs, result) if name in _SUMS else (0, None)
         parts = [torch_internals.leaves_in(each) for each in (result, node.meta["val"], sizes)]
         moved = [
@@ -149,6 +156,11 @@ class Disturbed:
             self._pools[like.device] = pool
         strides = torch.empty_like(like, device="meta").stride()
         return pool.as_strided(like.shape, strides, self._starts.randint(0, _POOL_MARGIN))
+
+
+def _is_narrow_scalar(example: Any) -> bool:
+    is_scalar = wide.is_inexact(example) and not example.dim()
+    return is_scalar and wide.unit(example.dtype) > wide.unit(torch.float32)
 
 
 def _undefined(node: fx.Node, args: Any, kwargs: Any, result: Any) -> torch.Tensor | None:

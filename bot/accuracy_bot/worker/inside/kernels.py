@@ -25,7 +25,7 @@ from ..hooks.dynamo_hooks import GraphRun
 from ..hooks.final_graph import FinalGraph
 from ..hooks.inductor_hooks import Inductor
 from . import arithmetic, wide, writes
-from .allowance import Allowance, is_well_rounded
+from .allowance import Allowance, Rounding, is_well_rounded
 from .arithmetic import Disturbed
 from .place import name_of, place_of
 from .replay import replay
@@ -201,10 +201,10 @@ class _Audit:
 
     def _sound_values(
         self, part: Segment, inputs: dict[fx.Node, Any]
-    ) -> Iterator[tuple[torch.Tensor, bool]]:
-        """Each with whether its roundings are drawn at random. Most buffers need only one."""
+    ) -> Iterator[tuple[torch.Tensor, Rounding]]:
+        """Most buffers need only one."""
         if unrounded := {k: self._unrounded[k].double() for k in inputs if k in self._unrounded}:
-            yield part.value(arithmetic.exactly, inputs | unrounded), False
+            yield part.value(arithmetic.exactly, inputs | unrounded), "example"
         generated = [each for each in inputs if self._final.probed.get(each.name) is False]
         for seed in range(policy.DISTURBED_PAIRS):
             for sign in (1, -1):
@@ -214,9 +214,11 @@ class _Audit:
                     for each in generated
                     if wide.is_inexact(inputs[each])
                 }
-                yield part.value(disturbed, inputs | moved), True
-            if not seed:
-                yield part.value(arithmetic.with_rounded_numbers, inputs), False
+                yield part.value(disturbed, inputs | moved), "drawn"
+            for node in () if seed else part.nodes:
+                if any(isinstance(each, float) for each in node.args):
+                    rounding = partial(arithmetic.with_rounded_numbers, node)
+                    yield part.value(rounding, inputs), "known"
 
     def _note(
         self, node: fx.Node, excess: float, allowance: Allowance, part: Segment | None
