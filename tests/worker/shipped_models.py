@@ -30,6 +30,10 @@ def plain():
     return _model(lambda net, x: net.second(net.first(x).sigmoid()))
 
 
+def kinked():
+    return _model(lambda net, x: net.second(net.first(x).sigmoid()).relu())
+
+
 def dropout():
     return nn.Sequential(nn.Linear(12, 12), nn.Dropout(0.25)), (torch.randn(10, 12),)
 
@@ -205,6 +209,7 @@ def _steep(name, first, then):
 _steep("steep_gate", [], [1.005])
 _steep("steep_once", [1.005], [1])
 _steep("steep_later", [1, 1], [1.005])
+_steep("steep_second", [], [1, 1.005])
 _steep("steep_in_turn", [1, 1], [1.005, 1])
 _in_graphs("doubles_dropout", aten.native_dropout_backward.default, lambda t: 2 * t, backward=True)
 _in_graphs("high_gate", aten.sigmoid.default, lambda t: 1.0002 * t)

@@ -15,8 +15,10 @@ TRAINING = {"mode": "training"}
 FAULTS = {
     "dropout": ("dropout", TRAINING, "doubles_dropout"),
     "second_output": ("second_output", TRAINING, "steep_gate"),
-    "once": ("plain", TRAINING, "steep_once"),
-    "in_turn": ("plain", TRAINING, "steep_in_turn"),
+    "once": ("kinked", TRAINING, "steep_once"),
+    "in_turn": ("kinked", TRAINING, "steep_in_turn"),
+    "second_with_nothing_to_flip": ("plain", TRAINING, "steep_second"),
+    "later_with_nothing_to_flip": ("plain", TRAINING, "steep_later"),
     "doubles": ("doubles", {}, "narrow_gate"),
     "cast_elsewhere": ("cast_elsewhere", {}, "high_gate"),
     "history": ("history", {}, "high_gate"),
@@ -47,7 +49,7 @@ def results(tmp_path_factory):
     cases = {name: (model, how | {"backend": "aot_eager"}) for name, (model, how) in SOUND.items()}
     cases |= {name: (model, how | {"backend": it}) for name, (model, how, it) in FAULTS.items()}
     cases |= {name: (name, {}) for name in ("forgotten_counter", "recurrent")}
-    cases["later"] = ("plain", TRAINING | {"backend": "steep_later"})
+    cases["later"] = ("kinked", TRAINING | {"backend": "steep_later"})
     return judged(tmp_path_factory.mktemp("shipped"), cases)
 
 

@@ -24,7 +24,7 @@ from ..inside.compile import Compile
 from ..inside.graph import did_not_run
 from ..runs.prepared import PreparedCase
 from ..runs.trial import Call, Trial
-from . import capture, decisions, optimizer_step
+from . import capture, decisions, kinks, optimizer_step
 from .examined import Examined, Repeat, exact_run, hashes_of, measure_values
 from .further_calls import CompiledRaised, FurtherCalls, Made, Refused
 from .settling import Settling
@@ -94,7 +94,8 @@ class CloseLook:
             return {}
         call, eager, result = made
         far, repeat = self._further_off_than_before(eager, result), None
-        if far and may_wait and all(e.role == "gradient" and could_be_a_flip(e) for e in far):
+        may_wait &= all(each.role == "gradient" and could_be_a_flip(each) for each in far)
+        if far and may_wait and kinks.could_flip(self._case):
             if snapshot.differing(result, again := self.calls.repeat(call)):
                 repeat = Repeat(again, self.calls.follow())
             else:

@@ -11,7 +11,7 @@ from ...wire.sensitivity import might_fail
 from ..hooks import torch_internals
 from ..runs.prepared import PreparedCase
 from ..runs.trial import Call, iterations_for
-from . import decisions, envelope, further_inputs, other_inputs
+from . import decisions, envelope, further_inputs, kinks, other_inputs
 from .examined import Examined, exact_run, hashes_of, measure_values
 from .further_calls import FurtherCalls
 
@@ -118,8 +118,16 @@ class Settling:
                     found[key] = found[key]._replace(reached=1.0)
 
     def _no_flips(self, name: CallName, examined: Examined, call: Call) -> list[str]:
-        """The raised gradients that a repeat gets right, from the very same forward pass."""
+        """The raised gradients that nothing could flip, or else that a repeat gets right."""
         limits, found = self._recipe.sensitivity, examined.found
+        high = [
+            key
+            for key, each in found.items()
+            if each.role == "gradient" and self._could_be_luck(each)
+            if limits.severity(each) >= limits.precision.bug_excess
+        ]
+        if high and not kinks.could_flip(self._case):
+            return high
         lucky = [
             key
             for key, each in found.items()

@@ -50,6 +50,8 @@ class PreparedCase:
     is_dynamic: bool = False
     # Parameters that eager trains, and that are not the model's.
     foreign_weights: int = 0
+    # Whether rounding could make a gradient jump, once that has been asked.
+    has_kinks: bool | None = None
     eager_differs: bool = False
     # Whether eager's second iteration gave what its first did.
     repeats: bool = False
