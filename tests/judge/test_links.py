@@ -46,6 +46,29 @@ def test_a_link_that_fails_is_held_against_mains(main, change, verdict):
     assert (found.diagnosis.cause, found.diagnosis.source) == ("bug", "net.py:7")
 
 
+def test_two_attempts_with_no_hash_of_their_outputs_do_not_have_the_same_bits():
+    main = measured(compared=0, error="OutOfMemoryError", outputs=None)
+    assert judged(measured(("exp", 0.003), outputs=None), main).verdict == "incomplete"
+
+
+@pytest.mark.parametrize(
+    ("check", "call", "verdict"),
+    [
+        ("other_values", "other_values", "pass"),
+        ("further_inputs", "other_values", "pass"),
+        ("further_inputs", "judged", "incomplete"),
+        ("envelope", "judged", "incomplete"),
+    ],
+)
+def test_links_explain_no_flip_that_the_worker_began_to_doubt(check, call, verdict):
+    """It does so under CUDA graphs, and in a model with nothing that could flip."""
+    gradient = tensor(5e-4, 1e-6, name="weight.grad", role="gradient", close_at=1e-4)
+    unfinished = {"check": check, "call": call, "reason": "No.", "is_refused": True}
+    look = {"links": [LinkFigures(each, 1, 1) for each in LINKS], "unfinished": [unfinished]}
+    here = builders.looked_at(gradient, look=look, of=builders.case(mode="training"))
+    assert judged(here).verdict == verdict
+
+
 @pytest.mark.parametrize("spots", [(), (BlindSpot("recompile_limit", "forward"),)])
 def test_a_run_that_checked_only_parts_of_its_cases_says_so(spots):
     said = notices.general(compare(results(measured().model_copy(update={"blind_spots": spots}))))

@@ -144,6 +144,10 @@ class Evidence:
         ours, theirs = ((e.attempt.weights_hash, e.attempt.inputs_hash) for e in (self, other))
         return ours == theirs if all(ours + theirs) else None
 
+    def has_bits_of(self, other: "Evidence") -> bool:
+        outputs = self.attempt.outputs_hash
+        return bool(self.has_data_of(other) and outputs and outputs == other.attempt.outputs_hash)
+
     def is_comparable_with(self, main: "Evidence") -> bool:
         """Whether the two errors of a tensor say how it changed."""
         is_alike = (self.main_call, self.is_pytorchs) == (main.main_call, main.is_pytorchs)

@@ -13,6 +13,8 @@ class Unchecked(NamedTuple):
     next_step: str
 
 
+# These checks only settle an error that was seen.
+_SETTLING = ("further_inputs", "envelope")
 _WORDS = {
     "no_values": (
         "no value was compared, since the results are empty or all NaN",
@@ -119,19 +121,24 @@ def _unsettled(evidence: Evidence) -> list[str]:
     look, sensitivity = evidence.look, evidence.sensitivity
     if look is None or evidence.is_finished:
         return []
+    # The worker decides whether the links explain a flip. If it began to settle one, they do not.
+    doubted = {each.call for each in look.unfinished if each.check in _SETTLING}
     return [
         tensor.name
         for tensor in look.tensors or evidence.attempt.tensors
         if tensor.envelope is None
         and sensitivity.steady_ratio(tensor) >= sensitivity.precision.bug_excess
-        and not (evidence.could_be_luck(tensor) and evidence.links_explain_flips)
+        and (
+            tensor.call in doubted
+            or not (evidence.could_be_luck(tensor) and evidence.links_explain_flips)
+        )
     ]
 
 
 def _cut_short(evidence: Evidence) -> list[str]:
-    """The checks that could have shown anything. The others only settle an error that was seen."""
+    """The checks that could have shown anything."""
     return [
         each.sentence[0].lower() + each.sentence[1:].rstrip(".")
         for each in (evidence.look.unfinished if evidence.look else ())
-        if not (each.is_refused or each.check in ("further_inputs", "envelope"))
+        if not (each.is_refused or each.check in _SETTLING)
     ]

@@ -15,6 +15,4 @@ class Diagnosed(Finding):
         return cls(" ".join(["It was diagnosed as a bug.", *diagnosis.evidence[:1]]))
 
     def on_main(self, here: Evidence, main: Evidence, alike: Sequence[Finding]) -> OnMain:
-        outputs = here.attempt.outputs_hash
-        is_identical = here.has_data_of(main) and outputs and outputs == main.attempt.outputs_hash
-        return "known" if is_identical else "new"
+        return "known" if here.has_bits_of(main) else "new"

@@ -48,7 +48,7 @@ class BrokenLink(Finding):
                 return "known"
         if (theirs := main.links.get(self.link)) and theirs.compared:
             return "new"
-        if here.has_data_of(main) and here.attempt.outputs_hash == main.attempt.outputs_hash:
+        if here.has_bits_of(main):
             return "known"
         if main.look and main.look.links is None and main.is_finished:
             return "unseen"
