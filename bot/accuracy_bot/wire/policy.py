@@ -1,10 +1,19 @@
 """Every threshold that the judge, the worker and a diagnosis go by, with its reason.
 
-The worker reads these only to decide what else to measure. A ratio is the compiled model's error
-over eager's, and an excess is that error over what rounding explains.
+The worker reads these to decide what else to measure, and which values of a link to locate. A
+ratio is the compiled model's error over eager's, and an excess is that error over what rounding
+explains.
 """
 
 from typing import NamedTuple
+
+
+class Closeness(NamedTuple):
+    # In float32 roundings of the mean element.
+    on_average: float
+    at_worst: float
+    # Of a 16-bit buffer's elements, those that float32's error may have rounded the other way.
+    share_moved: float
 
 
 class Precision(NamedTuple):
@@ -78,6 +87,11 @@ SPECIAL_VALUE_SHARE = 0.5
 MAX_LINK_EXCESS = 8.0
 # With an excess this small, no further roundings are made up, and a link proves rounding.
 SETTLED_EXCESS = 2.5
+# Any buffer may be this many float32 roundings off, of each element and of the mean one, since
+# a kernel may order and fuse its arithmetic otherwise. A slope, which averages, may be half that.
+LEAST_ROUNDINGS = 4
+# A buffer this close passes with no made-up rounding. The bounds only spare work.
+WELL_ROUNDED = Closeness(on_average=3, at_worst=32, share_moved=2**-8)
 # Each pair is one draw and its mirror image, so that a flip either way is seen.
 DISTURBED_PAIRS = 6
 # A float32 function may be this many roundings off, as a GPU's division and `exp` are.

@@ -11,6 +11,7 @@ from ...wire import policy
 from . import wide
 
 _FLOAT32 = wide.unit(torch.float32)
+_ARITHMETIC = policy.LEAST_ROUNDINGS * _FLOAT32
 # An example's slope gives the scale of a sound one, and those drawn at random its standard error.
 # A known rounding is either made or not, so its slope is taken off, and gets no margin.
 Rounding = Literal["example", "drawn", "known"]
@@ -25,9 +26,13 @@ def is_well_rounded(stored: torch.Tensor, exact: torch.Tensor) -> bool:
     # What was only copied, as most of a cache is, has no rounding to allow for.
     rounded = size.where(size != exact, 0).abs_().sum() if unit > _FLOAT32 else 0.0
     total = (size := size.abs()).sum()
-    if not off.sum() <= 3 * _FLOAT32 * total + unit / 256 * rounded < policy.HUGE_VALUE:
+    most = policy.WELL_ROUNDED
+    allowed = most.on_average * _FLOAT32 * total + most.share_moved * unit * rounded
+    if not off.sum() <= allowed < policy.HUGE_VALUE:
         return False
-    return bool(off.sub_(size, alpha=2 * unit).max() <= 32 * _FLOAT32 * total / size.numel())
+    return bool(
+        off.sub_(size, alpha=2 * unit).max() <= most.at_worst * _FLOAT32 * total / size.numel()
+    )
 
 
 class Allowance:
@@ -52,8 +57,8 @@ class Allowance:
         if not self._is_whole:
             size, limits = self._exact.abs(), torch.finfo(self._dtype)
             least = max(limits.tiny * limits.eps, torch.finfo(torch.float32).tiny)
-            least += 4 * _FLOAT32 * float(size.mean())
-            self._least = size.mul_(wide.unit(self._dtype) + 4 * _FLOAT32).add_(least)
+            least += _ARITHMETIC * float(size.mean())
+            self._least = size.mul_(wide.unit(self._dtype) + _ARITHMETIC).add_(least)
             self.include(exact.to(self._dtype.to_real()))
 
     def include(self, sound: torch.Tensor, kind: Rounding = "example") -> None:
@@ -93,7 +98,7 @@ class Allowance:
         if self._drawn_slopes:
             # Elements that share a rounded value err together, which `chance` does not know.
             chance = chance.maximum(torch.stack(self._drawn_slopes).square().mean(0).sqrt())
-        scale = (self._slopes - self._offsets).maximum(chance).clamp(min=2 * _FLOAT32)
+        scale = (self._slopes - self._offsets).maximum(chance).clamp(min=_ARITHMETIC / 2)
         slopes = (slopes.abs() - self._offsets) / scale
         return float(worst.maximum(slopes.max()))
 
